@@ -1,0 +1,1 @@
+"""Online adaptation: the predictor and its update laws."""

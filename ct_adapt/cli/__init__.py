@@ -1,0 +1,45 @@
+"""The `ct-adapt` command. Each verb is a module with `add_arguments(parser)` and `run(args)`."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from ct_adapt.errors import InputError
+
+# verb: (module, summary). Only the chosen verb's module is imported.
+VERBS = {
+    "run": ("run", "run a scenario's nodes, and leave a bag and a report"),
+    "inspect": ("inspect", "list the signals of a recording"),
+    "train": ("train", "train a network on recordings"),
+    "import": ("import_model", "make a model of a torch state dict or an ONNX file"),
+    "export": ("export_model", "write a model back to torch"),
+    "replay": ("replay", "adapt a model on a recording, and report what it gains"),
+    "identify": ("identify", "fit A and B to a recording, and write a problem file"),
+    "certify": ("certify", "fit a controller to disturbances, and certify it"),
+    "verify": ("verify", "recompute a posterior's certificate"),
+    "trial": ("trial", "compare five controllers from simulation to a shifted world"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one verb, and return the exit status."""
+    argv = sys.argv[1:] if argv is None else list(argv)
+    parser = argparse.ArgumentParser(
+        prog="ct-adapt", description="Carry models and controllers from simulation to real robots."
+    )
+    verbs = parser.add_subparsers(dest="verb", metavar="VERB", required=True)
+    for verb, (module_name, summary) in VERBS.items():
+        verb_parser = verbs.add_parser(verb, help=summary, description=summary)
+        if argv[:1] == [verb]:
+            module = import_module(f"ct_adapt.cli.{module_name}")
+            module.add_arguments(verb_parser)
+    arguments = parser.parse_args(argv)
+    try:
+        module.run(arguments)
+    except (InputError, OSError) as error:
+        print(f"ct-adapt {arguments.verb}: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,1 @@
+"""The control loop around a certified controller: limits, safe stops and tracking."""

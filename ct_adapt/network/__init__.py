@@ -1,0 +1,1 @@
+"""The feed-forward network: evaluation, Lipschitz bound, training and import."""

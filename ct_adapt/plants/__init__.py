@@ -1,0 +1,1 @@
+"""Simulated plants, and the faults of their sensors and actuators."""

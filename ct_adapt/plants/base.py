@@ -1,0 +1,35 @@
+"""What every simulated plant offers to the plant node and to trials."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+from ct_adapt.arrays import Array
+
+
+class Measurement(NamedTuple):
+    """One sample of a plant, each array of shape (len(names),), as in a JointState."""
+
+    position: Array
+    velocity: Array
+
+
+class Plant(ABC):
+    """A system that advances one sample at a time, with its command held in between."""
+
+    names: tuple[str, ...]  # of the states or joints that are measured
+    command_names: tuple[str, ...]
+
+    @abstractmethod
+    def measure(self) -> Measurement:
+        """Return the present state, free of noise."""
+
+    @abstractmethod
+    def advance(self, command: Array) -> None:
+        """Apply `command`, of shape (len(command_names),), for one sample."""
+
+    @abstractmethod
+    def retune(self, settings: Any) -> None:
+        """Take on changed live settings, and keep the state."""
+
+    def close(self) -> None:  # noqa: B027 (most plants hold nothing)
+        """Release what the plant holds."""

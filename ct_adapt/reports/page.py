@@ -1,0 +1,82 @@
+"""One self-contained HTML page of text, tables and plots. All text is escaped."""
+
+import base64
+import io
+from collections.abc import Iterable, Sequence
+from html import escape
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ct_adapt.storage import PathLike, atomic_path
+
+# Signal names are users' text: a $ in one must not start a formula.
+matplotlib.rcParams["text.parse_math"] = False
+
+_STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff;
+       max-width: 60rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
+h2 { margin-top: 2.5rem; border-bottom: 1px solid #d5dae1 }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin: 1rem 0 }
+th, td { padding: .3rem .8rem; border-bottom: 1px solid #e4e8ed; text-align: left }
+th, td.number { overflow-wrap: normal }
+figure { margin: 1.5rem 0 } img { max-width: 100% } figcaption { color: #556; font-size: .9rem }
+"""
+
+
+def stacked_axes(rows: int = 1, row_height: float = 2.6) -> tuple[Figure, list[Axes]]:
+    """Return a page-wide figure of `rows` plots that share their x axis; height in inches."""
+    figure = Figure(figsize=(9, 0.5 + rows * row_height), constrained_layout=True)
+    axes = list(figure.subplots(rows, 1, sharex=True, squeeze=False)[:, 0])
+    for plot in axes:
+        plot.grid(alpha=0.3)
+    return figure, axes
+
+
+class Page:
+    """A report, built from top to bottom and then written as one file that works offline."""
+
+    def __init__(self, title: str) -> None:
+        self._title = escape(title)
+        self._parts = [f"<h1>{self._title}</h1>"]
+
+    def heading(self, text: str) -> None:
+        """Start a section."""
+        self._parts.append(f"<h2>{escape(text)}</h2>")
+
+    def paragraph(self, text: str) -> None:
+        """Add plain text."""
+        self._parts.append(f"<p>{escape(text)}</p>")
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        """Add a table; floats are shown to four digits."""
+        head = "".join(f"<th>{escape(cell)}</th>" for cell in header)
+        body = "".join(f"<tr>{''.join(map(_cell, row))}</tr>" for row in rows)
+        self._parts.append(f"<table><tr>{head}</tr>{body}</table>")
+
+    def figure(self, figure: Figure, caption: str) -> None:
+        """Embed a plot as a PNG, whose size does not grow with the number of samples."""
+        image = io.BytesIO()
+        figure.savefig(image, format="png", dpi=110)
+        source = "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+        text = escape(caption)
+        self._parts.append(
+            f'<figure><img src="{source}" alt="{text}"><figcaption>{text}</figcaption></figure>'
+        )
+
+    def write(self, path: PathLike) -> None:
+        """Write the page atomically."""
+        head = (
+            '<!doctype html><html lang="en"><meta charset="utf-8">'
+            '<meta name="viewport" content="width=device-width, initial-scale=1">'
+            f"<title>{self._title}</title><style>{_STYLE}</style>"
+        )
+        with atomic_path(path) as scratch:
+            scratch.write_text("\n".join([head, *self._parts, "</html>"]), encoding="utf-8")
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float | int):
+        return f'<td class="number">{value:{".4g" if isinstance(value, float) else ","}}</td>'
+    return f"<td>{escape(str(value))}</td>"

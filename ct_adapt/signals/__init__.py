@@ -1,0 +1,1 @@
+"""Named, stamped signals out of messages, bags and CSV files."""

@@ -1,0 +1,1 @@
+"""System level synthesis: problems, certificates, the controller and its monitor."""
