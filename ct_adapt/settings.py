@@ -7,7 +7,6 @@ A group of settings is a frozen dataclass that derives from `Settings`, with eac
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from functools import cache
 from numbers import Real
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
@@ -99,7 +98,6 @@ class Declaration:
         return self.kind(number)
 
 
-@cache
 def declarations(group: type) -> dict[str, Declaration]:
     """Return the declarations of a settings class, by name."""
     hints = get_type_hints(group)
@@ -125,9 +123,10 @@ class Settings:
     @classmethod
     def from_mapping(cls: type[S], values: Mapping[str, Any]) -> S:
         """Build the group from users' values; an unknown name gets the nearest valid ones."""
+        known = declarations(cls)
         for name in values:
-            if name not in declarations(cls):
-                raise unknown_name("setting", name, declarations(cls))
+            if name not in known:
+                raise unknown_name("setting", name, known)
         return cls(**values)
 
     def subset(self, group: type) -> dict[str, Any]:
