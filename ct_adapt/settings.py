@@ -132,3 +132,11 @@ class Settings:
     def subset(self, group: type) -> dict[str, Any]:
         """Return the values of the settings that `group`, one of this class's bases, declares."""
         return {name: getattr(self, name) for name in declarations(group)}
+
+
+def one_or_each(name: str, values: tuple[float, ...], count: int) -> tuple[float, ...]:
+    """Return `count` values, of a list setting that gives either one for all or one for each."""
+    if len(values) not in (1, count):
+        wanted = "1 value" if count == 1 else f"1 or {count} values"
+        raise InputError(f"{name} must have {wanted}, not {len(values)}")
+    return values * (count // len(values))

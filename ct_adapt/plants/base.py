@@ -1,13 +1,23 @@
 """What every simulated plant offers to the plant node and to trials."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ct_adapt.arrays import Array
+from ct_adapt.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class PlantSettings(Settings):
+    """The settings that all plants share."""
+
+    dt: float = setting(0.01, "Time between samples.", unit="s", minimum=1e-4, maximum=10.0)
+    seed: int = setting(0, "Seed of all noise and disturbances.", minimum=0, maximum=2**32)
 
 
 class Measurement(NamedTuple):
-    """One sample of a plant, each array of shape (len(names),), as in a JointState."""
+    """One sample of a plant, as in a JointState: each array has one value per name, or is empty."""
 
     position: Array
     velocity: Array

@@ -1,0 +1,70 @@
+"""What stands between a plant and its controller: noise, delays and a command timeout."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from ct_adapt.arrays import Array
+from ct_adapt.plants.base import Measurement, Plant, PlantSettings
+from ct_adapt.settings import setting
+
+MAX_DELAY = 1000  # samples
+
+
+@dataclass(frozen=True)
+class FaultSettings(PlantSettings):
+    """Faults of the sensors and actuators."""
+
+    position_noise: float = setting(
+        0.0, "Standard deviation of the noise on positions.", minimum=0.0, live=True
+    )
+    velocity_noise: float = setting(
+        0.0, "Standard deviation of the noise on velocities.", minimum=0.0, live=True
+    )
+    sensor_delay: int = setting(
+        0, "Age of each measurement.", unit="samples", minimum=0, maximum=MAX_DELAY, live=True
+    )
+    actuator_delay: int = setting(
+        0, "Wait before a command acts.", unit="samples", minimum=0, maximum=MAX_DELAY, live=True
+    )
+    command_timeout: float = setting(
+        0.5, "Plant time after which the last command gives way to zero.", unit="s", above=0.0
+    )
+
+
+class FaultyPlant:
+    """A plant as its controller meets it. Call `measure`, then `advance`, once per sample."""
+
+    def __init__(self, plant: Plant, settings: FaultSettings) -> None:
+        self.plant = plant
+        self.settings = settings  # may be replaced while running
+        self.timed_out = False
+        self.applied = np.zeros(len(plant.command_names))  # what acted in the latest step
+        self._random = np.random.default_rng([settings.seed, 1])
+        self._measurements = deque([plant.measure()] * (MAX_DELAY + 1), MAX_DELAY + 1)
+        self._commands = deque([self.applied] * (MAX_DELAY + 1), MAX_DELAY + 1)
+        self._command_age: int | None = None  # in samples; None until the first command
+
+    def measure(self) -> Measurement:
+        """Return the late and noisy measurement of this sample."""
+        position, velocity = self._measurements[-1 - self.settings.sensor_delay]
+        return Measurement(
+            self._random.normal(position, self.settings.position_noise),
+            self._random.normal(velocity, self.settings.velocity_noise),
+        )
+
+    def advance(self, command: Array | None) -> None:
+        """Advance one sample. With no new command, the last one is held until it times out."""
+        if command is not None:
+            self._command_age = 0
+        elif self._command_age is not None:
+            self._command_age += 1
+        held_for = (self._command_age or 0) * self.settings.dt
+        self.timed_out = held_for > self.settings.command_timeout - 1e-9
+        if command is None:
+            command = np.zeros_like(self.applied) if self.timed_out else self._commands[-1]
+        self._commands.append(np.array(command, dtype=float))
+        self.applied = self._commands[-1 - self.settings.actuator_delay]
+        self.plant.advance(self.applied)
+        self._measurements.append(self.plant.measure())
