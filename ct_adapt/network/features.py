@@ -1,0 +1,149 @@
+"""Differences and smoothed copies of the raw signals, computed causally from their stamps.
+
+The first layer's input is [x, each smoothed copy of x, the difference of x], each of x's length.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+from numpy.typing import ArrayLike
+
+from ct_adapt.arrays import Array, finite_array
+from ct_adapt.errors import InputError
+from ct_adapt.estimation.angles import hidden_turn
+
+MAX_SMOOTHED_COPIES = 8
+
+# Rows of a stream's state. Row _LAG + c holds smoothed copy c minus the signal.
+_STAMP, _VALUE, _DIFFERENCE, _RATE, _ROUGHNESS, _JUMP_LIMIT, _LAG = range(7)
+_FIRST_ROUGHNESS = 0.1  # rad; lets an angle wrap before its steps are known
+
+
+@dataclass(frozen=True)
+class Features:
+    """What is added to `size` raw signals.
+
+    smoothing: a time constant for each smoothed copy, in seconds.
+    difference: the time over which the difference is taken, in seconds; 0 for none.
+    jump_limits: per signal, a step so large that the signal's filters start afresh, so that a
+        wild value leaves no trace in them.
+    """
+
+    size: int
+    smoothing: tuple[float, ...] = ()
+    difference: float = 0.0
+    jump_limits: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        smoothing = finite_array("smoothing", self.smoothing, (None,))
+        difference = float(finite_array("difference", self.difference, ()))
+        limits = finite_array("jump_limits", self.jump_limits, (None,))
+        if (smoothing <= 0).any() or difference < 0:
+            raise InputError("the features' smoothing and difference times must be positive")
+        if len(smoothing) > MAX_SMOOTHED_COPIES:
+            raise InputError(f"smoothing is over the limit of {MAX_SMOOTHED_COPIES} copies")
+        if len(limits) not in (0, self.size) or (limits <= 0).any():
+            raise InputError("jump_limits must hold one positive number for each signal")
+        object.__setattr__(self, "smoothing", tuple(smoothing.tolist()))
+        object.__setattr__(self, "difference", difference)
+        object.__setattr__(self, "jump_limits", tuple(limits.tolist()))
+
+    @property
+    def width(self) -> int:
+        """The length of the first layer's input."""
+        return self.size * (1 + len(self.smoothing) + (self.difference > 0))
+
+    def stream(self) -> "FeatureStream":
+        """Return a filter that takes one sample at a time."""
+        return FeatureStream(self)
+
+    def compute(self, t: ArrayLike, x: ArrayLike) -> Array:
+        """Return the first layer's inputs (n, width) for stamps (n,) and raw signals (n, size)."""
+        x = finite_array("x", x, (None, self.size))
+        t = finite_array("t", t, (len(x),))
+        stream, rows = self.stream(), np.empty((len(x), self.width))
+        _step_rows(stream.times, stream.state, t, x, rows)
+        return rows
+
+
+class FeatureStream:
+    """The causal filter. Other kernels call `feature_step` on its `times` and `state`."""
+
+    def __init__(self, features: Features) -> None:
+        self.features = features
+        self.times = np.array([features.difference, *features.smoothing])
+        self.state = np.zeros((_LAG + len(features.smoothing), features.size))
+        self.state[_JUMP_LIMIT] = features.jump_limits or np.inf
+        self.reset()
+        self(0.0, np.zeros(features.size))  # compiles the kernel, or loads it
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the past."""
+        self.state[_STAMP] = np.inf
+
+    def __call__(self, t: float, x: ArrayLike) -> Array:
+        """Return the first layer's input for the raw signals `x` at `t` seconds."""
+        x = finite_array("x", x, (self.features.size,))
+        row = np.empty(self.features.width)
+        feature_step(self.times, self.state, float(finite_array("t", t, ())), x, row)
+        return row
+
+
+@njit(cache=True)
+def feature_step(times: Array, state: Array, t: float, x: Array, row: Array) -> None:
+    """Take in the finite sample `x`, and write the first layer's input at the start of `row`.
+
+    With Δ the signal's step, less any wrap, and T and τ the difference and smoothing times:
+        s ← x + exp(−dt/τ)·(s − x)
+        d ← max(0, 1 − dt/T)·d + Δ·T/max(dt, T)
+    So d is Δ when dt = T, and T times the slope of a ramp at any dt, however small.
+    A stamp earlier than the last starts the filters afresh.
+    """
+    size, copies, span = x.size, times.size - 1, times[0]
+    for i in range(size):
+        row[i] = x[i]
+    if copies == 0 and span == 0.0:
+        return
+    dt = t - state[_STAMP, 0]
+    state[_STAMP, 0] = t
+    for i in range(size):
+        step = _unwrapped_step(state, i, dt, x[i]) if dt >= 0.0 else np.inf
+        if not abs(step) < state[_JUMP_LIMIT, i]:
+            step = state[_DIFFERENCE, i] = state[_RATE, i] = 0.0
+            state[_ROUGHNESS, i] = _FIRST_ROUGHNESS
+            state[_LAG:, i] = 0.0
+        elif span > 0.0:
+            kept = max(0.0, 1.0 - dt / span)
+            state[_DIFFERENCE, i] = kept * state[_DIFFERENCE, i] + step * span / max(dt, span)
+        state[_VALUE, i] = x[i]
+        for copy in range(copies):
+            state[_LAG + copy, i] -= step
+        if span > 0.0:
+            row[(1 + copies) * size + i] = state[_DIFFERENCE, i]
+    for copy in range(copies):
+        decay = math.exp(-max(dt, 0.0) / times[1 + copy])
+        for i in range(size):
+            state[_LAG + copy, i] *= decay
+            row[(1 + copy) * size + i] = x[i] + state[_LAG + copy, i]
+
+
+@njit(cache=True)
+def _unwrapped_step(state: Array, i: int, dt: float, value: float) -> float:
+    """Return signal i's step less any wrap, and keep track of how its steps vary."""
+    previous, expected = state[_VALUE, i], state[_RATE, i]
+    doubt = min(8.0 * state[_ROUGHNESS, i] + abs(expected), 1.5)
+    step = value - previous
+    if state[_ROUGHNESS, i] < 0.5:
+        step -= hidden_turn(previous, value, expected, doubt)
+    state[_ROUGHNESS, i] += 0.05 * (min(abs(step - expected), 2.0) - state[_ROUGHNESS, i])
+    state[_RATE, i] = step
+    return step
+
+
+@njit(cache=True)
+def _step_rows(times: Array, state: Array, t: Array, x: Array, rows: Array) -> None:
+    for k in range(t.size):
+        feature_step(times, state, t[k], x[k], rows[k])

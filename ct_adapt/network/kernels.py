@@ -1,0 +1,102 @@
+"""The network's forward pass and directional derivative, callable from other Numba kernels.
+
+A packed network is two arrays. Row i of `layout` (int64) holds layer i's number of inputs, its
+number of outputs and its activation's code. `parameters` holds each layer's W, row by row, and
+then its b; after the last layer comes the read-out, if there is one.
+
+`units` holds the first layer's input, every hidden activation and the output, in that order.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from ct_adapt.arrays import Array
+
+RELU, TANH, ELU, LINEAR = range(4)
+
+Layout = NDArray[np.int64]
+
+
+@njit(cache=True, fastmath={"reassoc", "contract"})
+def add_product(matrix: Array, vector: Array, result: Array) -> None:
+    """Add M·vector to `result`, with M stored row by row at the start of `matrix`."""
+    columns = vector.size
+    for i in range(result.size):
+        row = matrix[i * columns : (i + 1) * columns]
+        total = 0.0
+        for j in range(columns):
+            total += row[j] * vector[j]
+        result[i] += total
+
+
+@njit(cache=True)
+def _activate(activation: int, a: float) -> float:
+    if activation == TANH:
+        return math.tanh(a)
+    if a <= 0.0 and activation != LINEAR:
+        return math.expm1(a) if activation == ELU else 0.0
+    return a
+
+
+@njit(cache=True)
+def _slope(activation: int, h: float) -> float:
+    """Return φ′(a), from h = φ(a)."""
+    if activation == TANH:
+        return 1.0 - h * h
+    if h <= 0.0 and activation != LINEAR:
+        return h + 1.0 if activation == ELU else 0.0
+    return 1.0
+
+
+@njit(cache=True)
+def forward(layout: Layout, parameters: Array, units: Array) -> None:
+    """Fill `units` from the input at its start: h ← φ(W·h + b), then y += R·[x; all h]."""
+    offset = start = 0
+    for layer in range(len(layout)):
+        columns, rows, activation = layout[layer, 0], layout[layer, 1], layout[layer, 2]
+        result = units[start + columns : start + columns + rows]
+        for i in range(rows):
+            result[i] = parameters[offset + rows * columns + i]
+        add_product(parameters[offset:], units[start : start + columns], result)
+        for i in range(rows):
+            result[i] = _activate(activation, result[i])
+        offset += rows * (columns + 1)
+        start += columns
+    if offset < parameters.size:
+        add_product(parameters[offset:], units[:start], units[start:])
+
+
+@njit(cache=True)
+def directional_derivative(layout: Layout, parameters: Array, units: Array, rates: Array) -> None:
+    """Fill `rates`, laid out as `units`, from the input's rate at its start: ḣ ← φ′ ⊙ W·ḣ.
+
+    `units` comes from `forward`. The last entries of `rates` are then Γ = (∂y/∂x)·ẋ.
+    """
+    offset = start = 0
+    for layer in range(len(layout)):
+        columns, rows, activation = layout[layer, 0], layout[layer, 1], layout[layer, 2]
+        result = rates[start + columns : start + columns + rows]
+        result[:] = 0.0
+        add_product(parameters[offset:], rates[start : start + columns], result)
+        for i in range(rows):
+            result[i] *= _slope(activation, units[start + columns + i])
+        offset += rows * (columns + 1)
+        start += columns
+    if offset < parameters.size:
+        add_product(parameters[offset:], rates[:start], rates[start:])
+
+
+@njit(cache=True)
+def forward_rows(layout: Layout, parameters: Array, rows: Array, kept: Array) -> None:
+    """Run `forward` on each of `rows`; the same row of `kept` takes as many last units as fit."""
+    units = np.empty(layout[:, 0].sum() + layout[-1, 1])
+    first_kept = units.size - kept.shape[1]
+    for k in range(len(rows)):
+        for j in range(rows.shape[1]):
+            units[j] = rows[k, j]
+        forward(layout, parameters, units)
+        for j in range(kept.shape[1]):
+            kept[k, j] = units[first_kept + j]

@@ -1,0 +1,258 @@
+"""The feed-forward network: evaluation, Lipschitz bound, and its file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ct_adapt.arrays import Array, finite_array
+from ct_adapt.errors import InputError, unknown_name
+from ct_adapt.network import kernels
+from ct_adapt.network.features import Features
+from ct_adapt.network.settings import ACTIVATIONS, MAX_TRAINING_INPUTS, check_size
+from ct_adapt.storage import PathLike, load_archive, save_archive
+
+FORMAT_VERSION = 1
+
+_CODES = {"relu": kernels.RELU, "tanh": kernels.TANH, "elu": kernels.ELU}
+_METADATA = ("activation", "inputs", "targets", "gamma", "sample_period")
+_OPTIONAL_ARRAYS = ("readout", "training_inputs", "target_std")
+_FIELDS = ("weights", "biases", "features", "adaptation", *_METADATA, *_OPTIONAL_ARRAYS)
+
+
+class Network:
+    """An immutable multi-layer perceptron with a linear last layer, in the signals' own units.
+
+        h₀ = x,   hᵢ = φ(Wᵢ·hᵢ₋₁ + bᵢ),   y = W_L·h_L₋₁ + b_L + R·[h₀; …; h_L₋₁]
+
+    weights, biases: Wᵢ of shape (out, in), and bᵢ.
+    activation: "relu", "tanh" or "elu", or one of them for each hidden layer.
+    inputs, targets: names of the raw signals; x0, x1, … and y0, y1, … if not given.
+    gamma: the Lipschitz bound that it was trained under, if any.
+    features: how x is made from the raw signals; by default it is those signals.
+    readout: R, where adaptation leaves what it learned.
+    training_inputs: a sample of the x that it was trained on, one per row.
+    target_std, sample_period: of the training data; the period is in seconds.
+    adaptation: an update law's state, kept with the model so that the law can resume.
+    """
+
+    def __init__(
+        self,
+        weights: Sequence[ArrayLike],
+        biases: Sequence[ArrayLike],
+        activation: str | Sequence[str] = "relu",
+        inputs: Sequence[str] = (),
+        targets: Sequence[str] = (),
+        *,
+        gamma: float | None = None,
+        features: Features | None = None,
+        readout: ArrayLike | None = None,
+        training_inputs: ArrayLike | None = None,
+        target_std: ArrayLike | None = None,
+        sample_period: float | None = None,
+        adaptation: Mapping[str, NDArray[Any]] | None = None,
+    ) -> None:
+        self.weights, self.biases = _layers(weights, biases)
+        self.sizes = (self.weights[0].shape[1], *(len(bias) for bias in self.biases))
+        width, outputs = self.sizes[0], self.sizes[-1]
+        self.activations = _activations(activation, len(self.weights) - 1)
+        kinds = set(self.activations) or {"relu"}
+        self.activation = kinds.pop() if len(kinds) == 1 else self.activations
+        self.features = Features(width) if features is None else features
+        if self.features.width != width:
+            raise InputError(
+                f"the first layer takes {width} values, but the features give {self.features.width}"
+            )
+        self.inputs = _names("input", inputs, self.features.size, "x")
+        self.targets = _names("target", targets, outputs, "y")
+        self.gamma = _positive("gamma", gamma)
+        self.sample_period = _positive("sample_period", sample_period)
+        self.readout = _optional("readout", readout, (outputs, sum(self.sizes[:-1])))
+        self.target_std = _optional("target_std", target_std, (outputs,))
+        if self.target_std is not None and (self.target_std < 0).any():
+            raise InputError("target_std must not be negative")
+        self.training_inputs = _optional("training_inputs", training_inputs, (None, width))
+        if self.training_inputs is not None:
+            if len(self.training_inputs) == 0:
+                raise InputError("training_inputs has no rows")
+            self.training_inputs = _read_only(spread_sample(self.training_inputs))
+        self.adaptation = MappingProxyType(
+            {name: _read_only(np.array(state)) for name, state in (adaptation or {}).items()}
+        )
+        self._packed = self.packed()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if hasattr(self, "_packed"):
+            raise AttributeError(f"a Network is immutable; use replace({name}=...)")
+        super().__setattr__(name, value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_fields, (self._fields(),)
+
+    def __repr__(self) -> str:
+        shape = "-".join(map(str, self.sizes))
+        return f"Network({shape}, {self.activation}, inputs={self.inputs}, targets={self.targets})"
+
+    def __call__(self, x: ArrayLike) -> Array:
+        """Return y for the first layer's input `x`: one row, or many."""
+        return self._last_units(x, self.sizes[-1])
+
+    def units(self, x: ArrayLike) -> Array:
+        """Return [x, every hidden activation, y] for the first layer's input: one row, or many."""
+        return self._last_units(x, sum(self.sizes))
+
+    def predict_series(self, t: ArrayLike, x: ArrayLike) -> Array:
+        """Return y (n, targets) for raw signals `x` (n, inputs) at stamps `t` (n,), in seconds."""
+        return self(self.features.compute(t, x))
+
+    def packed(self) -> tuple[kernels.Layout, Array]:
+        """Return fresh copies of the layout and the parameters that the kernels take."""
+        codes = [*(_CODES[name] for name in self.activations), kernels.LINEAR]
+        layout = np.column_stack([self.sizes[:-1], self.sizes[1:], codes]).astype(np.int64)
+        parts = [part for layer in zip(self.weights, self.biases, strict=True) for part in layer]
+        parts += [] if self.readout is None else [self.readout]
+        return layout, np.concatenate([part.ravel() for part in parts])
+
+    def lipschitz_bound(self) -> float:
+        """Return a bound on ‖y(x) − y(x′)‖ / ‖x − x′‖, for x the first layer's input.
+
+        It is ∏‖Wᵢ‖₂, and with a read-out also the gain through each of its blocks.
+        """
+        gains = np.cumprod([1.0, *(np.linalg.norm(weight, 2) for weight in self.weights[:-1])])
+        if self.readout is None:
+            return float(gains[-1] * np.linalg.norm(self.weights[-1], 2))
+        blocks = np.split(self.readout, np.cumsum(self.sizes[:-2]).astype(int), axis=1)
+        blocks[-1] = blocks[-1] + self.weights[-1]
+        return float(gains @ [np.linalg.norm(block, 2) for block in blocks])
+
+    def replace(self, **changes: Any) -> "Network":
+        """Return a copy with these of the constructor's arguments changed."""
+        for name in changes:
+            if name not in _FIELDS:
+                raise unknown_name("field", name, _FIELDS)
+        return Network(**{**self._fields(), **changes})
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to a `.npz` file, atomically."""
+        arrays = {name: getattr(self, name) for name in _OPTIONAL_ARRAYS}
+        arrays = {name: array for name, array in arrays.items() if array is not None}
+        arrays |= {f"weight_{i}": weight for i, weight in enumerate(self.weights)}
+        arrays |= {f"bias_{i}": bias for i, bias in enumerate(self.biases)}
+        arrays |= {f"adaptation_{name}": state for name, state in self.adaptation.items()}
+        metadata = {name: getattr(self, name) for name in _METADATA}
+        metadata["features"] = asdict(self.features)
+        save_archive(path, "model", FORMAT_VERSION, metadata, arrays)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Network":
+        """Read a model. One that is damaged, edited or over the size limits is refused."""
+        metadata, arrays = load_archive(path, "model", FORMAT_VERSION)
+        layers = range(sum(name.startswith("weight_") for name in arrays))
+        try:
+            fields = {name: metadata[name] for name in _METADATA}
+            fields |= {name: arrays.get(name) for name in _OPTIONAL_ARRAYS}
+            return cls(
+                [arrays[f"weight_{i}"] for i in layers],
+                [arrays[f"bias_{i}"] for i in layers],
+                features=Features(**metadata["features"]),
+                adaptation={
+                    name.removeprefix("adaptation_"): state
+                    for name, state in arrays.items()
+                    if name.startswith("adaptation_")
+                },
+                **fields,
+            )
+        except InputError as error:
+            raise InputError(f"model {path}: {error}") from None
+        except (KeyError, TypeError) as error:
+            raise InputError(f"model {path} has a missing or malformed part: {error}") from None
+
+    def _fields(self) -> dict[str, Any]:
+        fields = {name: getattr(self, name) for name in _FIELDS}
+        return {**fields, "adaptation": dict(self.adaptation)}
+
+    def _last_units(self, x: ArrayLike, count: int) -> Array:
+        try:
+            rows = np.array(x, dtype=np.float64, order="C")
+        except (TypeError, ValueError, OverflowError):
+            raise InputError("x must hold only numbers, in rows of equal length") from None
+        width = self.sizes[0]
+        if rows.shape[-1:] != (width,):
+            hint = "; for raw signals use predict_series" if width != len(self.inputs) else ""
+            raise InputError(f"x has shape {rows.shape}; expected rows of {width} values{hint}")
+        kept = np.empty((*rows.shape[:-1], count))
+        kernels.forward_rows(*self._packed, rows.reshape(-1, width), kept.reshape(-1, count))
+        return kept
+
+
+def spread_sample(rows: Array) -> Array:
+    """Return at most MAX_TRAINING_INPUTS of the rows, in order, and the same ones every time."""
+    if len(rows) <= MAX_TRAINING_INPUTS:
+        return rows
+    # Golden-ratio steps cover the rows evenly, and fall in step with no periodic motion.
+    places = np.arange(MAX_TRAINING_INPUTS) * (5**0.5 - 1) / 2 % 1
+    edges = np.linspace(0, len(rows), MAX_TRAINING_INPUTS + 1).astype(int)
+    return rows[edges[:-1] + (places * np.diff(edges)).astype(int)]
+
+
+def _from_fields(fields: dict[str, Any]) -> Network:
+    return Network(**fields)
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    array.setflags(write=False)
+    return array
+
+
+def _layers(
+    weights: Sequence[ArrayLike], biases: Sequence[ArrayLike]
+) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+    if len(weights) == 0 or len(weights) != len(biases):
+        raise InputError(
+            f"a network needs a bias for each of one or more layers, not {len(biases)} "
+            f"for {len(weights)}"
+        )
+    matrices: list[Array] = []
+    vectors: list[Array] = []
+    for i, (weight, bias) in enumerate(zip(weights, biases, strict=True)):
+        columns = len(matrices[-1]) if matrices else None
+        matrices.append(_read_only(finite_array(f"weights[{i}]", weight, (None, columns))))
+        vectors.append(_read_only(finite_array(f"biases[{i}]", bias, (len(matrices[-1]),))))
+        check_size([matrices[0].shape[1], *map(len, matrices)])
+    return tuple(matrices), tuple(vectors)
+
+
+def _activations(activation: str | Sequence[str], hidden_layers: int) -> tuple[str, ...]:
+    given = [activation] if isinstance(activation, str) else list(activation)
+    for name in given:
+        if str(name).lower() not in ACTIVATIONS:
+            raise unknown_name("activation", name, ACTIVATIONS)
+    if len(given) not in (1, hidden_layers):
+        raise InputError(f"{len(given)} activations were given for {hidden_layers} hidden layers")
+    return tuple(name.lower() for name in (given * hidden_layers if len(given) == 1 else given))
+
+
+def _names(kind: str, names: Sequence[str], count: int, letter: str) -> tuple[str, ...]:
+    names = (names,) if isinstance(names, str) else tuple(names)
+    if not all(isinstance(name, str) and name for name in names):
+        raise InputError(f"each {kind} name must be text, and not empty")
+    if len(names) not in (0, count):
+        raise InputError(f"the network has {count} {kind}s, but {len(names)} names were given")
+    if len(set(names)) < len(names):
+        raise InputError(f"the {kind} {max(names, key=names.count)!r} is named twice")
+    return names or tuple(f"{letter}{i}" for i in range(count))
+
+
+def _positive(name: str, value: float | None) -> float | None:
+    if value is None:
+        return None
+    if finite_array(name, value, ()) <= 0:
+        raise InputError(f"{name} must be positive, not {value}")
+    return float(value)
+
+
+def _optional(name: str, value: ArrayLike | None, shape: tuple[int | None, ...]) -> Array | None:
+    return None if value is None else _read_only(finite_array(name, value, shape))
