@@ -1,0 +1,133 @@
+"""One source's stamps: its period, and which of its messages are repeated, late or wild."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from ct_adapt.signals.messages import Reading
+
+SECOND = 1_000_000_000
+OTHER_CLOCK_NS = 60 * SECOND  # topics whose stamps and latencies both differ by more share no clock
+_NEW_RUN_NS = 3600 * SECOND  # a jump forward by more is another clock, not an outage
+_SHORTEST_JUMP_NS = SECOND // 4
+_JUMP_PERIODS = 10
+_MESSAGES_TO_CONFIRM_A_SHORT_JUMP = 5
+
+
+def share_a_clock(one: Reading, other: Reading) -> bool:
+    """Say whether the stamps of two readings compare. Where not, their receive times do."""
+    apart = one.stamp_ns - other.stamp_ns
+    return one.from_header == other.from_header and (
+        abs(apart) < OTHER_CLOCK_NS
+        or abs(apart - (one.received_ns - other.received_ns)) < OTHER_CLOCK_NS
+    )
+
+
+def time_after(one: Reading, other: Reading) -> int:
+    """Return by how many nanoseconds `one` is later than `other`, on a clock that both have."""
+    if share_a_clock(one, other):
+        return one.stamp_ns - other.stamp_ns
+    return one.received_ns - other.received_ns
+
+
+class StampGate:
+    """Lets through readings whose stamps rise, and tells a jump of the clock from one bad stamp.
+
+    A reading that goes back, or far ahead, is held. It is released if the next ones carry on from
+    it, and dropped if they carry on from before it.
+    """
+
+    def __init__(self) -> None:
+        self.last: Reading | None = None
+        self.period = 0.0  # the running mean, in ns; 0 until known
+        self.jitter = 0.0  # the running mean of the period's absolute error
+        self.restarted = False  # whether the readings last released begin a new run
+        self._run_start_ns = 0
+        self._held: list[Reading] = []
+
+    def admit(self, reading: Reading, dropped: Counter[str]) -> Sequence[Reading]:
+        """Return the readings that may now be used, in order, and count the refused ones."""
+        last = self.last
+        self.restarted = False
+        if last is None or last.from_header != reading.from_header:
+            self._drop_held(dropped)
+            return self._start_run([reading], restarted=last is not None)
+        step = reading.stamp_ns - last.stamp_ns
+        if step > 0 and (step <= _SHORTEST_JUMP_NS or self._is_plausible(reading, last, step)):
+            if self._held:
+                self._drop_held(dropped)
+            self._advance(reading, step)
+            return (reading,)
+        held = self._held
+        if reading.stamp_ns == (held[-1] if held else last).stamp_ns:
+            dropped["repeated stamp"] += 1
+            return ()
+        if held and not (
+            held[-1].stamp_ns < reading.stamp_ns
+            and (held[0].stamp_ns > last.stamp_ns) == (step > 0)
+        ):
+            self._drop_held(dropped)
+        self._held.append(reading)
+        return self._release_held(last) if self._is_confirmed(last) else ()
+
+    def finish(self, dropped: Counter[str]) -> Sequence[Reading]:
+        """At the end of a recording, return a last reading that merely followed an outage."""
+        last = self.last
+        if last and self._held and 0 < self._held[0].stamp_ns - last.stamp_ns < _NEW_RUN_NS:
+            return self._release_held(last)
+        self._drop_held(dropped)
+        return ()
+
+    def follow_restart(self) -> Sequence[Reading]:
+        """Start a new run because another source has, and return what was held for it."""
+        held, self._held, self.last = self._held, [], None
+        return self._start_run(held, restarted=True) if held else ()
+
+    def copy(self) -> "StampGate":
+        """Return a gate in the same state."""
+        twin = StampGate()
+        vars(twin).update(vars(self), _held=list(self._held))
+        return twin
+
+    def _is_plausible(self, reading: Reading, last: Reading, step: int) -> bool:
+        """A long step is an outage, not a wild stamp, if the receive clock saw it too."""
+        if reading.received_ns != reading.stamp_ns:
+            step -= 2 * max(reading.received_ns - last.received_ns, 0)
+        return step <= max(_JUMP_PERIODS * self.period or SECOND, _SHORTEST_JUMP_NS)
+
+    def _is_confirmed(self, last: Reading) -> bool:
+        first_ns = self._held[0].stamp_ns
+        could_be_late = (
+            self._run_start_ns < first_ns < last.stamp_ns
+            and last.stamp_ns - first_ns < max(_JUMP_PERIODS * self.period, SECOND)
+        )
+        return len(self._held) >= (_MESSAGES_TO_CONFIRM_A_SHORT_JUMP if could_be_late else 2)
+
+    def _release_held(self, last: Reading) -> Sequence[Reading]:
+        held, self._held = self._held, []
+        if not 0 < held[0].stamp_ns - last.stamp_ns < _NEW_RUN_NS:
+            return self._start_run(held, restarted=True)
+        for reading in held:
+            self._advance(reading, reading.stamp_ns - last.stamp_ns)
+            last = reading
+        return held
+
+    def _start_run(self, readings: list[Reading], restarted: bool) -> Sequence[Reading]:
+        self.restarted, self.last = restarted, readings[-1]
+        self._run_start_ns = readings[0].stamp_ns
+        return readings
+
+    def _advance(self, reading: Reading, step: int) -> None:
+        self.last = reading
+        period = self.period
+        if not period:
+            self.period = step
+        elif step != period or self.jitter:
+            error = min(step - period, 3 * period)  # an outage is not the new period
+            self.period = period + error / 8
+            self.jitter += (abs(error) - self.jitter) / 8
+
+    def _drop_held(self, dropped: Counter[str]) -> None:
+        for reading in self._held:
+            is_late = self.last and reading.stamp_ns <= self.last.stamp_ns
+            dropped["late message" if is_late else "wild stamp"] += 1
+        self._held = []
