@@ -59,13 +59,18 @@ class Features:
         """Return a filter that takes one sample at a time."""
         return FeatureStream(self)
 
-    def compute(self, t: ArrayLike, x: ArrayLike) -> Array:
-        """Return the first layer's inputs (n, width) for stamps (n,) and raw signals (n, size)."""
+    def compute(self, t: ArrayLike, x: ArrayLike, kept: ArrayLike | None = None) -> Array:
+        """Return the first layer's inputs (n, width) for stamps (n,) and raw signals (n, size).
+
+        With `kept`, return only the rows of those indices, in order of time.
+        """
         x = finite_array("x", x, (None, self.size))
         t = finite_array("t", t, (len(x),))
-        stream, rows = self.stream(), np.empty((len(x), self.width))
-        _step_rows(stream.times, stream.state, t, x, rows)
-        return rows
+        is_kept = np.zeros(len(x), dtype=bool)
+        is_kept[slice(None) if kept is None else np.asarray(kept)] = True
+        stream, rows = self.stream(), np.empty((is_kept.sum() + 1, self.width))
+        _step_rows(stream.times, stream.state, t, x, is_kept, rows)
+        return rows[:-1]
 
 
 class FeatureStream:
@@ -144,6 +149,8 @@ def _unwrapped_step(state: Array, i: int, dt: float, value: float) -> float:
 
 
 @njit(cache=True)
-def _step_rows(times: Array, state: Array, t: Array, x: Array, rows: Array) -> None:
+def _step_rows(times: Array, state: Array, t: Array, x: Array, is_kept: Array, rows: Array) -> None:
+    filled = 0
     for k in range(t.size):
-        feature_step(times, state, t[k], x[k], rows[k])
+        feature_step(times, state, t[k], x[k], rows[filled])
+        filled += is_kept[k]

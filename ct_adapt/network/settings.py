@@ -1,9 +1,11 @@
 """The limits on a network's size, and the settings of training."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 from ct_adapt.errors import InputError
+from ct_adapt.settings import Settings, setting
 
 ACTIVATIONS = ("relu", "tanh", "elu")
 
@@ -11,6 +13,46 @@ MAX_LAYERS = 64
 MAX_WIDTH = 4096
 MAX_WEIGHTS = 2**23
 MAX_TRAINING_INPUTS = 2048
+
+
+@dataclass(frozen=True)
+class TrainingSettings(Settings):
+    """The network's shape, and how it is fitted."""
+
+    hidden: tuple[int, ...] = setting(
+        (32, 32), "Width of each hidden layer.", minimum=1, maximum=MAX_WIDTH
+    )
+    activation: str = setting("relu", "The hidden layers' activation.", choices=ACTIVATIONS)
+    gamma: float | None = setting(
+        None,
+        "Bound on the Lipschitz constant; unset, there is none.",
+        unit="target per input",
+        minimum=1e-12,
+        maximum=1e12,
+    )
+    features: str = setting(
+        "auto",
+        "What is added to the inputs. `auto` adds both kinds if validation shows a gain.",
+        choices=("auto", "none", "difference", "smoothed", "both"),
+    )
+    smoothing: tuple[float, ...] = setting(
+        (),
+        "Time constant of each smoothed copy; unset, 3 and 15 sample periods.",
+        unit="s",
+        above=0.0,
+    )
+    steps: int | None = setting(
+        None,
+        "Most Adam steps in one fit; unset, 3,000 to 12,000 by the amount of data.",
+        minimum=1,
+        maximum=10**7,
+    )
+    seed: int = setting(0, "Seed of the first weights and the batches.", minimum=0, maximum=2**32)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.smoothing and self.features in ("none", "difference"):
+            raise InputError(f"smoothing has no effect with features {self.features!r}")
 
 
 def check_size(sizes: Sequence[int]) -> None:
