@@ -1,0 +1,200 @@
+"""The certified controller about a reference, inside limits, with a safe command to fall back on."""
+
+import math
+from collections import Counter
+
+import numpy as np
+
+from ct_adapt.arrays import Array
+from ct_adapt.control.guards import GrowthWatch, JumpGate, PeriodMeter, short_way
+from ct_adapt.control.settings import ControlSettings
+from ct_adapt.errors import InputError
+from ct_adapt.settings import one_or_each
+from ct_adapt.sls.posterior import Posterior
+
+LARGEST_VALUE = 1e12  # beyond this a state or reference counts as infinite
+CERTIFIED_RATE_ERROR = 0.05  # past this share of dt the certificate does not apply
+SAFE_RATE_ERROR = 0.25  # past this one the safe command goes out
+MAX_SETTLING_EPISODES = 20
+
+
+class ControlLoop:
+    """u = clip(feed-forward + offset + controller(x − reference)), or the safe command.
+
+    `stopped` gives the reason once the loop has given up, and stands until `engage`.
+    """
+
+    def __init__(self, posterior: Posterior, settings: ControlSettings) -> None:
+        self.posterior, self._problem = posterior, posterior.problem
+        self._settings = settings
+        states, commands = self._problem.B.shape
+        self.reference = _vector(settings, "reference", states, 0.0)
+        self.lowest = _vector(settings, "command_min", commands, -math.inf)
+        self.highest = _vector(settings, "command_max", commands, math.inf)
+        self.safe_command = _vector(settings, "safe_command", commands, 0.0)
+        self._offset = _vector(settings, "command_offset", commands, 0.0)
+        self._error_limit = _vector(settings, "error_limit", states, math.inf)
+        if (self.lowest >= self.highest).any():
+            raise InputError("command_min must be below command_max")
+        within_limits = np.clip(self.safe_command, self.lowest, self.highest)
+        if settings.safe_command and (within_limits != self.safe_command).any():
+            raise InputError("safe_command must lie between command_min and command_max")
+        self.safe_command = within_limits
+        if any(index >= states for index in settings.angles):
+            raise InputError(f"angles must be indices of states, from 0 to {states - 1}")
+
+        # The command that best holds a reference r: B u = (I − A) r.
+        self._holding_gain = np.linalg.pinv(self._problem.B) @ (np.eye(states) - self._problem.A)
+        self._controller = posterior.controller()
+        self.monitor = posterior.monitor(alpha=settings.alpha)
+        self.dropped: Counter[str] = Counter()
+        self.saturated_samples = self.gaps = 0
+        self._cost_floor = posterior.running_bound / math.sqrt(self._problem.horizon)
+        least_step = self._cost_floor / math.sqrt(np.linalg.norm(self._problem.Q, 2))
+        self._gate = JumpGate(least_step, np.isin(np.arange(states), settings.angles))
+        self._meter = PeriodMeter()
+        self._last_reference = self.reference
+        self._last_arrival = self._last_used = -math.inf
+        self.engage()
+
+    def engage(self) -> None:
+        """Begin to command the plant, afresh."""
+        self.stopped: str | None = None
+        self._controller.reset()
+        self.monitor.reset()
+        self._is_under_way = False
+        self._watch_afresh()
+
+    def set_reference(self, values: tuple[float, ...]) -> None:
+        """Hold another state. The error that this causes is no sign of instability."""
+        self.reference = np.array(one_or_each("reference", values, len(self.reference)))
+        self._watch_afresh()
+
+    @property
+    def rate_error(self) -> float:
+        """How far the states' period is from the certified one, as a share of it."""
+        if self._meter.period is None:
+            return 0.0
+        return abs(self._meter.period * self._settings.decimation / self._problem.dt - 1)
+
+    @property
+    def objection(self) -> str | None:
+        """Why the certificate does not hold now, or None if it does."""
+        if self.stopped:
+            return self.stopped
+        if self.rate_error > CERTIFIED_RATE_ERROR:
+            wanted = self._problem.dt / self._settings.decimation
+            return f"states arrive every {self._meter.period:.3g} s, not every {wanted:.3g} s"
+        status = self.monitor.status
+        return None if status.certified else status.reason
+
+    def step(
+        self,
+        t: float,
+        state: Array,
+        reference: Array | None = None,
+        feedforward: Array | None = None,
+    ) -> Array | None:
+        """Return the command (nu,) for the state (nx,) stamped t seconds, or None to skip it.
+
+        `reference` (nx,) defaults to the fixed one, and `feedforward` (nu,) to the command that
+        holds the reference on the linear model.
+        """
+        if not self._admits(t, state):
+            return None
+        if self.stopped or self.rate_error > SAFE_RATE_ERROR:
+            self.interrupt("states at the wrong rate")
+            return self.safe_command
+        error, baseline = self._error_and_baseline(state, reference, feedforward)
+        if not error @ error + baseline @ baseline < LARGEST_VALUE**2:
+            self.dropped["reference or feed-forward not finite"] += 1
+            return None
+
+        wanted = baseline + self._controller.step(error)
+        command = np.minimum(np.maximum(wanted, self.lowest), self.highest)
+        feedback = command - baseline
+        is_saturated = command.tolist() != wanted.tolist()
+        if is_saturated:
+            self.saturated_samples += 1
+            self._watch.note_saturation(wanted - command)
+        self.stopped = self._reason_to_stop(error, wanted)
+        if self.stopped:
+            return self.safe_command
+        if is_saturated:
+            self._controller.record_applied(feedback)
+        self.monitor.step(error, feedback, is_saturated)
+        self._is_under_way = True
+        return command
+
+    def preview(self, t: float, state: Array, reference: Array | None = None) -> Array | None:
+        """Return the command that would go out if the loop were engaged at this sample."""
+        self.engage()
+        return self.step(t, state, reference)
+
+    def interrupt(self, reason: str) -> None:
+        """End the episode, because the controller's history no longer fits the plant's."""
+        if self._is_under_way:
+            self._controller.reset()
+            self.monitor.interrupt(reason)
+            self._is_under_way = False
+
+    def _admits(self, t: float, state: Array) -> bool:
+        """Keep the timing's books, and say whether this sample gets a command."""
+        dt = self._problem.dt
+        if t == self._last_arrival:
+            self.dropped["equal stamp"] += 1
+            return False
+        if t < self._last_arrival:
+            self._gate.restart()
+            self.interrupt("the clock jumped back")
+            self._last_used = -math.inf
+        elif self._last_arrival > -math.inf:
+            self._meter.add(t - self._last_arrival)
+        self._last_arrival = t
+        if t - self._last_used < dt * (1 - 0.5 / self._settings.decimation):
+            if self._settings.decimation == 1:
+                self.dropped["too soon after the previous state"] += 1
+            return False
+        if not np.abs(state).max() < LARGEST_VALUE:
+            self.dropped["not finite"] += 1
+            return False
+        if not self._gate.admits(state):
+            self.dropped["outlier"] += 1
+            return False
+        if math.inf > t - self._last_used > 1.5 * dt:
+            self.gaps += 1
+            self.interrupt("missed samples")
+        self._last_used = t
+        return True
+
+    def _error_and_baseline(
+        self, state: Array, reference: Array | None, feedforward: Array | None
+    ) -> tuple[Array, Array]:
+        reference = self.reference if reference is None else reference
+        if reference is not self._last_reference:
+            self._gate.note_reference(self._last_reference, reference)
+            self._last_reference = reference
+        error = state - reference
+        is_angle = self._gate.is_angle
+        if True in is_angle.tolist():
+            error[is_angle] = short_way(error[is_angle])
+        if feedforward is None:
+            feedforward = self._holding_gain @ reference
+        return error, feedforward + self._offset
+
+    def _reason_to_stop(self, error: Array, wanted: Array) -> str | None:
+        if not math.isfinite(wanted.sum()):
+            return "the command is not finite"
+        if self._settings.error_limit and (np.abs(error) > self._error_limit).any():
+            return "a state is beyond error_limit"
+        return self._watch.add(error @ self._problem.Q @ error)
+
+    def _watch_afresh(self) -> None:
+        # Episodes in which the nominal loop takes an error down to a tenth.
+        settling = math.log(0.1) / math.log(max(self.posterior.spectral_radius, 0.1))
+        window = self._problem.horizon * min(math.ceil(settling), MAX_SETTLING_EPISODES)
+        self._watch = GrowthWatch(window, self._cost_floor, len(self.safe_command))
+
+
+def _vector(settings: ControlSettings, name: str, count: int, if_empty: float) -> Array:
+    return np.array(one_or_each(name, getattr(settings, name) or (if_empty,), count))
