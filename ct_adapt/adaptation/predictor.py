@@ -1,0 +1,182 @@
+"""The predictor: a network that keeps learning from the labels of its own inputs."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ct_adapt.adaptation import engine
+from ct_adapt.adaptation import stream as streams
+from ct_adapt.adaptation.compiled import bind, make_handle
+from ct_adapt.adaptation.ranges import typical_inputs
+from ct_adapt.adaptation.settings import LawSettings
+from ct_adapt.arrays import Array
+from ct_adapt.errors import InputError
+from ct_adapt.network.model import Network
+
+
+class Predictions(NamedTuple):
+    """A row for each input: (n, m) each, and `out_of_range` (n,)."""
+
+    predicted: Array
+    frozen: Array
+    band: Array
+    out_of_range: NDArray[np.bool_]
+
+
+class Predictor:
+    """Predicts a network's targets, and adapts as their labels come.
+
+    The keyword arguments are those of `LawSettings`. A sample that a sensor could have sent (a
+    NaN, a wild value, a stale stamp) raises nothing: it is not learned from, and is counted in
+    `dropped`. A wrong shape raises InputError and changes nothing.
+    """
+
+    def __init__(self, network: Network, **law_settings: Any) -> None:
+        if not isinstance(network, Network):
+            raise InputError(f"a Predictor takes a Network, not a {type(network).__name__}")
+        self.network = network
+        self.settings = LawSettings.from_mapping(law_settings)
+        self._start()
+
+    def predict(self, t: float, x: ArrayLike, x_dot: ArrayLike | None = None) -> Array:
+        """Return the targets (m,) for the raw signals `x` (n,) at `t` seconds.
+
+        `x_dot` (n,) is their derivative, which only `sta` uses, and can do without. A NaN or a
+        wild `x` gets the previous prediction, with `out_of_range` set.
+        """
+        if type(t) is not float:
+            t = _seconds(t)
+        self._x[:] = _shaped("x", x, self._x_shape)
+        if x_dot is not None:
+            self._x_dot[:] = _shaped("x_dot", x_dot, self._x_shape)
+        self._predict(self._handle, t)
+        return self._predicted.copy()
+
+    def update(self, t: float, y: ArrayLike) -> None:
+        """Take the label `y` (m,) of the input at `t`: late, out of order, or NaN in part."""
+        if type(t) is not float:
+            t = _seconds(t)
+        self._y[:] = _shaped("y", y, self._y_shape)
+        self._update(self._handle, t)
+
+    def run(
+        self,
+        t: ArrayLike,
+        x: ArrayLike,
+        label_t: ArrayLike,
+        y: ArrayLike,
+        label_after: ArrayLike,
+        x_dot: ArrayLike | None = None,
+    ) -> Predictions:
+        """Call `predict` for each row of `x` (n, inputs), and `update` for each of `y` (j, m).
+
+        Label i, stamped `label_t[i]`, comes right after the prediction of row `label_after[i]`.
+        Those row numbers must not fall; -1 is before the first row.
+        """
+        count, labels, stream = np.size(t), np.size(label_t), self._stream
+        columns = [_shaped("t", t, (count,)), _shaped("x", x, (count, stream.x.size))]
+        columns += [] if x_dot is None else [_shaped("x_dot", x_dot, (count, stream.x.size))]
+        rows = _shaped("label_t", label_t, (labels,)), _shaped("y", y, (labels, stream.y.size))
+        after = _shaped("label_after", label_after, (labels,))
+        if not (np.diff(after, prepend=-1, append=count - 1) >= 0).all():
+            raise InputError(f"label_after must not fall, and must lie from -1 to {count - 1}")
+        kept, out_of_range = np.empty((count, *stream.latest.shape)), np.empty(count, np.bool_)
+        tables = (np.ascontiguousarray(np.column_stack(parts)) for parts in (columns, rows))
+        engine.run(self._handle, *tables, after.astype(np.int64), kept, out_of_range)
+        return Predictions(kept[:, 0], kept[:, 1], kept[:, 2], out_of_range)
+
+    @property
+    def frozen_prediction(self) -> Array:
+        """What the network as loaded gave for the latest input, (m,)."""
+        return self._frozen.copy()
+
+    @property
+    def band(self) -> Array:
+        """The half-width (m,) about the latest prediction within which 90% of labels fall."""
+        return self._band.copy()
+
+    @property
+    def out_of_range(self) -> bool:
+        """Whether the latest input was refused, or lay outside the model's training inputs."""
+        return bool(self._stream.status["out_of_range"])
+
+    @property
+    def lipschitz_bound(self) -> float:
+        """The Lipschitz bound of `adapted_network()`."""
+        return self._law.lipschitz_bound()
+
+    @property
+    def learning(self) -> bool:
+        """Whether labels change the law. While they do not, they still set the band."""
+        return bool(self._stream.status["learning"])
+
+    @learning.setter
+    def learning(self, value: bool) -> None:
+        self._stream.status["learning"] = bool(value)
+
+    @property
+    def dropped(self) -> Counter[str]:
+        """How many inputs and labels were not learned from, by reason."""
+        return +Counter(dict(zip(streams.REASONS, self._stream.dropped.tolist(), strict=True)))
+
+    def restart(self) -> None:
+        """Begin a new run: clear filters and the inputs that await labels; keep what is learned."""
+        self._restart(self._handle)
+
+    def reset(self) -> None:
+        """Go back to the model as loaded. `learning` stays as it is."""
+        learning = self.learning
+        self._start()
+        self.learning = learning
+
+    def adapted_network(self) -> Network:
+        """Return the model with what has been learned. A Predictor made from it resumes."""
+        return self._law.adapted_network()
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self.network, self.settings, self._stream, self._law
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.network, self.settings, self._stream, self._law = state
+        self._connect()
+
+    def _start(self) -> None:
+        typical = typical_inputs(self.network)
+        self._law = engine.LAWS[self.settings.law](self.network, typical, self.settings)
+        self._stream = streams.new_stream(self.network, typical, self.settings.history)
+        self._connect()
+
+    def _connect(self) -> None:
+        """Compile or load the kernels, and name the arrays that each call touches."""
+        stream = self._stream
+        self._handle = make_handle((stream, self._law.state))
+        self._predict = bind(engine.predict, self._handle, 0.0)
+        self._update = bind(engine.update, self._handle, 0.0)
+        self._restart = bind(engine.restart, self._handle)
+        self.run([], np.zeros((0, stream.x.size)), [], np.zeros((0, stream.y.size)), [])
+        self._x, self._x_dot, self._y = stream.x, stream.x_dot, stream.y
+        self._x_shape, self._y_shape = stream.x.shape, stream.y.shape
+        self._predicted, self._frozen, self._band = stream.latest
+
+
+def _seconds(t: Any) -> float:
+    try:
+        if isinstance(t, float) or np.ndim(t) == 0:
+            return float(t)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise InputError(f"t must be one number of seconds, not {t!r}")
+
+
+def _shaped(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Array:
+    try:
+        array = np.asarray(value, np.float64)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"{name} must hold only numbers") from None
+    if array.shape == shape:
+        return array
+    if array.ndim == 0 and shape == (1,) and value is not None:
+        return array.reshape(1)
+    raise InputError(f"{name} has shape {array.shape}; expected {shape}")

@@ -1,0 +1,109 @@
+"""What inputs to expect: the training range, and the gate that keeps wild inputs out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ct_adapt.adaptation.compiled import Record, kernel, record
+from ct_adapt.arrays import Array
+from ct_adapt.network.model import Network
+
+LARGEST = 1e15  # no signal is this large; below it, no product in a law overflows
+
+_MARGIN = 0.1  # of the training span, on each side
+_WILD_SPANS = 10.0
+_PATIENCE = 20  # wild inputs in a row, after which they are taken as real
+_SHRINK = 1e-3  # per sample, of what the gate has widened by
+
+
+def typical_inputs(network: Network) -> Array:
+    """Return the training inputs or, lacking them, rows that the first layer seems made for.
+
+    A trained first layer has pre-activations of about zero mean and unit spread.
+    """
+    if network.training_inputs is not None:
+        return network.training_inputs
+    weight, bias = network.weights[0], network.biases[0]
+    rows = np.random.default_rng(0).standard_normal((1024, weight.shape[1]))
+    if len(network.weights) == 1:
+        return rows
+    gains = np.sqrt(np.mean(weight**2, axis=0) * weight.shape[1])
+    spread = 1.0 / np.where(gains > 1e-12, gains, 1.0)
+    centre = np.linalg.lstsq(weight * spread, -bias, rcond=0.05)[0]
+    return (centre + rows) * spread
+
+
+class TrainingRange(NamedTuple):
+    """low ≤ axes·x ≤ high, along each input and each principal axis of the training inputs."""
+
+    axes: Array
+    low: Array
+    high: Array
+
+
+def training_range(network: Network) -> TrainingRange:
+    """Return the range, which has no axes if the training inputs are unknown."""
+    rows = network.training_inputs
+    if rows is None:
+        return TrainingRange(np.zeros((0, network.sizes[0])), np.zeros(0), np.zeros(0))
+    spread = np.maximum(rows.std(axis=0), 1e-3 * np.abs(rows).max(axis=0)) + 1e-12
+    principal = np.linalg.svd((rows - rows.mean(axis=0)) / spread, full_matrices=False)[2]
+    axes = np.ascontiguousarray(np.vstack([np.eye(len(spread)), principal]) / spread)
+    along = rows @ axes.T
+    margin = _MARGIN * np.maximum(np.ptp(along, axis=0), 1.0)
+    return TrainingRange(axes, along.min(axis=0) - margin, along.max(axis=0) + margin)
+
+
+@kernel
+def is_outside(known: TrainingRange, x: Array) -> bool:
+    """Say whether the first layer's input, at the start of `x`, has left the range."""
+    for i in range(len(known.axes)):
+        along = 0.0
+        for j in range(known.axes.shape[1]):
+            along += known.axes[i, j] * x[j]
+        if not known.low[i] <= along <= known.high[i]:
+            return True
+    return False
+
+
+class InputGate(NamedTuple):
+    """Per raw signal: its latest accepted value, and a span that grows with what is seen."""
+
+    latest: Array
+    centre: Array
+    least_span: Array
+    span: Array
+    run: Record
+
+
+def input_gate(network: Network, typical: Array) -> InputGate:
+    """Return a gate that starts from the typical inputs."""
+    raw = typical[:, : len(network.inputs)]
+    centre, span = raw.mean(axis=0), np.ptp(raw, axis=0)
+    span = np.where(span > 0.0, np.maximum(span, 0.1 * np.abs(centre)), 1.0 + np.abs(centre))
+    return InputGate(centre.copy(), centre, span, span.copy(), record(refused=0))
+
+
+@kernel
+def are_numbers(values: Array) -> bool:
+    """Say whether every value is finite and of a size that a signal can have."""
+    for value in values:  # noqa: SIM110 (Numba has no generators)
+        if not abs(value) < LARGEST:
+            return False
+    return True
+
+
+@kernel
+def admit_input(gate: InputGate, x: Array) -> bool:
+    """Refuse an input that is many spans from both the centre and the latest, unless it lasts."""
+    for i in range(x.size):
+        leap = min(abs(x[i] - gate.latest[i]), abs(x[i] - gate.centre[i]))
+        if leap > _WILD_SPANS * gate.span[i] and gate.run.refused < _PATIENCE:
+            gate.run.refused += 1
+            return False
+    gate.run.refused = 0
+    for i in range(x.size):
+        gate.latest[i] = x[i]
+        reach = max(abs(x[i] - gate.centre[i]), gate.least_span[i])
+        gate.span[i] = max(reach, gate.span[i] * (1.0 - _SHRINK))
+    return True

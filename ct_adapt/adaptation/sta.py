@@ -1,0 +1,284 @@
+"""The law `sta`: super-twisting updates of the last layer (Elkins and Fahimi, arXiv 2402.00761).
+
+With e = ŷ − y, φ the last hidden layer and Γ = W·φ̇, the paper's law is
+
+    ḃ = ½(−k₁|e|^½·sign e + z − Γ),   Ẇ = ḃ·φᵀ/‖φ‖²,   ż = −k₂·sign e.
+
+Each step has two halves. A label *corrects* the output at its own input by the terms in e. Once
+the input after that one is known, the output *advances* to it by (z − Γ)·dt. So the law runs on
+the labels' time, however late they are, and the layer stands still when there are none.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ct_adapt.adaptation import stream as streams
+from ct_adapt.adaptation import timeline
+from ct_adapt.adaptation.compiled import Record, kernel, record
+from ct_adapt.adaptation.law import Law
+from ct_adapt.adaptation.settings import LawSettings
+from ct_adapt.adaptation.spectral import norm_above_cap
+from ct_adapt.adaptation.stream import FROZEN, PREDICTED, Stream
+from ct_adapt.arrays import Array, finite_array
+from ct_adapt.network.kernels import directional_derivative
+from ct_adapt.network.model import Network
+
+_FREE_CAP = 3.0  # times the last layer's norm, for a network trained without γ
+_LONGEST_STEP = 5.0  # ticks; the output does not advance across a longer pause
+_GAIN_STEERING = 0.05
+
+
+class Tracker(NamedTuple):
+    """Per target: the integral term z, and what the gains are set from when they are not given."""
+
+    z: Array
+    error: Array
+    mean_error: Array
+    boldness: Array
+
+
+class State(NamedTuple):
+    """The last layer, and by slot what a late label needs of its input."""
+
+    weight: Array
+    bias: Array  # the change from the trained one
+    trained_weight: Array
+    hidden: Array  # by slot: φ
+    rest: Array  # by slot: the frozen output less W₀·φ, which is the bias and any read-out
+    hidden_rates: Array  # by slot: φ̇, then the rate of `rest`; NaN first if ẋ was not given
+    rates: Array
+    change: Array  # of the output at the newest label's input, yet to be made
+    work: Array
+    tracker: Tracker
+    scalars: Record
+
+
+@kernel
+def _dot(a: Array, b: Array) -> float:
+    total = 0.0
+    for i in range(a.size):
+        total += a[i] * b[i]
+    return total
+
+
+@kernel
+def _output(state: State, slot: int, target: int) -> float:
+    offset = state.bias[target] + state.rest[slot, target]
+    return _dot(state.weight[target], state.hidden[slot]) + offset
+
+
+@kernel
+def _gains(state: State, target: int, error: float, period: float) -> tuple[float, float]:
+    """Return k₁ = 1.5·√D and k₂ = 1.1·D, where not given, with D = boldness·mean|e|/period².
+
+    Errors that keep their sign mean that the law lags, and errors that alternate mean that it
+    follows noise. So the boldness is steered until they do neither.
+    """
+    tracker, scalars = state.tracker, state.scalars
+    steering = math.exp(_GAIN_STEERING * np.sign(error * tracker.error[target]))
+    boldest = 0.25 if scalars.explicit else 20.0  # the explicit step's chatter would feed itself
+    tracker.boldness[target] = min(max(tracker.boldness[target] * steering, 1e-3), boldest)
+    tracker.error[target] = error
+    mean = tracker.mean_error[target]
+    tracker.mean_error[target] += 0.05 * (abs(error) - mean) if mean > 0.0 else abs(error)
+    bound = tracker.boldness[target] * tracker.mean_error[target] / period**2
+    k1 = scalars.k1 if scalars.k1 > 0.0 else 1.5 * math.sqrt(bound)
+    return k1, scalars.k2 if scalars.k2 > 0.0 else 1.1 * bound
+
+
+@kernel
+def implicit_step(error: float, a: float, b: float) -> tuple[float, float]:
+    """Return ẽ − e and s, where ẽ = e − (a·|ẽ|^½ + b)·s and s ∈ Sign(ẽ); a = k₁·dt, b = k₂·dt²."""
+    if abs(error) <= b:
+        return -error, error / b if b > 0.0 else 0.0
+    excess = abs(error) - b
+    root = 2.0 * excess / (a + math.sqrt(a * a + 4.0 * excess))
+    return -np.sign(error) * (a * root + b), np.sign(error)
+
+
+@kernel
+def _correct(stream: Stream, state: State, slot: int, dt: float, is_consecutive: bool) -> None:
+    """Set `change` from the terms in e, and integrate z if the output advanced to this label."""
+    for target in range(stream.y.size):
+        state.change[target] = 0.0
+        if not stream.usable[target]:
+            continue
+        error = _output(state, slot, target) - stream.y[target]
+        k1, k2 = _gains(state, target, error, stream.line.clock.period)
+        if state.scalars.explicit:
+            sign = np.sign(error)
+            # The last term undoes the new z in the advance: the explicit step takes the old one.
+            state.change[target] = sign * dt * (k2 * dt - k1 * math.sqrt(abs(error)))
+        else:
+            state.change[target], sign = implicit_step(error, k1 * dt, k2 * dt * dt)
+        if is_consecutive:
+            state.tracker.z[target] -= k2 * dt * sign
+
+
+@kernel
+def _advance(stream: Stream, state: State, slot: int, following: int) -> None:
+    """Add (z − Γ)·dt to `change`. Without ẋ, Γ·dt is the output's own step between the inputs."""
+    line, rates, width = stream.line, state.hidden_rates[slot], state.hidden.shape[1]
+    if line.ticks[following] - line.ticks[slot] > _LONGEST_STEP:
+        return
+    dt = line.stamps[following] - line.stamps[slot]
+    for target in range(stream.y.size):
+        if math.isnan(rates[0]):
+            drift = _output(state, following, target) - _output(state, slot, target)
+        else:
+            drift = dt * (_dot(state.weight[target], rates) + rates[width + target])
+        # A wild step of the output comes from a wild input, and is not to be learned.
+        if stream.usable[target] and abs(drift) < 8.0 * stream.label_gate.scale[target] + (
+            8.0 * stream.band.frozen_error[target]
+        ):
+            state.change[target] += dt * state.tracker.z[target] - drift
+
+
+@kernel
+def _move_output(state: State, hidden: Array) -> None:
+    """Move the output at φ by `change`, half through W and half through b, keeping ‖W‖₂ ≤ cap.
+
+    If φ is too small for its half, b takes it all. If W passes its cap, it is scaled back and b
+    makes up for that, so the output at φ is the same as without the cap.
+    """
+    scalars, square = state.scalars, _dot(hidden, hidden)
+    size = 0.5 * math.sqrt(_dot(state.change, state.change))
+    share = 0.5 if size < scalars.cap * math.sqrt(square) else 0.0
+    for target, change in enumerate(state.change):
+        state.bias[target] += (1.0 - share) * change
+        step = share * change / square if share else 0.0
+        for i in range(hidden.size):
+            state.weight[target, i] += step * hidden[i]
+    if share == 0.0:
+        return
+    scalars.norm_bound += size / math.sqrt(square)
+    if scalars.norm_bound > scalars.cap:
+        scale = scalars.cap / norm_above_cap(
+            state.weight, scalars.cap, scalars.norm_bound, state.work
+        )
+        scalars.norm_bound = scalars.cap
+        for target in range(state.change.size if scale < 1.0 else 0):
+            state.bias[target] += (1.0 - scale) * _dot(state.weight[target], hidden)
+            for i in range(hidden.size):
+                state.weight[target, i] *= scale
+
+
+@kernel
+def _keep_input(stream: Stream, state: State, slot: int) -> None:
+    """Keep φ and, if ẋ is given and believable, φ̇."""
+    model, width, targets = stream.model, state.hidden.shape[1], stream.y.size
+    start = model.units.size - targets - width
+    streams.copy(model.units[start:], state.hidden[slot])
+    for target in range(targets):
+        through_weight = _dot(state.trained_weight[target], state.hidden[slot])
+        state.rest[slot, target] = stream.latest[FROZEN, target] - through_weight
+    # The derivatives of differences and smoothed copies are not known from ẋ.
+    has_rate = model.layout[0, 0] == stream.x.size
+    for i in range(stream.x.size):
+        has_rate &= abs(stream.x_dot[i]) * stream.line.clock.period < stream.input_gate.span[i]
+        state.rates[i] = stream.x_dot[i]
+    rates = state.hidden_rates[slot]
+    rates[0] = np.nan
+    if has_rate:
+        directional_derivative(model.layout, model.parameters, model.units, state.rates)
+        streams.copy(state.rates[start:], rates)
+        for target in range(targets):
+            rates[width + target] -= _dot(state.trained_weight[target], rates)
+
+
+@kernel
+def _finish_step(stream: Stream, state: State) -> None:
+    """Advance from the newest label and move the layer, once the input after it is known."""
+    line, number = stream.line, state.scalars.newest
+    if state.scalars.is_pending and number + 1 < line.clock.count:
+        slot = timeline.slot_of(line, number)
+        if state.scalars.is_consecutive:
+            _advance(stream, state, slot, timeline.slot_of(line, number + 1))
+        _move_output(state, state.hidden[slot])
+        state.scalars.is_pending = False
+
+
+@kernel
+def _predict(state: State, stream: Stream, slot: int) -> None:
+    _keep_input(stream, state, slot)
+    _finish_step(stream, state)
+    for target in range(stream.y.size):
+        stream.latest[PREDICTED, target] = _output(state, slot, target)
+
+
+@kernel
+def _learn(state: State, stream: Stream, number: int) -> None:
+    line, scalars = stream.line, state.scalars
+    if number <= scalars.newest or line.clock.period == 0.0:
+        return  # the law cannot step back in time, nor without a period
+    slot = timeline.slot_of(line, number)
+    ticks = line.ticks[slot] - scalars.newest_tick
+    scalars.is_consecutive = number == scalars.newest + 1 and ticks <= _LONGEST_STEP
+    if ticks > _LONGEST_STEP:
+        state.tracker.z[:] = 0.0
+    dt = ticks * line.clock.period
+    if not scalars.is_consecutive:  # the explicit step's chatter grows with dt
+        dt = min(ticks, 1.0 if scalars.explicit else _LONGEST_STEP) * line.clock.period
+    _correct(stream, state, slot, dt, scalars.is_consecutive)
+    scalars.newest, scalars.newest_tick, scalars.is_pending = number, line.ticks[slot], True
+    _finish_step(stream, state)
+
+
+class SuperTwisting(Law):
+    """Adapts the last layer, under a cap on its norm that keeps a trained γ."""
+
+    state_class, predict, learn = State, _predict, _learn
+
+    def __init__(self, network: Network, typical: Array, settings: LawSettings) -> None:
+        super().__init__(network, typical, settings)
+        weight, slots = np.array(network.weights[-1]), settings.history + 1
+        targets, width = weight.shape
+        cap = self._cap()
+        self.state = State(
+            weight=weight,
+            bias=np.zeros(targets),
+            trained_weight=weight.copy(),
+            hidden=np.zeros((slots, width)),
+            rest=np.zeros((slots, targets)),
+            hidden_rates=np.zeros((slots, width + targets)),
+            rates=np.zeros(sum(network.sizes)),
+            change=np.zeros(targets),
+            work=np.zeros((2, targets, targets)),
+            tracker=Tracker(*np.zeros((3, targets)), boldness=np.full(targets, 0.2)),
+            scalars=record(
+                k1=settings.k1 or 0.0,
+                k2=settings.k2 or 0.0,
+                explicit=settings.step == "explicit",
+                cap=cap,
+                norm_bound=cap,
+                newest=-1,
+                newest_tick=-np.inf,
+                is_pending=False,
+                is_consecutive=False,
+            ),
+        )
+
+    def _cap(self) -> float:
+        network = self.network
+        norm = float(np.linalg.norm(network.weights[-1], 2))
+        if network.gamma is not None:
+            left = network.gamma / max(self._gains[-1], 1e-300)
+            return max(norm, min(network.gamma ** (1 / len(network.weights)), left))
+        # A resumed model keeps its first cap, which would otherwise grow with each save.
+        saved = network.adaptation.get("sta_cap", _FREE_CAP * norm)
+        return max(norm, float(finite_array("the model's sta_cap", saved, ())))
+
+    def adapted_network(self) -> Network:
+        """Return the network with its present last layer."""
+        network, state = self.network, self.state
+        return network.replace(
+            weights=[*network.weights[:-1], state.weight],
+            biases=[*network.biases[:-1], network.biases[-1] + state.bias],
+            adaptation={"sta_cap": np.array(state.scalars.cap)},
+        )
+
+    def last_layer(self) -> tuple[Array, Array | None]:
+        """Return the adapted weights, and the read-out as loaded."""
+        return self.state.weight, self.network.readout
