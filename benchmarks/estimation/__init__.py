@@ -1,0 +1,1 @@
+"""Accuracy of the untuned estimator beside tuned causal estimators."""
