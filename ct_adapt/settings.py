@@ -1,7 +1,7 @@
 """Settings, declared once: validation, node parameters and the docs' tables come from here.
 
 A group of settings is a frozen dataclass that derives from `Settings`, with each field made by
-`setting`. Field types are bool, int, float, str, tuples of float or str, or one of those or None.
+`setting`. A field is a bool, int, float or str, or a tuple of one of those, and may allow None.
 """
 
 import math
@@ -62,7 +62,7 @@ class Declaration:
             return None
         if not self.is_list:
             return self._read_item(value)
-        if value is None:  # how ROS hands over []
+        if value is None or (isinstance(value, str) and not value):  # how ROS hands over []
             return ()
         is_single = isinstance(value, str | Mapping) or not hasattr(value, "__iter__")
         return tuple(self._read_item(item) for item in ([value] if is_single else value))

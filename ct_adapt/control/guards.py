@@ -37,7 +37,7 @@ class PeriodMeter:
 
 
 class JumpGate:
-    """Holds back a state that jumps wildly until the next confirms it, and finds wrapping angles."""
+    """Holds back a wild jump until the next state confirms it, and finds the angles that wrap."""
 
     WILD = 20.0  # times the largest recent step
     MEMORY = 0.995  # per sample

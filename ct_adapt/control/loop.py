@@ -1,4 +1,4 @@
-"""The certified controller about a reference, inside limits, with a safe command to fall back on."""
+"""The certified controller about a reference, inside limits, with a safe command to fall to."""
 
 import math
 from collections import Counter

@@ -1,0 +1,70 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.integrate import solve_ivp
+from scipy.signal import dlsim
+
+from ct_adapt import InputError
+from ct_adapt.plants.faults import FaultSettings, FaultyPlant
+from ct_adapt.plants.lti import Lti, LtiSettings
+from ct_adapt.plants.van_der_pol import VanDerPolSettings, simulate
+
+ECHO = LtiSettings(A=[0], B=[1])  # its state is the command that acted last
+
+
+@pytest.mark.parametrize(("epsilon", "dt", "tolerance"), [(1.5, 0.01, 1e-6), (100, 0.1, 0.02)])
+def test_van_der_pol_agrees_with_scipy(epsilon, dt, tolerance):
+    def rate(_, state):
+        return [epsilon * (state[0] - state[0] ** 3 / 3 - state[1]), state[0]]
+
+    t, states, rates = simulate(VanDerPolSettings(epsilon=epsilon, dt=dt), 5)
+    exact = solve_ivp(rate, (0, 5), [1, 0], "LSODA", t_eval=t, rtol=1e-11, atol=1e-11).y.T
+    np.testing.assert_allclose(states, exact, atol=tolerance)
+    np.testing.assert_allclose(rates, [rate(0, state) for state in states], atol=1e-9)
+
+
+def test_lti_agrees_with_scipy():
+    random = np.random.default_rng(0)
+    a, b, commands = (random.normal(size=shape) / 2 for shape in [(3, 3), (3, 2), (20, 2)])
+    plant = Lti(LtiSettings(A=a.ravel(), B=b.ravel(), initial_state=[1, 2, 3]))
+    for command, state in zip(
+        commands, dlsim((a, b, np.eye(3), 0 * b, 1), commands, x0=[1, 2, 3])[2], strict=True
+    ):
+        np.testing.assert_allclose(plant.measure().position, state)
+        plant.advance(command)
+
+
+def test_lti_refuses_wrong_shapes():
+    with pytest.raises(InputError, match="A must be square"):
+        LtiSettings(A=[1, 2, 3], B=[1])
+    with pytest.raises(InputError, match="B must have 2 equal rows"):
+        LtiSettings(A=[1, 0, 0, 1], B=[1, 2, 3])
+    with pytest.raises(InputError, match="keep their shapes"):
+        Lti(ECHO).retune(replace(ECHO, B=[1, 1]))
+
+
+def measured(faults, commands, system=ECHO):
+    plant, positions = FaultyPlant(Lti(system), faults), []
+    for command in commands:
+        plant.advance(None if command is None else np.array([command]))
+        positions.append(plant.measure().position[0])
+    return positions
+
+
+def test_delays_add_up():
+    faults = FaultSettings(sensor_delay=1, actuator_delay=2)
+    assert measured(faults, [1, 2, 3, 4, 5]) == [0, 0, 0, 1, 2]
+
+
+def test_a_command_is_held_until_it_times_out():
+    faults = FaultSettings(dt=0.1, command_timeout=0.3)
+    assert measured(faults, [7, None, None, None, None, 8]) == [7, 7, 7, 0, 0, 8]
+
+
+def test_noise_and_disturbance_are_seeded_and_independent():
+    faults, system = FaultSettings(position_noise=0.3), replace(ECHO, disturbance_std=0.4)
+    first = measured(faults, [0] * 4000, system)
+    assert first == measured(faults, [0] * 4000, system)
+    assert first != measured(replace(faults, seed=1), [0] * 4000, system)
+    assert np.std(first) == pytest.approx(0.5, rel=0.04)
