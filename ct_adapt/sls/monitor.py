@@ -1,0 +1,185 @@
+"""Watch a running loop for evidence that its certificate no longer applies."""
+
+import math
+from collections import deque
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ct_adapt.arrays import Array
+from ct_adapt.settings import Settings, setting
+from ct_adapt.sls.certificate import Certificate
+from ct_adapt.sls.concentration import norm_bound, projection_bound
+from ct_adapt.sls.linalg import row_norms
+from ct_adapt.sls.values import sample
+
+SHIFT, COST, SATURATION = "shift beyond rho", "cost above the bound", "saturation"
+MISSED = "missed samples"
+_STAKES = np.array([0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 0.95])
+_MEMORY = 0.9  # per episode, of the direction in which a shift is looked for
+
+
+@dataclass(frozen=True)
+class MonitorSettings(Settings):
+    """The arguments of `Posterior.monitor`."""
+
+    alpha: float = setting(
+        0.01, "Chance of ever raising a false alarm.", minimum=1e-15, maximum=0.5
+    )
+    window: int = setting(
+        20, "Span of the shift estimate.", unit="episodes", minimum=2, maximum=10_000
+    )
+
+
+class Status(NamedTuple):
+    """What the monitor has seen since its last reset."""
+
+    certified: bool = True
+    reason: str = ""  # why not
+    episodes: int = 0  # whole ones
+    mean_cost: float = 0.0  # realised, to compare with running_bound
+    shift_estimate: float = 0.0  # of W1 from the data, over the window: an estimate, not a bound
+    last_cost: float = 0.0
+
+
+class SequentialTest:
+    """Tests that statistics f ≥ 0 have conditional means of at most 1, from any episode on.
+
+    Episode t starts a bet of 1/(t(t + 1)), and every open bet is multiplied by 1 + λ(f − 1). With
+    the 1/(t + 1) not yet staked, the mean wealth is a supermartingale that starts at 1. By Ville's
+    inequality it ever reaches 1/α with probability at most α, whatever the tails.
+    """
+
+    def __init__(self, statistics: int, alpha: float) -> None:
+        self._threshold = 1 / alpha
+        self.wealth = np.zeros((statistics, len(_STAKES)))
+        self._episodes = 0
+
+    def rejects(self, ratios: Array) -> bool:
+        """Take one episode's statistics, and return whether the evidence is now enough."""
+        t = self._episodes = self._episodes + 1
+        self.wealth += 1 / (t * (t + 1))
+        self.wealth *= 1 + _STAKES * (ratios[:, None] - 1)
+        return bool(self.wealth.sum() / self.wealth.size + 1 / (t + 1) >= self._threshold)
+
+
+class Monitor:
+    """Reconstructs each episode's disturbances, and tests them against the certificate.
+
+    The statistics are the loss behind `running_bound`, ‖w‖, and (vᵀ(w − c))₊ along the recent
+    mean v. Half of α covers the chance that their three limits are wrong, and half the test.
+    """
+
+    def __init__(
+        self, certificate: Certificate, running_bound: float, alpha: float, window: int
+    ) -> None:
+        self._settings = MonitorSettings(alpha, window)
+        problem = self._problem = certificate.problem
+        self._bound, self._loss = running_bound, certificate.running_loss
+        self._start_cost = certificate.responses.cost[:, : problem.augmented_size].copy()
+
+        rows, share = certificate.rows[:, problem.state_size :], self._settings.alpha / 6
+        parts = certificate.running_parts(share)
+        self._radius = problem.rho + parts.model_error / self._loss.lipschitz
+        self._centre, projection = projection_bound(problem.noise, rows, share)
+        norm = norm_bound(problem.noise, rows, share)
+        self._limits = np.array([parts.total, norm + self._radius, projection + self._radius])
+        self._usual_loss, self._usual_norm = parts.empirical, float(row_norms(rows).mean())
+        self._usual_mean = rows.mean(axis=0)
+        self._mean_variance = float(rows.var(axis=0, ddof=1).sum()) / len(rows)
+
+        self._states = np.zeros((problem.horizon + 1, problem.state_size))
+        self._commands = np.zeros((problem.delay + problem.horizon, problem.command_size))
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget everything, a standing alarm included. The next sample starts an episode."""
+        self.status = Status()
+        self._recent: deque[Array] = deque(maxlen=self._settings.window)
+        self._direction = np.zeros_like(self._centre)
+        self._test = SequentialTest(3, self._settings.alpha / 2)
+        self._alarm = self._fault = ""
+        self._since_alarm = 0
+        self._restart()
+
+    def interrupt(self, reason: str = MISSED) -> None:
+        """Drop the episode under way. The loop is not certified until a whole one has passed."""
+        self._fault = reason or MISSED
+        self._restart()
+        self._publish()
+
+    def _restart(self) -> None:
+        self._phase, self._saturated = 0, False
+        self._pending_known = self._problem.delay == 0
+
+    def step(self, x: ArrayLike, u_applied: ArrayLike, saturated: bool = False) -> None:
+        """Take a state, and the command that was sent in answer to it."""
+        problem = self._problem
+        command = sample("the applied command", u_applied, problem.command_size)
+        self._states[self._phase] = sample("the state", x, problem.state_size)
+        if self._phase == problem.horizon:
+            self._finish_episode()
+        self._commands[problem.delay + self._phase] = command
+        self._phase += 1
+        if saturated and not self._saturated:
+            self._saturated, self._fault = True, SATURATION
+            self._publish()
+
+    def _finish_episode(self) -> None:
+        problem, states, commands = self._problem, self._states, self._commands
+        if self._pending_known:
+            w = states[1:] - states[:-1] @ problem.A.T - commands[: problem.horizon] @ problem.B.T
+            self._judge(w.ravel())
+        states[0], commands[: problem.delay] = states[-1], commands[problem.horizon :]
+        self._phase, self._saturated, self._pending_known = 0, False, True
+
+    def _judge(self, w: Array) -> None:
+        losses, cost = self._loss.each(w), self._realised_cost()
+        loss, norm, offset = losses.sum(), math.sqrt(w @ w), w - self._centre
+        length = math.sqrt(self._direction @ self._direction)
+        along = max(self._direction @ offset, 0.0) / length if length > 0 else 0.0
+        change = w - self._usual_mean
+        self._direction = _MEMORY * self._direction + change
+        estimate = self._estimate_shift(np.append(change, (change @ change, norm, loss)))
+
+        if self._alarm:
+            self._since_alarm += 1
+            if self._since_alarm >= self._settings.window and estimate <= self._radius:
+                self._alarm, self._test = "", SequentialTest(3, self._settings.alpha / 2)
+        elif self._test.rejects(np.array([loss, norm, along]) / self._limits):
+            evidence = self._test.wealth.sum(axis=1)
+            self._alarm, self._since_alarm = COST if evidence.argmax() == 0 else SHIFT, 0
+
+        # The certified controller cannot pay more than this for the same start and disturbances.
+        start = np.append(self._states[0], self._commands[: self._problem.delay])
+        owed = losses[0] + np.linalg.norm(self._start_cost @ start)
+        foreign = cost > max(owed * (1 + 1e-6), self._bound)
+        self._fault = SATURATION if self._saturated else COST if foreign else ""
+        episodes, mean = self.status.episodes + 1, self.status.mean_cost
+        self.status = Status(True, "", episodes, mean + (cost - mean) / episodes, estimate, cost)
+        self._publish()
+
+    def _realised_cost(self) -> float:
+        problem, states = self._problem, self._states[:-1]
+        commands = self._commands[problem.delay :]
+        end = np.append(self._states[-1], self._commands[problem.horizon :])
+        stages = np.vdot(states @ problem.Q, states) + np.vdot(commands @ problem.R, commands)
+        return math.sqrt(max(stages + end @ problem.terminal_weight @ end, 0.0))
+
+    def _estimate_shift(self, record: Array) -> float:
+        """Return the largest change over the window in a 1-Lipschitz statistic, each ≤ W1."""
+        self._recent.append(record)
+        count = len(self._recent)
+        means = sum(self._recent) / count
+        change, (energy, norm, loss) = means[:-3], means[-3:]
+        # The mean product over distinct pairs of episodes, which their scatter does not inflate.
+        squared = (count * (change @ change) - energy) / (count - 1) if count > 1 else 0.0
+        moved = math.sqrt(max(squared - self._mean_variance, 0.0))
+        costlier = (loss - self._usual_loss) / self._loss.lipschitz
+        return float(max(moved, norm - self._usual_norm, costlier))
+
+    def _publish(self) -> None:
+        reason = "; ".join(dict.fromkeys(filter(None, (self._alarm, self._fault))))
+        self.status = self.status._replace(certified=not reason, reason=reason)

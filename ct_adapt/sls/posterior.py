@@ -1,0 +1,159 @@
+"""A certified controller, with all that it takes to check the certificate again."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ct_adapt.arrays import Array, finite_array
+from ct_adapt.errors import InputError, unknown_name
+from ct_adapt.sls.certificate import HOLD_OUT, MODEL_BASED, PAC_BAYES, Certificate
+from ct_adapt.sls.checks import check_assumptions, episode_rows
+from ct_adapt.sls.monitor import Monitor
+from ct_adapt.sls.paper import PaperCertificate
+from ct_adapt.sls.problem import Problem
+from ct_adapt.sls.responses import Gains, delay_margin
+from ct_adapt.storage import PathLike, load_archive, save_archive
+
+if TYPE_CHECKING:
+    from ct_adapt.sls.controller import Controller
+
+FORMAT_VERSION = 1
+_AGREEMENT = 1e-6  # between a stored bound and the same one on another machine's linear algebra
+_CANDIDATES = (MODEL_BASED, HOLD_OUT, PAC_BAYES)
+
+
+class Posterior:
+    """What `certify` returns and `load` reads. Its bounds are always computed, never just read.
+
+    Each holds with probability 1 − δ over the data, for all disturbances within Wasserstein-1
+    distance ρ of the data's distribution:
+
+    - `bound`: the expected cost of one episode.
+    - `running_bound`: the long-run expected cost per episode, with episodes back to back.
+    """
+
+    def __init__(
+        self, certificate: Certificate, disturbances: Array, candidates: Mapping[str, float]
+    ) -> None:
+        self.certificate, self.disturbances = certificate, disturbances
+        self.problem, self.gains = certificate.problem, certificate.gains
+        self.spectral_radius = certificate.spectral_radius
+        self.running_parts = certificate.running_parts(self.problem.delta)
+        self.parts = certificate.parts
+        self.bound, self.running_bound = self.parts.total, self.running_parts.total
+        if not math.isfinite(self.bound + self.running_bound):
+            raise InputError("the bound is infinite")
+        self.candidate = certificate.candidate
+        self.candidates = {**candidates, self.candidate: self.bound}
+        for array in self.gains:
+            array.setflags(write=False)
+
+    @cached_property
+    def delay_margin(self) -> int:
+        """Samples of delay, beyond the problem's, under which the loop stays stable; up to 20."""
+        return delay_margin(self.problem, self.gains)
+
+    def controller(self) -> "Controller":
+        """Return a new controller, at the start of an episode."""
+        from ct_adapt.sls.controller import Controller  # verifying needs no Numba
+
+        return Controller(self.problem, self.gains)
+
+    def monitor(self, alpha: float = 0.01, window: int = 20) -> Monitor:
+        """Return a new monitor, whose chance of ever raising a false alarm is at most `alpha`."""
+        return Monitor(self.certificate, self.running_bound, alpha, window)
+
+    def summary(self) -> dict[str, Any]:
+        """Return the certificate as plain values."""
+        problem, certificate = self.problem, self.certificate
+        summary = {
+            "bound": self.bound,
+            "running_bound": self.running_bound,
+            **{name: getattr(problem, name) for name in ("delta", "rho", "horizon", "dt", "delay")},
+            "delay_margin": self.delay_margin,
+            "spectral_radius": self.spectral_radius,
+            "noise": str(problem.noise),
+            "episodes": len(self.disturbances),
+            "candidate": self.candidate,
+            "candidates": dict(self.candidates),
+            "parts": self.parts._asdict(),
+            "running_parts": self.running_parts._asdict(),
+        }
+        if isinstance(certificate, PaperCertificate):
+            summary |= {"kl": certificate.kl, "posterior_std": certificate.std}
+        return summary
+
+    def save(self, path: PathLike) -> None:
+        """Write the problem, the controller, the data and the bounds, atomically."""
+        entries = self.problem.to_mapping()
+        arrays = {"disturbances": self.disturbances, **self.gains._asdict()}
+        for group in (entries, entries["noise"]):
+            for name in [name for name, value in group.items() if isinstance(value, np.ndarray)]:
+                arrays[name] = group.pop(name)
+        metadata = {
+            "problem": entries,
+            "bound": self.bound,
+            "running_bound": self.running_bound,
+            "candidate": self.candidate,
+            "candidates": self.candidates,
+        }
+        if isinstance(self.certificate, PaperCertificate):
+            metadata["posterior_std"] = self.certificate.std
+        save_archive(path, "posterior", FORMAT_VERSION, metadata, arrays)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Posterior":
+        """Read a posterior, recompute its certificate, and refuse it unless the two agree."""
+        metadata, arrays = load_archive(path, "posterior", FORMAT_VERSION)
+        try:
+            posterior = cls._rebuild(metadata, arrays)
+            for name in ("bound", "running_bound"):
+                stated, found = float(metadata[name]), getattr(posterior, name)
+                if not math.isclose(stated, found, rel_tol=_AGREEMENT):
+                    raise InputError(
+                        f"it states a {name} of {stated:.7g}, but its contents give {found:.7g}, "
+                        "so it was edited"
+                    )
+        except InputError as error:
+            raise InputError(f"posterior {path} is refused: {error}") from None
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+            raise InputError(f"posterior {path} is damaged: {error!r}") from None
+        return posterior
+
+    @classmethod
+    def _rebuild(cls, metadata: dict[str, Any], arrays: dict[str, Any]) -> "Posterior":
+        entries = dict(metadata["problem"])
+        entries |= {
+            name: arrays[name] for name in ("A", "B", "Q", "R", "terminal") if name in arrays
+        }
+        if "covariance" in arrays:
+            entries["noise"] = {**entries["noise"], "covariance": arrays["covariance"]}
+        problem = Problem.from_mapping(entries)
+        if not problem.noise.is_declared:
+            raise InputError("it gives no size for the noise")
+        rows = episode_rows(problem, arrays.pop("disturbances"))
+        check_assumptions(problem, rows)
+        gains, candidate = _read_gains(problem, arrays), metadata["candidate"]
+        others = {name: float(bound) for name, bound in metadata["candidates"].items()}
+        for name in (candidate, *others):
+            if name not in _CANDIDATES:
+                raise unknown_name("candidate", name, _CANDIDATES)
+        if candidate != PAC_BAYES:
+            return cls(Certificate(problem, gains, rows, candidate), rows, others)
+        std = float(metadata["posterior_std"])
+        if not 1e-12 < std < 1e12:
+            raise InputError(f"its posterior has a standard deviation of {std}")
+        return cls(PaperCertificate(problem, gains, rows, std), rows, others)
+
+
+def _read_gains(problem: Problem, arrays: Mapping[str, Array]) -> Gains:
+    steps, start = (problem.horizon, problem.command_size), problem.augmented_size
+    feedback = finite_array("its feedback gain", arrays["feedback"], (*steps, start))
+    width = start + problem.horizon * problem.state_size
+    history = finite_array("its history gain", arrays["history"], (*steps, width))
+    if any(gain[:, start + k * problem.state_size :].any() for k, gain in enumerate(history)):
+        raise InputError("its controller uses disturbances before they happen")
+    return Gains(feedback, history)
