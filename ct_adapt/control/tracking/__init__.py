@@ -1,0 +1,1 @@
+"""Trajectory tracking: a learned feed-forward around the certified controller."""
