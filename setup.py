@@ -1,5 +1,7 @@
 """Packaging, for pip and for colcon."""
 
+from glob import glob
+
 from setuptools import find_packages, setup
 
 # Community wheels of ROS 2 Kilted. They must not be installed beside a sourced ROS.
@@ -17,8 +19,20 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=["ct_adapt*"]),
-    package_data={"ct_adapt": ["py.typed"]},
+    package_data={"ct_adapt": ["py.typed", "plants/worlds/*.sdf"]},
     install_requires=["numpy", "scipy", "numba", "matplotlib", "PyYAML", "rosbags", "mcap", "tqdm"],
-    extras_require={"standalone": STANDALONE},
+    extras_require={
+        "standalone": STANDALONE,
+        "train": ["torch", "onnx"],
+        "test": ["pytest", "pytest-xdist", "hypothesis", "control", "cvxpy", "padasip", "filterpy"],
+    },
+    data_files=[
+        ("share/ament_index/resource_index/packages", ["resource/ct_adapt"]),
+        ("share/ct_adapt", ["package.xml"]),
+        ("share/ct_adapt/launch", glob("launch/*.launch.py")),
+        ("share/ct_adapt/config", glob("config/*.*")),
+        # launch_ros looks for executables only here, and pip would put entry points in bin/.
+        ("lib/ct_adapt", glob("scripts/*")),
+    ],
     entry_points={"console_scripts": ["ct-adapt = ct_adapt.cli:main"]},
 )

@@ -1,0 +1,43 @@
+PYTHON ?= python3
+MICROMAMBA ?= micromamba
+BIN := .venv/bin
+GAZEBO := gz-sim9 gz-sim9-python gz-transport14-python gz-msgs11-python gz-math8-python
+
+# A sourced ROS brings its own rclpy, and the wheels of `standalone` would crash beside it.
+ifdef ROS_DISTRO
+VENV_OPTIONS := --system-site-packages
+PACKAGE := .
+else
+PACKAGE := '.[standalone]'
+endif
+
+.PHONY: demo test lint gazebo docs
+
+demo: .venv/installed
+	$(BIN)/ct-adapt run van_der_pol --out out/demo
+
+test: lint
+	$(BIN)/python -m pytest -n 2
+
+lint: .venv/installed-for-tests
+	$(BIN)/ruff check . scripts/*
+	$(BIN)/ruff format --check . scripts/*
+	$(BIN)/mypy
+
+gazebo: .gazebo/bin/gz
+
+# Fills in the docs' tables of settings.
+docs: .venv/installed
+	$(BIN)/python docs/settings_tables.py
+
+.venv/installed: setup.py
+	$(PYTHON) -m venv $(VENV_OPTIONS) .venv
+	$(BIN)/pip install --quiet --editable $(PACKAGE)
+	touch $@
+
+.venv/installed-for-tests: .venv/installed requirements-dev.txt
+	$(BIN)/pip install --quiet --requirement requirements-dev.txt --editable '.[train,test]'
+	touch $@
+
+.gazebo/bin/gz:
+	$(MICROMAMBA) create --yes --quiet --prefix $(CURDIR)/.gazebo --channel conda-forge $(GAZEBO)

@@ -1,0 +1,211 @@
+"""Subscriptions to named signals, whose topics and types are found in the ROS graph."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
+from typing import Any, Protocol
+
+from rclpy.exceptions import InvalidTopicNameException
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.subscription import Subscription
+from rclpy.validate_topic_name import validate_topic_name
+
+from ct_adapt.errors import InputError
+from ct_adapt.nodes.base import OK, WARN, Health, ManagedNode
+from ct_adapt.signals.messages import Reading, TopicReader
+
+SILENCE = 2.0  # s without a message, after which a topic is called silent
+CLOCK_STEP = 5.0  # s for which all messages seem late before a clock is taken to have been set
+
+
+def message_class(type_name: str) -> type:
+    """Return the class of a type such as sensor_msgs/msg/Imu."""
+    package, _, name = type_name.split("/")
+    try:
+        return getattr(import_module(f"{package}.msg"), name)
+    except (ImportError, AttributeError):
+        raise InputError(f"{type_name} is not installed: source its workspace") from None
+
+
+class Stream(Protocol):
+    """What the readings go into."""
+
+    @property
+    def dropped(self) -> Counter[str]:
+        """What it left out, by reason."""
+
+    @property
+    def notices(self) -> list[str]:
+        """What the user should know, each thing once."""
+
+    @property
+    def missing(self) -> list[str]:
+        """The signals that no message has held."""
+
+
+class _Topic:
+    """One subscription, with its count of lost messages and its measure of their age."""
+
+    def __init__(self, owner: "SignalInputs", name: str, signals: Sequence[str]) -> None:
+        self._owner, self._reader = owner, TopicReader(name, signals)
+        self.problem = ""
+        self.heard_at = -math.inf  # monotonic
+        self.has_one_publisher = False  # sequence numbers and clocks are per publisher
+        self._sequence = self._least_transit = self._late_since = math.inf
+        self.subscription: Any = None
+
+    def receive(self, message: Any, info: Any) -> None:
+        owner = self._owner
+        self.heard_at = time.monotonic()
+        if info and self.has_one_publisher and self._is_too_old(info):
+            owner.dropped["too long on the way"] += 1
+            return
+        try:
+            reading = self._reader.read(message, owner.node.now_ns())
+        except InputError as error:
+            self.problem = str(error)
+            owner.dropped["unreadable"] += 1
+            return
+        self.problem = ""
+        owner.on_reading(reading)
+
+    def _is_too_old(self, info: Any) -> bool:
+        sequence = info["publication_sequence_number"] or 0
+        if sequence > self._sequence + 1:
+            self._owner.dropped["lost or overrun"] += int(sequence - self._sequence - 1)
+        # The sender's clock has an unknown offset, so age is counted from the quickest message.
+        transit = self.heard_at - info["source_timestamp"] * 1e-9
+        if sequence < self._sequence or self.heard_at - self._late_since > CLOCK_STEP:
+            self._least_transit = transit
+        self._sequence = sequence
+        self._least_transit = min(self._least_transit + 1e-6, transit)  # clocks drift
+        is_too_old = transit - self._least_transit > self._owner.max_age
+        self._late_since = min(self._late_since, self.heard_at) if is_too_old else math.inf
+        return is_too_old
+
+
+class SignalInputs:
+    """Calls `on_reading` for each message that holds any of `signals`.
+
+    Messages that took `max_age` seconds longer to arrive than usual are dropped. Topics that
+    are silent are reported only if `is_periodic`.
+    """
+
+    def __init__(
+        self,
+        node: ManagedNode,
+        signals: Sequence[str],
+        on_reading: Callable[[Reading], None],
+        stream: Stream | None = None,
+        max_age: float = math.inf,
+        is_periodic: bool = True,
+    ) -> None:
+        self.node, self.on_reading, self.max_age = node, on_reading, max_age
+        self.stream = stream
+        self.dropped: Counter[str] = Counter()
+        self._notices_told = 0
+        self._silence = SILENCE if is_periodic else math.inf
+        self._candidates = {signal: self._possible_topics(signal) for signal in signals}
+        self._unmatched = list(self._candidates)
+        self._topics: dict[str, _Topic] = {}
+        self._plans: dict[str, tuple[Any, ...]] = {}
+        node.on_release.callback(self._close)
+
+    def connect(self) -> bool:
+        """Follow the graph while any topic is missing; say whether all are connected."""
+        for notice in self.stream.notices[self._notices_told :] if self.stream else ():
+            self.node.get_logger().warning(notice)
+            self._notices_told += 1
+        if self.problems():
+            self._follow_graph()
+        counts = [
+            t.subscription.get_publisher_count() if t.subscription else 0
+            for t in self._topics.values()
+        ]
+        for topic, count in zip(self._topics.values(), counts, strict=True):
+            topic.has_one_publisher = count == 1
+        return all(counts) and not self._unmatched
+
+    def problems(self) -> list[str]:
+        """Name what is missing, silent or unreadable."""
+        found = [f"no topic carries {signal}" for signal in self._unmatched]
+        for name, topic in self._topics.items():
+            if topic.problem:
+                found.append(topic.problem)
+            elif topic.heard_at < 0 or time.monotonic() - topic.heard_at > self._silence:
+                found.append(f"{self.node.resolve_topic_name(name)} is silent")
+        if not found and self.stream and self.node.is_active:
+            found = [f"no message has held {signal}" for signal in self.stream.missing]
+        return found
+
+    def health(self, summary: str, values: Mapping[str, object], dropped: Counter[str]) -> Health:
+        """Return a node's health: any problem here or else `summary`, and all that was dropped."""
+        dropped = dropped + self.dropped + (self.stream.dropped if self.stream else Counter())
+        counts = {f"dropped: {reason}": count for reason, count in dropped.items()}
+        problems = self.problems() if self.node.is_active else ["inactive"]
+        message = "; ".join(problems) or summary
+        return Health(WARN if problems else OK, message, {**values, **counts})
+
+    def _possible_topics(self, signal: str) -> dict[str, str]:
+        """Return {the name in the graph: the name as written} for each prefix, longest first."""
+        parts, topics = signal.split("/"), {}
+        for length in range(len(parts) - 1, 0, -1):
+            prefix = "/".join(parts[:length])
+            try:
+                validate_topic_name(prefix)
+            except InvalidTopicNameException:
+                continue
+            topics[self.node.resolve_topic_name(prefix)] = prefix
+        if not topics:
+            raise InputError(f"{signal!r} is no live signal: it needs a topic, then a field")
+        return topics
+
+    def _follow_graph(self) -> None:
+        existing = {name for name, _ in self.node.get_topic_names_and_types()}
+        wanted: dict[str, list[str]] = {}
+        self._unmatched = []
+        for signal, candidates in self._candidates.items():
+            prefix = next((p for name, p in candidates.items() if name in existing), None)
+            (self._unmatched if prefix is None else wanted.setdefault(prefix, [])).append(signal)
+        for name in set(self._topics) - set(wanted):
+            self._unsubscribe(name)
+        for name, signals in wanted.items():
+            publishers = self.node.get_publishers_info_by_topic(self.node.resolve_topic_name(name))
+            if not publishers:
+                self._topics.setdefault(name, _Topic(self, name, signals))
+                continue
+            offers = {publisher.qos_profile.reliability for publisher in publishers}
+            plan = (signals, publishers[0].topic_type, offers == {ReliabilityPolicy.RELIABLE})
+            if plan != self._plans.get(name):
+                self._unsubscribe(name)
+                self._subscribe(name, *plan)
+                self._plans[name] = plan
+
+    def _subscribe(self, name: str, signals: list[str], type_name: str, is_reliable: bool) -> None:
+        topic = self._topics[name] = _Topic(self, name, signals)
+        try:
+            kind = message_class(type_name)
+        except InputError as error:
+            topic.problem = str(error)
+            return
+        reliability = ReliabilityPolicy.RELIABLE if is_reliable else ReliabilityPolicy.BEST_EFFORT
+        passes_info = hasattr(Subscription, "CallbackType")  # Humble does not
+        topic.subscription = self.node.create_subscription(
+            kind,
+            name,
+            topic.receive if passes_info else lambda message: topic.receive(message, None),
+            QoSProfile(depth=self.node.settings.queue_size, reliability=reliability),
+            qos_overriding_options=self.node.qos_overrides(name, "subscription"),
+        )
+
+    def _unsubscribe(self, name: str) -> None:
+        self._plans.pop(name, None)
+        topic = self._topics.pop(name, None)
+        if topic and topic.subscription:
+            self.node.destroy_subscription(topic.subscription)
+
+    def _close(self) -> None:
+        for name in list(self._topics):
+            self._unsubscribe(name)

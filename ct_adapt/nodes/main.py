@@ -1,0 +1,83 @@
+"""Runs one node as a process."""
+
+import gc
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
+
+from ct_adapt.errors import InputError
+from ct_adapt.scenarios.processes import REFUSED
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def catch_stop_signals() -> list[int]:
+    """Return a list that gains each stop signal, so that even a second one cuts nothing short."""
+    caught: list[int] = []
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda received, _: caught.append(received))
+    return caught
+
+
+@contextmanager
+def ros_executor(arguments: Sequence[str]) -> Iterator[Any]:
+    """Start rclpy without its signal handlers, and yield its fastest executor."""
+    try:
+        import rclpy
+        from rclpy.signals import SignalHandlerOptions
+    except ImportError:
+        raise InputError(
+            "found no rclpy: source ROS 2, or install the `standalone` extra"
+        ) from None
+    try:
+        from rclpy.experimental import EventsExecutor as Executor
+    except ImportError:  # before Jazzy's later patch releases
+        from rclpy.executors import SingleThreadedExecutor as Executor  # type: ignore[assignment]
+    try:
+        rclpy.init(args=list(arguments), signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        raise InputError(f"ROS refused the arguments: {error}") from None
+    try:
+        yield Executor()
+    finally:
+        rclpy.try_shutdown()
+
+
+def spin(node: Any, executor: Any, should_stop: Callable[[], object]) -> None:
+    """Serve the node's callbacks and its `poll` until it finishes or `should_stop`."""
+    while not (should_stop() or node.is_finished):
+        executor.spin_once(timeout_sec=max(node.poll(time.monotonic()), 0.0))
+
+
+def run_node(kind: str, arguments: Sequence[str] | None = None) -> int:
+    """Run the node of this kind until it is stopped, and return the exit status."""
+    stop_signals = catch_stop_signals()
+    # The nodes' matrices are small, and idle BLAS threads spin on cores that others need.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    failure_status = REFUSED
+    try:
+        with ros_executor(sys.argv if arguments is None else arguments) as executor:
+            node = getattr(import_module(f"ct_adapt.nodes.{kind}"), f"{kind.title()}Node")(kind)
+            try:
+                node.trigger_configure()
+                if node.is_configured and node.settings.autostart and not stop_signals:
+                    node.trigger_activate()
+                if node.failure:
+                    return REFUSED
+                node.get_logger().info("ready, " + ("active" if node.is_active else "inactive"))
+                failure_status = 1
+                executor.add_node(node)
+                gc.freeze()  # a collection that walked all imported modules would stall the loop
+                spin(node, executor, lambda: stop_signals)
+            finally:
+                node.release()  # also after a crash: the controller's safe command goes out here
+                node.destroy_node()
+    except (InputError, OSError) as error:
+        print(f"{kind}: {error}", file=sys.stderr)
+        return failure_status
+    return 0

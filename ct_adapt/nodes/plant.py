@@ -1,0 +1,104 @@
+"""The plant node: a simulated system behind its sensors' and actuators' faults."""
+
+import math
+
+import numpy as np
+from sensor_msgs.msg import JointState
+
+from ct_adapt.arrays import Array
+from ct_adapt.errors import InputError
+from ct_adapt.nodes.base import ERROR, OK, WARN, Health, ManagedNode
+from ct_adapt.nodes.outputs import VectorOutput
+from ct_adapt.nodes.pacing import ClockOutput, Followers
+from ct_adapt.plants.faults import FaultyPlant
+from ct_adapt.scenarios.settings import PlantNodeSettings, make_plant
+
+# A stamp of zero means "not stamped", so simulated time starts later.
+SIMULATED_START_NS = 10**9
+
+
+class PlantNode(ManagedNode[PlantNodeSettings]):
+    """Publishes `state` and applies `command`, on wall time or in lock-step."""
+
+    def configure(self) -> None:
+        """Build the plant and its topics."""
+        plant = make_plant(self.settings)
+        self.on_release.callback(plant.close)
+        self._plant = FaultyPlant(plant, self.settings)
+        self._state = VectorOutput(self, "state", plant.names)
+        self._applied = VectorOutput(self, "~/applied_command", plant.command_names)
+        self._clock_output = ClockOutput(self) if self.settings.lock_step else None
+        self._followers = Followers(self, self.settings.wait_for)
+        subscription = self.create_subscription(JointState, "command", self._on_command, 10)
+        self.on_release.callback(self.destroy_subscription, subscription)
+        self._command: Array | None = None
+        self._samples = self._refused_commands = self._stamp_ns = 0
+        self._due = self._published_at = -math.inf
+
+    def retune(self, settings: PlantNodeSettings) -> None:
+        """Change the running plant."""
+        self._plant.plant.retune(settings)
+        self._plant.settings = settings
+
+    def poll(self, now: float) -> float:
+        """Take a step when its time has come and, in lock-step, when all have answered."""
+        idle = super().poll(now)
+        settings = self.settings
+        if not (self.is_active and self._followers.are_ready(now)):
+            return idle
+        if settings.lock_step and not self._followers.have_answered(self._stamp_ns):
+            if now - self._published_at < settings.answer_timeout:
+                return idle
+            self._followers.leave_behind(self._stamp_ns)
+        if now >= self._due:
+            self._step()
+            period = settings.dt
+            if settings.lock_step:
+                period = period / settings.real_time_factor if settings.real_time_factor else 0.0
+            # After a stall, do not rush: the controller needs its time to answer each sample.
+            self._due = (
+                max(self._due + period, now + period / 2) if self._samples > 1 else now + period
+            )
+            self._published_at = now
+        return min(idle, self._due - now)
+
+    def health(self) -> Health:
+        """Report the plant's time, and what it waits for."""
+        elapsed = max(self._samples - 1, 0) * self.settings.dt
+        values = {"time": elapsed, "refused commands": self._refused_commands}
+        if self._plant.timed_out:
+            return Health(ERROR, "command timeout: applying zero", values)
+        if self._followers.absent:
+            return Health(WARN, "no answer from " + ", ".join(self._followers.absent), values)
+        return Health(OK, f"t = {elapsed:.0f} s", values)
+
+    def _step(self) -> None:
+        settings = self.settings
+        if self._samples == 0:
+            self._stamp_ns = SIMULATED_START_NS if settings.lock_step else self.now_ns()
+        elif 0 < settings.duration < (self._samples + 1e-6) * settings.dt:
+            self.is_finished = True
+            return
+        else:
+            self._plant.advance(self._command)
+            self._applied.publish(self._stamp_ns, effort=self._plant.applied)
+            self._command = None
+            self._stamp_ns += round(settings.dt * 1e9)
+        position, velocity = self._plant.measure()
+        if not np.abs(position).max() < 1e100:
+            raise InputError(f"the plant has diverged, after {self._samples} samples")
+        if self._clock_output:
+            self._clock_output.publish(self._stamp_ns)
+        self._state.publish(self._stamp_ns, position=position, velocity=velocity)
+        self._samples += 1
+
+    def _on_command(self, message: JointState) -> None:
+        """Take the efforts by name where the names are the plant's, and else in order."""
+        names, efforts = self._plant.plant.command_names, list(message.effort)
+        if len(message.name) == len(efforts) and set(names) <= set(message.name):
+            efforts = [efforts[message.name.index(name)] for name in names]
+        if len(efforts) == len(names) and all(abs(effort) < 1e9 for effort in efforts):
+            self._command = np.array(efforts)
+        else:
+            self._refused_commands += 1
+        self._followers.hear(message.header)

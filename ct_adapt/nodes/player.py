@@ -1,0 +1,49 @@
+"""The player node: a bag on simulated time, for machines that have no `ros2 bag play`."""
+
+from ct_adapt.nodes.base import OK, WARN, Health, ManagedNode
+from ct_adapt.nodes.inputs import message_class
+from ct_adapt.nodes.pacing import ClockOutput, Followers
+from ct_adapt.scenarios.settings import PlayerNodeSettings
+from ct_adapt.signals.bags import open_bag
+
+
+class PlayerNode(ManagedNode[PlayerNodeSettings]):
+    """Publishes the chosen topics under its own namespace, whatever their recorded names."""
+
+    def configure(self) -> None:
+        """Open the bag and create its topics."""
+        bag = open_bag(self.settings.bag)
+        self._outputs = {
+            topic: self.add_publisher(message_class(bag.topics[topic]), topic.lstrip("/"))
+            for topic in self.settings.topics
+        }
+        self._clock_output = ClockOutput(self)
+        self._followers = Followers(self, self.settings.wait_for)
+        self._messages = bag.raw_messages(self.settings.topics)
+        self._next = next(self._messages, None)
+        self._first_ns = self._next[1] if self._next else 0
+        self._elapsed = self._due = 0.0
+
+    def poll(self, now: float) -> float:
+        """Publish the next message when it is due."""
+        idle = super().poll(now)
+        if not (self.is_active and self._followers.are_ready(now)):
+            return idle
+        if self._next is None or 0 < self.settings.duration < self._elapsed:
+            self.is_finished = True
+        elif now >= self._due:
+            topic, received_ns, data = self._next
+            self._clock_output.publish(received_ns)
+            self._outputs[topic].publish(bytes(data))
+            self._next = next(self._messages, None)
+            gap = ((self._next[1] if self._next else received_ns) - received_ns) / 1e9
+            self._elapsed = (received_ns - self._first_ns) / 1e9 + gap
+            # After a stall, catching up at once would overrun the nodes' queues.
+            self._due = max(self._due, now - 0.02) + gap / self.settings.rate
+        return min(idle, self._due - now)
+
+    def health(self) -> Health:
+        """Report the bag's time."""
+        if self._followers.absent:
+            return Health(WARN, "waiting for " + ", ".join(self._followers.absent), {})
+        return Health(OK, f"t = {self._elapsed:.0f} s", {"time": self._elapsed})

@@ -1,0 +1,161 @@
+"""The table of nodes, and each node's settings. Nothing here needs ROS."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ct_adapt.adaptation.settings import LawSettings
+from ct_adapt.control.settings import ControlSettings
+from ct_adapt.errors import InputError
+from ct_adapt.estimation.settings import EstimatorSettings
+from ct_adapt.plants.base import Plant
+from ct_adapt.plants.faults import FaultSettings
+from ct_adapt.plants.gazebo import Gazebo
+from ct_adapt.plants.gazebo_world import GazeboSettings
+from ct_adapt.plants.lti import Lti, LtiSettings
+from ct_adapt.plants.van_der_pol import VanDerPol, VanDerPolSettings
+from ct_adapt.settings import Settings, declarations, setting
+
+# system: (its settings, the plant)
+PLANTS: dict[str, tuple[type, Callable[[Any], Plant]]] = {
+    "van_der_pol": (VanDerPolSettings, VanDerPol),
+    "lti": (LtiSettings, Lti),
+    "gazebo": (GazeboSettings, Gazebo),
+}
+
+
+@dataclass(frozen=True)
+class NodeSettings(Settings):
+    """The settings of every node."""
+
+    autostart: bool = setting(True, "Activate as soon as the node is configured.")
+    queue_size: int = setting(
+        256, "Messages kept per topic; past it the oldest go.", minimum=1, maximum=100_000
+    )
+
+
+@dataclass(frozen=True)
+class SourceSettings(NodeSettings):
+    """The settings of a node that sets the pace."""
+
+    wait_for: tuple[str, ...] = setting(
+        (), "Nodes that must be ready before the first sample. A scenario fills this in."
+    )
+    duration: float = setting(0.0, "Exit after this long; 0 means never.", unit="s", minimum=0.0)
+
+
+@dataclass(frozen=True)
+class PlantNodeSettings(FaultSettings, SourceSettings):
+    """The plant node's settings, besides those of its system."""
+
+    system: str = setting("van_der_pol", "What to simulate.", choices=tuple(PLANTS))
+    lock_step: bool = setting(
+        False, "Publish /clock, and step when the nodes in `wait_for` have answered."
+    )
+    real_time_factor: float = setting(
+        0.0, "Highest speed in lock-step; 0 means no limit.", minimum=0.0, live=True
+    )
+    answer_timeout: float = setting(
+        5.0, "Wall time after which lock-step goes on without a node.", unit="s", above=0.0
+    )
+
+
+@dataclass(frozen=True)
+class PlayerNodeSettings(SourceSettings):
+    """The settings of the node that plays a bag for `ct-adapt run`."""
+
+    bag: str = setting("", "The bag to play.")
+    topics: tuple[str, ...] = setting((), "Topics to play, under the node's namespace.")
+    rate: float = setting(1.0, "Speed, as a multiple of the recorded one.", above=0.0)
+
+
+@dataclass(frozen=True)
+class EstimatorNodeSettings(EstimatorSettings, NodeSettings):
+    """The estimator node's settings."""
+
+    signals: tuple[str, ...] = setting((), "The signals to differentiate. Needed.")
+    names: tuple[str, ...] = setting((), "Their names in the output; by default the same.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.names and len(set(self.names)) != len(self.signals):
+            raise InputError(f"names must hold {len(self.signals)} different names, one per signal")
+
+
+@dataclass(frozen=True)
+class PredictorNodeSettings(LawSettings, NodeSettings):
+    """The predictor node's settings."""
+
+    model: str = setting("", "The model's file. Needed.")
+    inputs: tuple[str, ...] = setting((), "Signals for the model's inputs; by default its own.")
+    targets: tuple[str, ...] = setting((), "Signals for the model's targets; by default its own.")
+    derivatives: tuple[str, ...] = setting((), "The inputs' time derivatives, for `sta`.")
+    label_delay: int = setting(
+        0, "Hold each label back for this long.", unit="samples", minimum=0, maximum=4000
+    )
+    rate: float = setting(
+        0.0, "How often to work off the queue; 0 means on arrival.", unit="Hz", minimum=0.0,
+        maximum=10_000.0,
+    )  # fmt: skip
+    save_path: str = setting("", "Where `save` and shutdown write the adapted model.", live=True)
+    resume: bool = setting(True, "Start from the model at `save_path`, if there is one.")
+
+
+@dataclass(frozen=True)
+class ControllerNodeSettings(ControlSettings, NodeSettings):
+    """The controller node's settings."""
+
+    autostart: bool = setting(False, "Activate at once. Only simulated scenarios set this.")
+    posterior: str = setting("", "The certified posterior's file. Needed.")
+    states: tuple[str, ...] = setting((), "The state's signals; by default the problem's own.")
+    references: tuple[str, ...] = setting(
+        (), 'A signal for each state to follow, or "" to keep its fixed `reference`.'
+    )
+    state_timeout: float | None = setting(
+        None,
+        "Silence after which the safe command goes out; by default 3 dt, and at least 0.1 s.",
+        unit="s",
+        above=0.0,
+        maximum=60.0,
+    )
+    command_type: str = setting(
+        "float64_array",
+        "The message that carries commands.",
+        choices=("float64_array", "float64", "twist", "twist_stamped", "joint_state"),
+    )
+    command_topics: tuple[str, ...] = setting(
+        ("command",), "The topic for commands; with `float64`, one per command."
+    )
+    command_names: tuple[str, ...] = setting(
+        (), "The commands' joints, or for a twist their fields, such as `angular/z`."
+    )
+
+
+NODES: dict[str, type[NodeSettings]] = {
+    "plant": PlantNodeSettings,
+    "estimator": EstimatorNodeSettings,
+    "predictor": PredictorNodeSettings,
+    "controller": ControllerNodeSettings,
+    "player": PlayerNodeSettings,
+}
+
+
+def settings_class(kind: str, values: Mapping[str, Any]) -> type[NodeSettings]:
+    """Return the class of a node's settings; a plant's depends on its `system`."""
+    if kind != "plant":
+        return NODES[kind]
+    declaration = declarations(PlantNodeSettings)["system"]
+    system_settings, _ = PLANTS[declaration.read(values.get("system", declaration.default))]
+    combined = type("PlantNodeSettings", (system_settings, PlantNodeSettings), {})
+    return dataclass(frozen=True)(combined)
+
+
+def node_settings(kind: str, values: Mapping[str, Any]) -> Any:
+    """Return the validated settings of a node of this kind."""
+    return settings_class(kind, values).from_mapping(values)
+
+
+def make_plant(settings: PlantNodeSettings) -> Plant:
+    """Build the system that the settings name."""
+    _, plant = PLANTS[settings.system]
+    return plant(settings)

@@ -1,0 +1,68 @@
+"""Which signals each node reads: those in its settings, or else those in its model or posterior."""
+
+from collections.abc import Iterable, Sequence
+
+from ct_adapt.errors import InputError, unknown_name
+from ct_adapt.scenarios import paths
+from ct_adapt.scenarios.file import Scenario, ScenarioNode
+from ct_adapt.signals.names import canonical, group_by_topic
+from ct_adapt.storage import PathLike
+
+
+def needed_file(setting: str, name: str) -> PathLike:
+    """Return the file that a setting names, which must be given."""
+    if not name:
+        raise InputError(f"{setting} is not set: give the {setting}'s file")
+    return paths.resolve(name)
+
+
+def chosen_signals(
+    setting: str, given: Sequence[str], stored: Sequence[str], count: int
+) -> tuple[str, ...]:
+    """Return the `count` signals of a setting; they stand in for the stored ones, in order."""
+    signals = tuple(given or stored)
+    if len(signals) != count:
+        own = f" ({', '.join(stored)})" if stored else ""
+        raise InputError(f"{setting} must name {count} signals{own}, not {len(signals)}")
+    places = {canonical(signal): place for place, signal in enumerate(stored)}
+    for place, signal in enumerate(signals):
+        if signal != "".join(stored[place : place + 1]) and (
+            places.get(canonical(signal), place) != place
+        ):
+            raise InputError(f"{setting} must keep the file's order: {', '.join(stored)}")
+    return signals
+
+
+def topics_to_play(scenario: Scenario, recorded: Iterable[str]) -> list[str]:
+    """Return the recorded topics that the nodes read, without those that they write themselves."""
+    own_outputs = tuple(f"{node.name}/" for node in scenario.nodes if node.kind != "plant")
+    signals = [
+        signal
+        for node in scenario.nodes
+        for signal in _signals_read(node)
+        if signal and not signal.startswith(own_outputs)
+    ]
+    recorded = list(recorded)
+    by_topic, unmatched = group_by_topic(signals, recorded)
+    if unmatched:
+        error = unknown_name("topic in", unmatched[0], recorded)
+        raise InputError(f"the bag cannot feed the nodes: {error}")
+    if not by_topic:
+        raise InputError(f"the nodes of {scenario.path} read no topic")
+    return sorted(by_topic)
+
+
+def _signals_read(node: ScenarioNode) -> tuple[str, ...]:
+    from ct_adapt import Network, Posterior  # they are slow to import, and only replay needs them
+
+    settings = node.settings
+    if node.kind == "estimator":
+        return settings.signals
+    if node.kind == "predictor":
+        network = Network.load(needed_file("model", settings.model))
+        inputs, targets = settings.inputs or network.inputs, settings.targets or network.targets
+        return (*inputs, *targets, *settings.derivatives)
+    if node.kind == "controller":
+        problem = Posterior.load(needed_file("posterior", settings.posterior)).problem
+        return (*(settings.states or problem.states), *settings.references)
+    return ()
