@@ -96,6 +96,17 @@ class Network:
         shape = "-".join(map(str, self.sizes))
         return f"Network({shape}, {self.activation}, inputs={self.inputs}, targets={self.targets})"
 
+    def describe(self) -> str:
+        """Return the shape, the features and the Lipschitz bound, in words."""
+        kinds = "/".join(dict.fromkeys(self.activations)) or "linear"
+        parts = [f"{'-'.join(map(str, self.sizes))} {kinds} network"]
+        if self.features.smoothing:
+            times = " and ".join(f"{time:.3g} s" for time in self.features.smoothing)
+            parts.append(f"inputs also smoothed over {times}")
+        if self.features.difference:
+            parts.append(f"differences over {self.features.difference:.3g} s")
+        return ", ".join([*parts, f"Lipschitz bound {self.lipschitz_bound():.4g}"])
+
     def __call__(self, x: ArrayLike) -> Array:
         """Return y for the first layer's input `x`: one row, or many."""
         return self._last_units(x, self.sizes[-1])

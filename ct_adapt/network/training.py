@@ -55,6 +55,7 @@ def train(
 ) -> TrainingResult:
     """Fit a network that maps `x` (n, inputs) to `y` (n, targets), with rows in order of time.
 
+    y: a row with a NaN has no label. Its input still goes into the features.
     t: stamps (n,) in seconds; a new run starts wherever they fall. Features need them.
     recordings: the length of each recording, if the rows are several of them end to end.
     settings: those of `TrainingSettings`, except that `features` defaults to "none".
@@ -65,15 +66,22 @@ def train(
         raise InputError(f"features {chosen.features!r} need the stamps t")
     named = Network([np.zeros((y.shape[1], x.shape[1]))], [y[0]], "relu", inputs, targets)
 
-    tame = ~(_wild_rows(x) | _wild_rows(y))
+    tame = ~_wild_rows(x)
     if not tame.all():
         x, y, stamps, source = x[tame], y[tame], stamps[tame], source[tame]
-    if max(x.max(), -x.min(), y.max(), -y.min()) > _LARGEST_VALUE:
+    labelled = np.flatnonzero(np.isfinite(y).all(axis=1))
+    wild_labels = _wild_rows(y[labelled])
+    labelled = labelled[~wild_labels]
+    if len(labelled) < MIN_SAMPLES:
+        raise InputError(
+            f"training needs at least {MIN_SAMPLES} samples with labels, and there are {len(labelled)}"
+        )
+    if max(np.abs(x).max(), np.abs(y[labelled]).max()) > _LARGEST_VALUE:
         raise InputError(f"the data hold values over the limit of {_LARGEST_VALUE:g}")
     periods = np.diff(stamps)
     period = float(np.median(periods[periods > 0])) if (periods > 0).any() else None
     period = None if t is None else period
-    kept = _thinned(np.arange(len(x)), MAX_FITTED_SAMPLES)
+    kept = _thinned(labelled, MAX_FITTED_SAMPLES)
     fitted, validation, held_out = _split(source[kept])
     candidates = _candidate_features(x, period, chosen)
     labels = y[kept]
@@ -107,7 +115,7 @@ def train(
         "network": predicted,
         "linear": _least_squares(rows[seen], labels[seen], rows[held_out]),
         "mean": labels[seen].mean(axis=0),
-        "last label": y[kept[held_out] - 1],
+        "last label": y[labelled[np.searchsorted(labelled, kept[held_out]) - 1]],
     }
     network = Network(
         *fit.layers(),
@@ -128,8 +136,8 @@ def train(
             for name, prediction in predictions.items()
         },
         held_out_samples=len(held_out),
-        samples=len(x),
-        outliers=int((~tame).sum()),
+        samples=len(labelled),
+        outliers=int((~tame).sum() + wild_labels.sum()),
         constant=tuple(np.array(named.inputs + named.targets)[spreads == 0].tolist()),
     )
 
@@ -138,8 +146,10 @@ def _checked(
     x: ArrayLike, y: ArrayLike, t: ArrayLike | None, recordings: Sequence[int]
 ) -> tuple[Array, Array, Array, Array]:
     """Return x, y, the stamps, and the number of each row's recording."""
-    x = _columns("x", x, None)
-    y = _columns("y", y, len(x))
+    x, y = _columns("x", x), _columns("y", y)
+    x = finite_array("x", x, (None, None))
+    if len(y) != len(x):
+        raise InputError(f"x has {len(x)} rows, but y has {len(y)}")
     if len(x) < MIN_SAMPLES:
         raise InputError(f"training needs at least {MIN_SAMPLES} samples, and there are {len(x)}")
     stamps = np.arange(len(x), dtype=float) if t is None else finite_array("t", t, (len(x),))
@@ -149,23 +159,27 @@ def _checked(
     return x, y, stamps, np.repeat(np.arange(len(lengths)), lengths)
 
 
-def _columns(name: str, value: Any, length: int | None) -> Array:
+def _columns(name: str, value: ArrayLike) -> Array:
     """Return rows of numbers; a flat array is one column."""
-    if hasattr(value, "__len__") and len(value) and np.isscalar(next(iter(np.asarray(value[:1])))):
-        return finite_array(name, value, (length,))[:, None]
-    return finite_array(name, value, (length, None))
+    try:
+        array = np.asarray(value, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"{name} must hold only numbers, in rows of equal length") from None
+    if array.ndim not in (1, 2) or array.shape[1:] == (0,):
+        raise InputError(f"{name} has shape {array.shape}; expected (samples, signals)")
+    return array[:, None] if array.ndim == 1 else array
 
 
 def _wild_rows(columns: Array) -> Array:
     """Mark rare values that are far outside all that their signal holds for three samples."""
     wild = np.zeros(len(columns), dtype=bool)
-    for column in columns.T:
+    for column in columns.T if len(columns) >= 50 else ():
         triples = (column[:-2], column[1:-1], column[2:])
         low, high = np.maximum.reduce(triples).min(), np.minimum.reduce(triples).max()
         low, high = min(low, high), max(low, high)
         margin = _WILD * (high - low)
         outside = (column < low - margin) | (column > high + margin)
-        if margin > 0 and outside.sum() <= max(1, 0.02 * len(column)) and len(column) >= 50:
+        if margin > 0 and outside.sum() <= max(1, 0.02 * len(column)):
             wild |= outside
     return wild
 
