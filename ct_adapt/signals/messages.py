@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ct_adapt.errors import InputError, unknown_name
-from ct_adapt.signals.names import field_path
+from ct_adapt.signals.names import canonical, field_path
 
-MAX_LISTED_ITEMS = 64  # of one array, in lists of signals; any item can still be read
+MAX_LISTED_ITEMS = 64  # of a longer array only the first item is listed; any can be read
 _ZEROS_BEFORE_GIVING_UP = 10
 _MAX_LAYOUTS = 256
 _JOINT_LISTS = ("name", "joint_names")
@@ -53,6 +53,7 @@ class TopicReader:
 
     def __init__(self, topic: str, signals: Sequence[str]) -> None:
         self.topic = topic
+        self.signals = tuple(signals)
         self.clock = HeaderClock()
         self._paths: dict[str, list[str]] = {}
         for signal in signals:
@@ -106,7 +107,7 @@ class TopicReader:
             if _leads_to_number(message, [*steps[split:], 0]):
                 joint = "/".join(parts[:split])
                 for index, name in enumerate(joints):
-                    if field_path(f"_/{name.lstrip('/')}", "_") == joint:
+                    if canonical(name) == joint:
                         return [*steps[split:], index]
                 if not _leads_to_number(message, steps):
                     return None
@@ -166,8 +167,8 @@ def _numbers(value: Any, steps: tuple[Step, ...], most_items: int) -> Iterator[t
     if _is_number(value):
         yield steps
     elif isinstance(value, _ARRAYS):
-        for index, item in enumerate(value[:most_items]):
-            yield from _numbers(item, (*steps, index), most_items)
+        for index in range(len(value)) if len(value) <= most_items else [0]:
+            yield from _numbers(value[index], (*steps, index), most_items)
     else:
         for name in _fields(value):
             if name not in ("header", "structure_needs_at_least_one_member"):

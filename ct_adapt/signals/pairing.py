@@ -65,7 +65,8 @@ class Pairing:
         self._labels = _Partner(targets) if targets else None
         self._derivatives = _Partner(derivatives) if derivatives else None
         self._label_delay = label_delay
-        self._count = 0
+        self.signals = [*inputs, *targets, *derivatives]
+        self.count = 0  # inputs handed out
         self._underived: deque[Row] = deque()  # inputs that wait for their derivatives
         self._derivatives_are_alive = True
         self._derivatives_missed = 0
@@ -152,13 +153,13 @@ class Pairing:
             self._hand_out(waiting.popleft(), values, steps)
 
     def _hand_out(self, row: Row, derivatives: Sequence[float] | None, steps: list[Step]) -> None:
-        labels, index, stamp_ns = self._labels, self._count, row.reading.stamp_ns
+        labels, index, stamp_ns = self._labels, self.count, row.reading.stamp_ns
         if row.restarted:
             self._end_run(steps)
             if labels:
                 labels.forget_after(row)
         steps.append(Input(index, stamp_ns, row.values, derivatives, row.restarted))
-        self._count += 1
+        self.count += 1
         if not labels:
             return
         delayed = self._delayed
@@ -173,7 +174,7 @@ class Pairing:
     def _take_label(self, labels: "_Partner", reading: Reading, steps: list[Step]) -> None:
         if reading.stamp_ns in self._passed_over and labels.is_whole_in(reading):
             index = self._passed_over.pop(reading.stamp_ns)
-            if index >= self._count - MAX_UNLABELLED and (values := labels.values_in(reading)):
+            if index >= self.count - MAX_UNLABELLED and (values := labels.values_in(reading)):
                 self._give(Label(index, reading.stamp_ns, values), steps)
         elif rows := labels.aligner.rows(reading):
             labels.queue.extend(rows)
@@ -190,11 +191,11 @@ class Pairing:
                 self._passed_over[row.reading.stamp_ns] = index
                 if len(self._passed_over) > 2 * MAX_UNLABELLED:
                     self._passed_over = dict(list(self._passed_over.items())[MAX_UNLABELLED:])
-            elif index >= self._count - MAX_UNLABELLED:
+            elif index >= self.count - MAX_UNLABELLED:
                 self._give(Label(index, row.reading.stamp_ns, values), steps)
 
     def _give(self, label: Label, steps: list[Step]) -> None:
-        if label.index + self._label_delay < self._count:
+        if label.index + self._label_delay < self.count:
             steps.append(label)
             return
         delayed = self._delayed

@@ -1,0 +1,31 @@
+"""`ct-adapt inspect`: one line for each signal of a recording."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from ct_adapt.errors import InputError
+from ct_adapt.signals.overview import overview
+from ct_adapt.signals.recording import open_recording
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments."""
+    parser.add_argument("recording", type=Path, help="a ROS 2 bag, a ROS 1 bag or a CSV file")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Print each signal's name, number of samples, rate and range."""
+    recording = open_recording(arguments.recording)
+    signals = overview(recording, progress=True)
+    for notice in recording.notices:
+        print(f"note: {notice}", file=sys.stderr)
+    if not signals:
+        raise InputError(f"{arguments.recording} holds no numeric signal")
+    names = [s.name if s.name.isprintable() else ascii(s.name) for s in signals]
+    width = min(max(map(len, names)), 70)
+    for name, signal in zip(names, signals, strict=True):
+        rate = f"{signal.rate:.4g} Hz" if signal.rate else ""
+        extent = f"{signal.low:.5g} to {signal.high:.5g}" if signal.low <= signal.high else ""
+        faults = f"  ({signal.not_finite:,} not finite)" if signal.not_finite else ""
+        print(f"{name:<{width}}  {signal.count:>9,} samples  {rate:>10}  {extent}{faults}".rstrip())

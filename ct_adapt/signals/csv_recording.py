@@ -1,0 +1,185 @@
+"""Recordings in CSV files: plain tables, and the exports of PlotJuggler and `rostopic echo -p`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ct_adapt.errors import InputError
+from ct_adapt.signals.csv_columns import Columns
+from ct_adapt.signals.csv_time import TimeCells, time_column
+from ct_adapt.signals.messages import HeaderClock, Reading
+from ct_adapt.signals.source import Recording
+from ct_adapt.signals.table import Table, is_number, is_value
+
+_ROWS_PER_UPDATE = 4096
+_MAX_LAYOUTS = 256
+
+
+@dataclass
+class _Stamp:
+    """The columns whose times add up to one topic's stamp."""
+
+    parts: list[tuple[int, TimeCells]]
+    clock: HeaderClock
+
+    def read(self, row: list[str], line: int) -> int | None:
+        stamp_ns = 0
+        for column, cells in self.parts:
+            part = cells.read(row[column], line)
+            if part is None:
+                return None
+            stamp_ns += part
+        return stamp_ns
+
+
+_Group = tuple[_Stamp | None, tuple[str, ...], tuple[int, ...]]  # with its signals and columns
+
+
+class CsvRecording(Recording):
+    """A table with a row of headings, one of which is the time. An empty cell is no sample."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._table = Table(path, "recording")
+        self._header_line, self._headings, self._time_column = self._find_header()
+        self._columns = Columns(path, self._headings)
+        self._sample = [
+            (line, row + [""] * (len(self._headings) - len(row)))
+            for line, row in self._table.sample
+            if line > self._header_line
+        ]
+        self._times = self._time_cells(self._time_column)
+        self._sample = [
+            (line, row)
+            for line, row in self._sample
+            if self._times.read(row[self._time_column], line) is not None
+        ]
+        if not self._sample:
+            heading = self._headings[self._time_column]
+            raise InputError(f"{path} has no rows with a time under {heading!r}")
+
+    def signals(self) -> list[str]:
+        """Return the names of the columns that hold numbers."""
+        names = {}
+        for column in range(len(self._headings)):
+            cells = [row[column] for _, row in self._sample if row[column].strip()]
+            if column != self._time_column and (not cells or any(map(is_value, cells))):
+                names |= {self._columns.name(column, row): None for row in self._layout_rows()}
+        return [name for name in names if name]
+
+    def readings(self, signals: Sequence[str], progress: bool = False) -> Iterator[Reading]:
+        """Stream the rows, each as one reading for each topic that has a value in it."""
+        found = {name for row in self._layout_rows() for name in self._columns.find(signals, row)}
+        for signal in signals:
+            if signal not in found:
+                raise self.unknown_signal(signal)
+        return self._readings(signals, progress)
+
+    def _readings(self, signals: Sequence[str], progress: bool) -> Iterator[Reading]:
+        stamps = {topic: self._stamp(parts) for topic, parts in self._columns.stamps.items()}
+        layouts: dict[tuple[str, ...], list[_Group]] = {}
+        joint_columns, joints = self._columns.joint_columns, tuple[str, ...]()
+        for line, row, time_ns in self._timed_rows(progress):
+            if joint_columns:
+                joints = tuple(row[column] for column in joint_columns)
+            if joints not in layouts:
+                if len(layouts) >= _MAX_LAYOUTS:
+                    layouts.clear()
+                layouts[joints] = self._lay_out(signals, row, stamps)
+            for stamp, signals_of_topic, columns in layouts[joints]:
+                names, values = self._values(signals_of_topic, columns, row, line)
+                if not names:
+                    continue
+                stamp_ns = stamp.read(row, line) if stamp else None
+                if stamp and stamp_ns is not None and stamp.clock.is_usable(stamp_ns):
+                    yield Reading(stamp_ns, names, values, True, time_ns)
+                else:  # in a file with no other stamps, the time column is the stamp
+                    yield Reading(time_ns, names, values, not stamps, time_ns)
+
+    def _find_header(self) -> tuple[int, list[str], int]:
+        """The header is the fullest row that names a time; what is above it is a title."""
+        candidates = []
+        for line, row in self._table.sample:
+            headings = [cell.strip() for cell in (row[0].lstrip("# "), *row[1:])]
+            column = time_column(headings)
+            if column is not None:
+                candidates.append((line, headings, column))
+        if candidates:
+            return max(candidates, key=lambda found: sum(map(bool, found[1])))
+        numbers = [sum(map(is_number, row)) for _, row in self._table.sample]
+        if not any(numbers):
+            raise InputError(f"{self.path} is neither a bag nor a CSV file of numbers")
+        if 2 * min(numbers) >= max(numbers):
+            raise InputError(
+                f"{self.path} has no header: add a first line that names the columns, with t for "
+                "the time (`ros2 topic echo --csv` writes none; a bag needs none)"
+            )
+        raise InputError(f"{self.path} has no time column: name one t or time in its header")
+
+    def _time_cells(self, column: int, unit_ns: int | None = None) -> TimeCells:
+        cells = [(line, row[column]) for line, row in self._sample if row[column].strip()]
+        return TimeCells(self._table, self._headings[column], cells, unit_ns)
+
+    def _stamp(self, parts: list[tuple[int, int | None]]) -> _Stamp:
+        stamp = _Stamp([(c, self._time_cells(c, unit)) for c, unit in parts], HeaderClock())
+        first = [ns for line, row in self._sample if (ns := stamp.read(row, line)) is not None]
+        if first[:2] == [0, 0]:
+            stamp.clock.distrust_zero()
+        return stamp
+
+    def _layout_rows(self) -> list[list[str]]:
+        """One of the first rows for each order of joints."""
+        columns = self._columns.joint_columns
+        return list({tuple(row[c] for c in columns): row for _, row in self._sample}.values())
+
+    def _lay_out(
+        self, signals: Sequence[str], row: list[str], stamps: dict[str, _Stamp]
+    ) -> list[_Group]:
+        topics: dict[str | None, dict[str, int]] = {}
+        for signal, column in self._columns.find(signals, row).items():
+            topics.setdefault(self._columns.topic(column), {})[signal] = column
+        return [
+            (None if topic is None else stamps[topic], tuple(found), tuple(found.values()))
+            for topic, found in topics.items()
+        ]
+
+    def _values(
+        self, signals: tuple[str, ...], columns: tuple[int, ...], row: list[str], line: int
+    ) -> tuple[tuple[str, ...], list[float]]:
+        if self._table.is_plain:
+            try:
+                return signals, [float(row[column]) for column in columns]
+            except ValueError:
+                pass
+        found = {
+            signal: self._table.number(row[column], line, self._headings[column])
+            for signal, column in zip(signals, columns, strict=True)
+            if row[column].strip()
+        }
+        return tuple(found), list(found.values())
+
+    def _timed_rows(self, progress: bool) -> Iterator[tuple[int, list[str], int]]:
+        table, width, column = self._table, len(self._headings), self._time_column
+        first_line, untimed = self._sample[0][0], 0
+        with self._progress_bar(self.path.stat().st_size, "B", progress) as bar:
+            for line, row in table.rows():
+                if line < first_line:
+                    continue
+                if line % _ROWS_PER_UPDATE == 0:
+                    bar.update(table.characters_read - bar.n)
+                time_ns = self._times.read(row[column], line) if column < len(row) else None
+                if time_ns is None:  # a comment, a total, or the header again
+                    untimed += 1
+                    continue
+                if len(row) < width and table.line_is_open:
+                    table.is_cut = True
+                    break
+                if len(row) != width:
+                    if "".join(row[width:]).strip() or self._columns.is_rostopic:
+                        raise table.error(line, f"it has {len(row)} cells, and the header {width}")
+                    row += [""] * (width - len(row))
+                yield line, row, time_ns
+        if table.is_cut:
+            self._notice(f"{self.path} was cut short: read up to the cut")
+        if untimed:
+            self._notice(f"{self.path}: left out {untimed:,} rows that have no time")
