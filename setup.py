@@ -11,6 +11,8 @@ STANDALONE = [
     *(f"ros-{name}==5.5.1" for name in ("diagnostic-msgs", "geometry-msgs", "nav-msgs")),
     *(f"ros-{name}==5.5.1" for name in ("sensor-msgs", "std-msgs", "std-srvs", "trajectory-msgs")),
 ]
+# What the tests and benchmarks compare against.
+PEERS = ["control", "cvxpy", "padasip", "filterpy"]
 
 setup(
     name="ct_adapt",
@@ -20,11 +22,11 @@ setup(
     python_requires=">=3.10",
     packages=find_packages(include=["ct_adapt*"]),
     package_data={"ct_adapt": ["py.typed", "plants/worlds/*.sdf"]},
-    install_requires=["numpy", "scipy", "numba", "matplotlib", "PyYAML", "rosbags", "mcap", "tqdm"],
+    install_requires=["numpy", "scipy", "numba", "matplotlib", "PyYAML", "rosbags", "tqdm"],
     extras_require={
         "standalone": STANDALONE,
         "train": ["torch", "onnx"],
-        "test": ["pytest", "pytest-xdist", "hypothesis", "control", "cvxpy", "padasip", "filterpy"],
+        "test": ["pytest", "pytest-xdist", "hypothesis", "mcap", *PEERS],
     },
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/ct_adapt"]),

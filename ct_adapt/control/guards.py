@@ -5,6 +5,7 @@ from collections import deque
 from statistics import fmean, median_low
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ct_adapt.arrays import Array
 
@@ -42,8 +43,8 @@ class JumpGate:
     WILD = 20.0  # times the largest recent step
     MEMORY = 0.995  # per sample
 
-    def __init__(self, least_step: float, is_angle: Array) -> None:
-        self.is_angle = is_angle.astype(bool)
+    def __init__(self, least_step: float, is_angle: NDArray[np.bool_]) -> None:
+        self.is_angle = is_angle
         self._least_step = self._usual_step = least_step
         self.restart()
 
@@ -91,17 +92,19 @@ class GrowthWatch:
 
     Time is cut into windows in which the nominal loop settles, so that a push or a steady force
     sets two records at most. The loop is unstable when the windows' RMS cost doubles its record
-    three times, or stays above `floor` for three windows that each drive a command to both limits.
+    three times, starting from `floor`. It is unstable too when window after window drives a
+    command to both limits, at over three times the `usual` cost, and three of them gain no ground.
     """
 
     STRIKES = 3
     MEMORY = 0.95  # of the record, per window
 
-    def __init__(self, window: int, floor: float, commands: int) -> None:
+    def __init__(self, window: int, floor: float, usual: float, commands: int) -> None:
         self._window, self._floor = window, floor
+        self._swing_floor, self._least_swing = min(floor, 3 * usual), math.inf
         self._hit_low, self._hit_high = np.zeros(commands, bool), np.zeros(commands, bool)
         self._record: float | None = None
-        self._level = self._sum = 0.0
+        self._sum = 0.0
         self._count = self._doublings = self._calm_windows = self._swings = 0
 
     def note_saturation(self, excess: Array) -> None:
@@ -117,9 +120,12 @@ class GrowthWatch:
             return None
         level = math.sqrt(self._sum / self._count)
         self._count_doublings(level)
-        swung = (self._hit_low & self._hit_high).any() and level > max(self._floor, self._level / 2)
-        self._swings = self._swings + 1 if swung else 0
-        self._level, self._sum, self._count = level, 0.0, 0
+        if (self._hit_low & self._hit_high).any() and level > self._swing_floor:
+            self._swings += level >= self._least_swing
+            self._least_swing = min(level, self._least_swing)
+        else:
+            self._swings, self._least_swing = 0, math.inf
+        self._sum, self._count = 0.0, 0
         self._hit_low[:] = self._hit_high[:] = False
         if self._doublings >= self.STRIKES:
             return "the state keeps growing"

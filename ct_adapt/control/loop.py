@@ -129,7 +129,9 @@ class ControlLoop:
     def preview(self, t: float, state: Array, reference: Array | None = None) -> Array | None:
         """Return the command that would go out if the loop were engaged at this sample."""
         self.engage()
-        return self.step(t, state, reference)
+        command = self.step(t, state, reference)
+        self.engage()  # the command was not sent, so it must leave no history
+        return command
 
     def interrupt(self, reason: str) -> None:
         """End the episode, because the controller's history no longer fits the plant's."""
@@ -187,13 +189,14 @@ class ControlLoop:
             return "the command is not finite"
         if self._settings.error_limit and (np.abs(error) > self._error_limit).any():
             return "a state is beyond error_limit"
-        return self._watch.add(error @ self._problem.Q @ error)
+        return self._watch.add(float(error @ self._problem.Q @ error))
 
     def _watch_afresh(self) -> None:
         # Episodes in which the nominal loop takes an error down to a tenth.
         settling = math.log(0.1) / math.log(max(self.posterior.spectral_radius, 0.1))
         window = self._problem.horizon * min(math.ceil(settling), MAX_SETTLING_EPISODES)
-        self._watch = GrowthWatch(window, self._cost_floor, len(self.safe_command))
+        usual = self.posterior.running_parts.empirical / math.sqrt(self._problem.horizon)
+        self._watch = GrowthWatch(window, self._cost_floor, usual, len(self.safe_command))
 
 
 def _vector(settings: ControlSettings, name: str, count: int, if_empty: float) -> Array:

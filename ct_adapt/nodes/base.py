@@ -114,10 +114,10 @@ class ManagedNode(LifecycleNode, Generic[S]):
         is_given = self.get_parameters_by_prefix(prefix)
         return QoSOverridingOptions.with_default_policies() if is_given else None
 
-    def add_publisher(self, kind: type, topic: str, qos: QoSProfile | None = None) -> Publisher:
+    def add_publisher(self, kind: type, topic: str, qos: QoSProfile | int = 0) -> Publisher:
         """Create a reliable publisher that lasts until cleanup."""
         overrides = self.qos_overrides(topic, "publisher")
-        publisher = self.create_publisher(
+        publisher: Publisher = self.create_publisher(
             kind, topic, qos or self.settings.queue_size, qos_overriding_options=overrides
         )
         self.on_release.callback(self.destroy_publisher, publisher)

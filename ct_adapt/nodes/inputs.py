@@ -56,7 +56,9 @@ class _Topic:
         self._sequence = self._least_transit = self._late_since = math.inf
         self.subscription: Any = None
 
-    def receive(self, message: Any, info: Any) -> None:
+    def receive(self, message: Any, info: Any = None) -> None:
+        if type(message) is tuple:  # the events executor passes both as one argument
+            message, info = message
         owner = self._owner
         self.heard_at = time.monotonic()
         if info and self.has_one_publisher and self._is_too_old(info):
@@ -191,14 +193,15 @@ class SignalInputs:
             topic.problem = str(error)
             return
         reliability = ReliabilityPolicy.RELIABLE if is_reliable else ReliabilityPolicy.BEST_EFFORT
-        passes_info = hasattr(Subscription, "CallbackType")  # Humble does not
         topic.subscription = self.node.create_subscription(
             kind,
             name,
-            topic.receive if passes_info else lambda message: topic.receive(message, None),
+            topic.receive,
             QoSProfile(depth=self.node.settings.queue_size, reliability=reliability),
             qos_overriding_options=self.node.qos_overrides(name, "subscription"),
         )
+        if hasattr(Subscription, "CallbackType"):  # Humble has no message info
+            topic.subscription._callback_type = Subscription.CallbackType.WithMessageInfo
 
     def _unsubscribe(self, name: str) -> None:
         self._plans.pop(name, None)

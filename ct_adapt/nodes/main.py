@@ -37,7 +37,7 @@ def ros_executor(arguments: Sequence[str]) -> Iterator[Any]:
     try:
         from rclpy.experimental import EventsExecutor as Executor
     except ImportError:  # before Jazzy's later patch releases
-        from rclpy.executors import SingleThreadedExecutor as Executor  # type: ignore[assignment]
+        from rclpy.executors import SingleThreadedExecutor as Executor
     try:
         rclpy.init(args=list(arguments), signal_handler_options=SignalHandlerOptions.NO)
     except RuntimeError as error:

@@ -114,7 +114,8 @@ class PredictorNode(ManagedNode[PredictorNodeSettings]):
         )
         self._scores: deque[Score] = deque(maxlen=RECENT_SCORES)
         self._samples = 0
-        self._left_range = self._is_out_of_range = False
+        self._left_range: bool = False  # since the latest housekeeping
+        self._is_out_of_range = False
 
     def _on_reading(self, reading: Reading) -> None:
         if self.is_active and self.settings.rate:

@@ -53,7 +53,9 @@ def topics_to_play(scenario: Scenario, recorded: Iterable[str]) -> list[str]:
 
 
 def _signals_read(node: ScenarioNode) -> tuple[str, ...]:
-    from ct_adapt import Network, Posterior  # they are slow to import, and only replay needs them
+    # These are slow to import, and only replay needs them.
+    from ct_adapt.network.model import Network
+    from ct_adapt.sls.posterior import Posterior
 
     settings = node.settings
     if node.kind == "estimator":

@@ -57,7 +57,7 @@ def test_a_force_that_overwhelms_the_motor_is_growth(posterior):
     [
         {},
         {"start": (30, 0)},
-        {"push": lambda k: np.array([0, 2.0]) * (k > 105)},
+        {"push": lambda k: np.array([0, 0.8]) * (k > 105)},
         {"push": lambda k: np.array([3.0, 0]) * (k % 170 == 50)},
         {"push": lambda k: np.array([0, math.sin(k / 20)])},
     ],
@@ -66,6 +66,13 @@ def test_a_force_that_overwhelms_the_motor_is_growth(posterior):
 def test_a_stable_loop_is_never_stopped(posterior, situation):
     loop = make_loop(posterior)
     drive(loop, 3000, **situation)
+    assert loop.stopped is None
+
+
+def test_noise_that_saturates_a_weak_motor_both_ways_is_not_growth(posterior):
+    loop = make_loop(posterior, 0.1)
+    drive(loop, 3000)
+    assert loop.saturated_samples > 100
     assert loop.stopped is None
 
 

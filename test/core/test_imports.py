@@ -48,12 +48,12 @@ def test_only_nodes_import_rclpy():
 
 
 def modules_after(program):
-    ending = "\nimport sys; print(*sys.modules)"
+    ending = "\nimport sys; print(*sys.modules, file=sys.stderr)"
     result = subprocess.run(
         [sys.executable, "-c", program + ending], capture_output=True, text=True
     )
     assert result.returncode == 0, result.stderr
-    return set(result.stdout.split())
+    return set(result.stderr.split())
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["run", "--help"], ["train", "--help"]])

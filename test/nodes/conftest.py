@@ -130,7 +130,9 @@ class Ros:
     def wait(self, condition, patience=PATIENCE):
         end = time.monotonic() + patience
         while not condition():
-            assert time.monotonic() < end, "\n".join(p.output for p in self._processes)
+            has_crashed = any(p.poll() and "Traceback" in p.output for p in self._processes)
+            if has_crashed or time.monotonic() > end:
+                raise AssertionError("\n".join(p.output for p in self._processes))
             self._executor.spin_once(timeout_sec=0.02)
 
     def spin(self, seconds):

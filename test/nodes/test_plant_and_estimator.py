@@ -25,7 +25,9 @@ def test_epsilon_shifts_live_and_a_wrong_value_changes_nothing(ros):
     assert "must be ≥ 0" in ros.set("plant", "epsilon", -1.0).reason
     assert "unconfigured" in ros.set("plant", "dt", 0.02).reason
     assert epsilon() == pytest.approx(2)
-    (described,) = ros.call("plant/describe_parameters", DescribeParameters, names=["dt"]).descriptors
+    (described,) = ros.call(
+        "plant/describe_parameters", DescribeParameters, names=["dt"]
+    ).descriptors
     assert described.description == "Time between samples. [s]"
 
 
@@ -49,7 +51,11 @@ def test_the_lifecycle_goes_round(ros):
 
 def test_lock_step_waits_for_each_answer(ros):
     process = ros.start("plant", lock_step=True, wait_for=["tester"], duration=0.5)
-    states, clock, ack = ros.listen("state"), ros.listen("clock", Clock), ros.publisher("ack", Header)
+    states, clock, ack = (
+        ros.listen("state"),
+        ros.listen("clock", Clock),
+        ros.publisher("ack", Header),
+    )
     ack.publish(Header(frame_id="tester"))
     ros.wait(lambda: states)
     ros.spin(0.3)
@@ -59,7 +65,9 @@ def test_lock_step_waits_for_each_answer(ros):
         assert clock[-1].clock == states[-1].header.stamp
         ack.publish(Header(frame_id="tester", stamp=clock[-1].clock))
     assert process.wait(60) == 0
-    np.testing.assert_array_equal([m.position for m in states], simulate(VanDerPolSettings(), 0.5)[1])
+    np.testing.assert_array_equal(
+        [m.position for m in states], simulate(VanDerPolSettings(), 0.5)[1]
+    )
 
 
 def test_the_plant_drops_a_nan_command_and_times_out(ros):
@@ -78,7 +86,9 @@ def test_a_remapped_wrapping_angle_has_a_smooth_derivative(ros):
     methods = ("kalman", "savitzky_golay", "levant")
     for method in methods:
         signals = ["imu/orientation/z"]
-        ros.start("estimator", method, wait=False, remap=["imu:=a/b"], method=method, signals=signals)
+        ros.start(
+            "estimator", method, wait=False, remap=["imu:=a/b"], method=method, signals=signals
+        )
     outputs = [ros.listen(f"{method}/estimate") for method in methods]
     imu, t = ros.publisher("a/b", Imu, subscribers=len(methods)), 1.0
     for step in np.random.default_rng(0).uniform(0.005, 0.015, 300):

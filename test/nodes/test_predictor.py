@@ -55,7 +55,9 @@ def through_the_api(law, samples, times=T):
 
 def assert_as_through_the_api(predictions, samples, times=T):
     for law in LAWS:
-        np.testing.assert_allclose(predictions[law], through_the_api(law, samples, times), atol=1e-7)
+        np.testing.assert_allclose(
+            predictions[law], through_the_api(law, samples, times), atol=1e-7
+        )
 
 
 @pytest.mark.parametrize("rate", [0, 7])  # an integer for a float, too
