@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from ct_adapt.errors import InputError
+from ct_adapt.signals.names import printable
 from ct_adapt.signals.overview import overview
 from ct_adapt.signals.recording import open_recording
 
@@ -22,7 +23,7 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"note: {notice}", file=sys.stderr)
     if not signals:
         raise InputError(f"{arguments.recording} holds no numeric signal")
-    names = [s.name if s.name.isprintable() else ascii(s.name) for s in signals]
+    names = [printable(signal.name) for signal in signals]
     width = min(max(map(len, names)), 70)
     for name, signal in zip(names, signals, strict=True):
         rate = f"{signal.rate:.4g} Hz" if signal.rate else ""

@@ -1,6 +1,7 @@
 """The report on predictions: errors beside the frozen network and the last label, and plots."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,49 +11,54 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from ct_adapt.arrays import Array
 from ct_adapt.reports.page import Page
 from ct_adapt.reports.scores import Scores
+from ct_adapt.signals.replay import Block
 
 MAX_PLOTTED_TARGETS = 32
+ERROR_HEADINGS = ("Adapted", "Frozen network", "Last label")
 _NAMES = ("label", "adapted", "frozen network", "last label")
 _COLOURS = ("#1c2430", "#0072b2", "#e69f00", "#999999")
 _ERROR_WINDOWS = 60
+_DOMINATED = 5  # RMSE over the median window's
 _BINS_DRAWN_AS_A_LINE = 4  # samples in a bin, at most; larger bins are drawn as their range
 
 
 class PredictionReport(Scores):
     """Give it each `Score` with `add`, and then call `add_to`."""
 
-    def error_rows(self) -> list[tuple[str, float, float, float]]:
-        """Return each target's name and its RMSE: adapted, frozen, last label."""
-        return [(name, *errors["rmse"].values()) for name, errors in self.summary().items()]  # type: ignore[misc]
+    def error_rows(self, measure: str = "rmse") -> list[tuple[str, float, float, float]]:
+        """Return each target's name and its error: adapted, frozen, last label."""
+        errors = {name: measures[measure] for name, measures in self.summary().items()}
+        return [(name, e["adapted"], e["frozen"], e["last_label"]) for name, e in errors.items()]
+
+    def error_tables(self) -> list[tuple[str, list[tuple[str, float, float, float]]]]:
+        """Return the title and rows of the RMSE, and of a robust one if a few errors make it up."""
+        whole, typical = self.error_rows(), self.error_rows("rmse_median_window")
+        tables = [(f"RMSE over {self.count:,} labelled samples", whole)]
+        if any(
+            row[1] > _DOMINATED * usual[1] > 0 for row, usual in zip(whole, typical, strict=True)
+        ):
+            title = "A few samples make up most of that. The median RMSE of 100 equal parts"
+            tables.append((title, typical))
+        return tables
 
     def add_to(self, page: Page, heading: str = "Predictions") -> None:
         """Add the table of errors and a plot for each target."""
-        summary = self.summary()
         page.heading(heading)
-        if not summary:
+        if not self.summary():
             page.paragraph("No label came, so no prediction was scored.")
             return
         page.paragraph(
-            f"RMSE over {self.count:,} labelled samples, in each signal's own unit. Each prediction "
-            "was made before its label was seen. The frozen network is the model as loaded, and "
-            "the last label is the newest one known at the time."
+            "Each prediction was made before its label was seen. The frozen network is the model "
+            "as loaded, and the last label is the newest one known at the time."
         )
-        page.table(
-            [
-                "Target",
-                "Adapted",
-                "Frozen network",
-                "Last label",
-                "Adapted / frozen",
-                "Adapted / last label",
-            ],
-            [
-                (name, a, f, last, _ratio(a, f), _ratio(a, last))
-                for name, a, f, last in self.error_rows()
-            ],
-        )
+        for title, rows in self.error_tables():
+            page.paragraph(f"{title}, in each signal's own unit:")
+            page.table(
+                ["Target", *ERROR_HEADINGS, "Adapted / frozen", "Adapted / last label"],
+                [(n, a, f, last, _ratio(a, f), _ratio(a, last)) for n, a, f, last in rows],
+            )
         for column, target in enumerate(self.targets[:MAX_PLOTTED_TARGETS]):
-            spread = f" Shading spans each {self.bin_size} samples." * self._is_shaded
+            spread = f" Shading spans the range of each {self.bin_size} samples." * self._is_shaded
             page.figure(
                 self.figure(column),
                 f"{target}: the whole recording, the error over time, and a close-up.{spread}",
@@ -93,12 +99,13 @@ class PredictionReport(Scores):
 
     def _plot_whole(self, plot: Axes, column: int) -> None:
         lows, highs = self.lows[:, :3, column], self.highs[:, :3, column]
+        times, ranges = _with_gaps(self.bin_times, np.stack([lows, highs], axis=2))
         for series, alpha in ((2, 0.6), (0, 0.45), (1, 0.7)):
-            low, high, colour = lows[:, series], highs[:, series], _COLOURS[series]
+            (low, high), colour = ranges[:, series].T, _COLOURS[series]
             if self._is_shaded:
-                plot.fill_between(self.bin_times, low, high, color=colour, alpha=alpha, lw=0.5)
+                plot.fill_between(times, low, high, color=colour, alpha=alpha, lw=0.5)
             else:
-                plot.plot(self.bin_times, (low + high) / 2, color=colour, lw=0.9)
+                plot.plot(times, (low + high) / 2, color=colour, lw=0.9)
         _limit_to_the_bulk(plot, np.concatenate([lows, highs]))
 
     def _plot_errors(self, plot: Axes, column: int) -> None:
@@ -117,10 +124,51 @@ class PredictionReport(Scores):
     def _plot_close_up(self, plot: Axes, column: int) -> None:
         order = np.argsort(self.recent_times, kind="stable")
         times, values = self.recent_times[order], self.recent[order, :3, column]
+        line_times, lines = _with_gaps(times, values)
         for series in (2, 1):
-            plot.plot(times, values[:, series], color=_COLOURS[series], lw=1.2)
+            plot.plot(line_times, lines[:, series], color=_COLOURS[series], lw=1.2)
         plot.plot(times, values[:, 0], ".", color=_COLOURS[0], ms=2.5)
         _limit_to_the_bulk(plot, values)
+
+
+class ReplayReport(PredictionReport):
+    """Give it each block of a replay with `add_block`."""
+
+    def __init__(self, targets: Sequence[str]) -> None:
+        super().__init__(targets)
+        self.samples = self.runs = self.out_of_range = 0
+        self._in_band = np.zeros(len(targets))
+
+    def add_block(self, block: Block) -> None:
+        """Take the next samples."""
+        self.runs += block.restarted or not self.samples
+        self.samples += len(block.stamp_ns)
+        self.out_of_range += int(block.out_of_range.sum())
+        self._in_band += (np.abs(block.label - block.predicted) <= block.band).sum(axis=0)
+        series = block.label, block.predicted, block.frozen, block.last_label
+        self.add_rows(block.stamp_ns, np.stack(series, axis=1), block.restarted)
+
+    def facts(self) -> dict[str, Any]:
+        """Return the counts and errors, for summary.json."""
+        shares = dict(zip(self.targets, (self._in_band / max(self.count, 1)).tolist(), strict=True))
+        return {
+            "samples": self.samples,
+            "labelled": self.count,
+            "runs": self.runs,
+            "duration": round(self.duration, 6),
+            "out_of_range": self.out_of_range,
+            "targets": {n: {**e, "band_coverage": shares[n]} for n, e in self.summary().items()},
+        }
+
+    def add_to(self, page: Page, heading: str = "Predictions") -> None:
+        """Add also what the recording holds, and how far the model can be trusted on it."""
+        runs = f" in {self.runs:,} runs, plotted end to end" * (self.runs > 1)
+        page.paragraph(
+            f"{self.samples:,} samples over {self.duration:,.1f} s{runs}. The inputs lay outside "
+            f"the training range in {self.out_of_range / self.samples:.1%} of them, and the 90% "
+            f"band held {self._in_band.mean() / max(self.count, 1):.1%} of the labels."
+        )
+        super().add_to(page, heading)
 
 
 def add_data_section(page: Page, dropped: Mapping[str, int], notices: Iterable[str]) -> None:
@@ -132,6 +180,13 @@ def add_data_section(page: Page, dropped: Mapping[str, int], notices: Iterable[s
         page.paragraph("None.")
     for notice in notices:
         page.paragraph(f"Note: {notice}.")
+
+
+def _with_gaps(times: Array, values: Array) -> tuple[Array, Array]:
+    """Put a NaN into each pause, so that no line is drawn across it."""
+    steps = np.diff(times)
+    pauses = np.flatnonzero(steps > 8 * np.median(steps)) + 1 if len(steps) else []
+    return np.insert(times, pauses, np.nan), np.insert(values, pauses, np.nan, axis=0)
 
 
 def _ratio(error: float, baseline: float) -> float | str:

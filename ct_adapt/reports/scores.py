@@ -1,12 +1,11 @@
 """Errors of a stream of predictions, summed in memory that does not grow with its length."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ct_adapt.arrays import Array
+from ct_adapt.signals.batches import Integers
 from ct_adapt.signals.prediction import Score
 from ct_adapt.signals.stamps import SECOND
 
@@ -27,6 +26,7 @@ class Scores:
     def __init__(self, targets: Sequence[str]) -> None:
         self.targets = tuple(targets)
         self.count = 0
+        self.duration = 0.0
         self.bin_size = 1
         size = len(self.targets)
         self.bin_counts, self.bin_times = np.zeros(0), np.zeros(0)
@@ -35,7 +35,6 @@ class Scores:
         self.recent_times, self.recent = np.zeros(0), np.zeros((0, 4, size))
         self._buffer: list[Score] = []
         self._last_ns: int | None = None
-        self._elapsed = 0.0
 
     def add(self, score: Score) -> None:
         """Take one score."""
@@ -50,13 +49,13 @@ class Scores:
             stamps_ns = np.array([score.stamp_ns for score in scores])
             self.add_rows(stamps_ns, np.array([score[1:] for score in scores], dtype=float))
 
-    def add_rows(self, stamps_ns: NDArray[np.int64], values: Array, restarted: Any = False) -> None:
+    def add_rows(self, stamps_ns: Integers, values: Array, restarted: bool = False) -> None:
         """Take `values` (n, series, targets). Rows whose label is NaN only pass the time."""
-        before_ns = stamps_ns[0] if self._last_ns is None else self._last_ns
+        before_ns = stamps_ns[0] if self._last_ns is None or restarted else self._last_ns
         steps = np.diff(stamps_ns, prepend=before_ns) / SECOND
-        steps[(steps < -1) | (steps > 3600) | restarted] = 0
-        times = self._elapsed + np.cumsum(steps)
-        self._last_ns, self._elapsed = int(stamps_ns[-1]), float(times[-1])
+        steps[(steps < -1) | (steps > 3600)] = 0  # the clock jumped
+        times = self.duration + np.cumsum(steps)
+        self._last_ns, self.duration = int(stamps_ns[-1]), float(times[-1])
         labelled = ~np.isnan(values[:, 0, 0])
         times, values = times[labelled], values[labelled].clip(-_LARGEST, _LARGEST)
         if not len(times):

@@ -15,6 +15,7 @@ import numpy as np
 
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
+from ct_adapt.signals.batches import Batch
 from ct_adapt.signals.messages import Reading
 from ct_adapt.signals.names import canonical
 from ct_adapt.signals.stamps import SECOND, StampGate, share_a_clock, time_after
@@ -121,6 +122,24 @@ class Aligner:
                 self._take_lead(lead.gate.admit(reading, dropped), rows)
         self._release(rows, wait=True)
         return rows
+
+    def is_regular(self, reading: Reading) -> bool:
+        """Say whether this reading holds all signals and simply follows on, with none waiting."""
+        return (
+            len(self.positions(reading.signals)) == len(self.signals)
+            and len(self._tracks) == 1
+            and self._tracks[0].gate.is_regular(reading)
+        )
+
+    def pass_regular(self, batch: Batch) -> Array:
+        """Do as `rows` for finite readings that are each regular, and return their values."""
+        last = next(batch.part(-1).readings())
+        self._tracks[0].gate.pass_regular(last, batch.stamp_ns.tolist())
+        return self.columns_in(batch)
+
+    def columns_in(self, batch: Batch) -> Array:
+        """Return our columns of a batch that holds them all."""
+        return batch.values[:, list(self.positions(batch.signals).values())]
 
     def finish(self) -> list[Row]:
         """Return the rows still waiting at the end of a recording."""

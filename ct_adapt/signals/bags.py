@@ -7,11 +7,11 @@ import sqlite3
 import tempfile
 import weakref
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from rosbags.typesys.store import Typestore
 
@@ -31,6 +31,7 @@ _CONTAINERS = {
 _STORAGE_FILE = re.compile(r"[^.].*\.(mcap|db3|bag|bag\.active)(\.zstd)?", re.IGNORECASE)
 
 Stored = tuple[Channel, int, bytes]  # with the receive time in ns
+T = TypeVar("T", bound=tuple[Any, ...])
 
 
 def is_bag(path: Path) -> bool:
@@ -99,11 +100,13 @@ class Bag:
                 yield channel, received_ns, data
 
     def in_received_order(self, topics: Collection[str]) -> Iterator[Stored]:
-        """Merge the topics by receive time, but keep apart the runs of a clock that was reset."""
-        if len(topics) == 1:
-            return self.in_written_order(topics)
-        streams = [_with_sort_keys(self.in_written_order([topic])) for topic in topics]
-        return map(itemgetter(1), heapq.merge(*streams, key=itemgetter(0)))
+        """Yield the stored messages of these topics, merged by receive time."""
+        return merge_by_receive_time([self.in_written_order([topic]) for topic in topics], 1)
+
+    def definitions(self, channel: Channel) -> tuple[str, Mapping[str, Any]]:
+        """Return the name of a channel's type, and the fields of it and of the types within."""
+        type_name = ros2_name(channel.type)
+        return type_name, typestore_for(type_name, channel.definition).fielddefs
 
     def _convert(self, convert: Any, channel: Channel, data: bytes) -> Any:
         if channel.encoding not in ("cdr", "ros1"):
@@ -202,13 +205,19 @@ def _natural_order(name: str) -> list[int | str]:
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
-def _with_sort_keys(stream: Iterator[Stored]) -> Iterator[tuple[tuple[int, int], Stored]]:
+def merge_by_receive_time(streams: Iterable[Iterator[T]], position: int) -> Iterator[T]:
+    """Merge tuples by the time at `position`, but keep apart the runs of a clock that was reset."""
+    keyed = [_with_sort_keys(stream, position) for stream in streams]
+    return map(itemgetter(1), heapq.merge(*keyed, key=itemgetter(0)))
+
+
+def _with_sort_keys(stream: Iterator[T], position: int) -> Iterator[tuple[tuple[int, int], T]]:
     """Key each message by its run and time. A run begins when two in a row are far back in time."""
     run, current = 0, next(stream, None)
-    previous_ns = current[1] if current else 0
+    previous_ns = current[position] if current else 0
     while current:
         following = next(stream, None)
-        time_ns, next_ns = current[1], (following or current)[1]
+        time_ns, next_ns = current[position], (following or current)[position]
         if max(time_ns, next_ns) < previous_ns - SECOND // 2:
             run, previous_ns = run + 1, time_ns
         elif time_ns <= next_ns or next_ns < previous_ns:  # not one wild time

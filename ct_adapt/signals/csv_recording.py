@@ -2,9 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby, islice
+from operator import itemgetter
 from pathlib import Path
 
+import numpy as np
+
 from ct_adapt.errors import InputError
+from ct_adapt.signals.batches import BATCH_ROWS, SHORTEST_BATCH, Batch
 from ct_adapt.signals.csv_columns import Columns
 from ct_adapt.signals.csv_time import TimeCells, time_column
 from ct_adapt.signals.messages import HeaderClock, Reading
@@ -13,6 +18,7 @@ from ct_adapt.signals.table import Table, is_number, is_value
 
 _ROWS_PER_UPDATE = 4096
 _MAX_LAYOUTS = 256
+_BATCH_CELLS = 2**17
 
 
 @dataclass
@@ -33,6 +39,7 @@ class _Stamp:
 
 
 _Group = tuple[_Stamp | None, tuple[str, ...], tuple[int, ...]]  # with its signals and columns
+_TimedRow = tuple[int, list[str], int]  # line number, cells, time in ns
 
 
 class CsvRecording(Recording):
@@ -67,34 +74,59 @@ class CsvRecording(Recording):
                 names |= {self._columns.name(column, row): None for row in self._layout_rows()}
         return [name for name in names if name]
 
-    def readings(self, signals: Sequence[str], progress: bool = False) -> Iterator[Reading]:
+    def read(
+        self, signals: Sequence[str], progress: bool = False, in_order: bool = True
+    ) -> Iterator[Batch | Reading]:
         """Stream the rows, each as one reading for each topic that has a value in it."""
         found = {name for row in self._layout_rows() for name in self._columns.find(signals, row)}
         for signal in signals:
             if signal not in found:
                 raise self.unknown_signal(signal)
-        return self._readings(signals, progress)
-
-    def _readings(self, signals: Sequence[str], progress: bool) -> Iterator[Reading]:
         stamps = {topic: self._stamp(parts) for topic, parts in self._columns.stamps.items()}
         layouts: dict[tuple[str, ...], list[_Group]] = {}
-        joint_columns, joints = self._columns.joint_columns, tuple[str, ...]()
-        for line, row, time_ns in self._timed_rows(progress):
-            if joint_columns:
-                joints = tuple(row[column] for column in joint_columns)
-            if joints not in layouts:
-                if len(layouts) >= _MAX_LAYOUTS:
-                    layouts.clear()
-                layouts[joints] = self._lay_out(signals, row, stamps)
-            for stamp, signals_of_topic, columns in layouts[joints]:
-                names, values = self._values(signals_of_topic, columns, row, line)
+        timed_rows = self._timed_rows(progress)
+        count = max(1, min(BATCH_ROWS, _BATCH_CELLS // len(self._headings)))
+        while rows := list(islice(timed_rows, count)):
+            by_joints = groupby(rows, self._joints) if self._columns.joint_columns else [((), rows)]
+            for joints, group in by_joints:
+                alike = list(group)
+                if joints not in layouts:
+                    if len(layouts) >= _MAX_LAYOUTS:
+                        layouts.clear()
+                    layouts[joints] = self._lay_out(signals, alike[0][1], stamps)
+                batch = self._read_at_once(layouts[joints], alike)
+                yield from [batch] if batch else self._read_one_by_one(layouts[joints], alike)
+
+    def _joints(self, timed_row: _TimedRow) -> tuple[str, ...]:
+        return tuple(timed_row[1][column] for column in self._columns.joint_columns)
+
+    def _read_at_once(self, layout: list[_Group], timed_rows: list[_TimedRow]) -> Batch | None:
+        """Read rows of one topic, if its cells are all plain numbers and its stamps not zero."""
+        if len(layout) != 1 or len(timed_rows) < SHORTEST_BATCH or not self._table.is_plain:
+            return None
+        stamp, signals, columns = layout[0]
+        lines, rows, times_ns = zip(*timed_rows, strict=True)
+        try:
+            values = np.array([list(map(float, map(itemgetter(c), rows))) for c in columns]).T
+        except ValueError:
+            return None
+        stamps_ns = list(map(stamp.read, rows, lines)) if stamp else times_ns
+        if stamp and not (all(stamps_ns) and stamp.clock.is_usable(1)):
+            return None
+        from_header = bool(stamp) or not self._columns.stamps
+        return Batch(np.array(stamps_ns), signals, values, from_header, np.array(times_ns))
+
+    def _read_one_by_one(self, layout: list[_Group], rows: list[_TimedRow]) -> Iterator[Reading]:
+        for line, row, time_ns in rows:
+            for stamp, signals, columns in layout:
+                names, values = self._values(signals, columns, row, line)
                 if not names:
                     continue
                 stamp_ns = stamp.read(row, line) if stamp else None
                 if stamp and stamp_ns is not None and stamp.clock.is_usable(stamp_ns):
                     yield Reading(stamp_ns, names, values, True, time_ns)
                 else:  # in a file with no other stamps, the time column is the stamp
-                    yield Reading(time_ns, names, values, not stamps, time_ns)
+                    yield Reading(time_ns, names, values, not self._columns.stamps, time_ns)
 
     def _find_header(self) -> tuple[int, list[str], int]:
         """The header is the fullest row that names a time; what is above it is a title."""
@@ -158,7 +190,7 @@ class CsvRecording(Recording):
         }
         return tuple(found), list(found.values())
 
-    def _timed_rows(self, progress: bool) -> Iterator[tuple[int, list[str], int]]:
+    def _timed_rows(self, progress: bool) -> Iterator[_TimedRow]:
         table, width, column = self._table, len(self._headings), self._time_column
         first_line, untimed = self._sample[0][0], 0
         with self._progress_bar(self.path.stat().st_size, "B", progress) as bar:

@@ -3,6 +3,7 @@
 import dataclasses
 from array import array
 from collections.abc import Callable, Iterator, Sequence
+from math import ldexp
 from numbers import Real
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ _ARRAYS = (np.ndarray, array, list, tuple, bytes)
 
 Step = str | int
 Getter = Callable[[Any], Any]
+_Layout = tuple[tuple[str, ...], list[Getter], dict[str, list[Step]]]  # of the signals present
 
 
 class Reading(NamedTuple):
@@ -42,6 +44,11 @@ class HeaderClock:
         """Take even the first zero for a header that was never filled in."""
         self._zeros_left = 0
 
+    @property
+    def trusts_zero(self) -> bool:
+        """Whether a stamp of zero would now be taken for a time."""
+        return self._zeros_left > 0
+
     def is_usable(self, stamp_ns: int) -> bool:
         """Say whether the next header's stamp is a time."""
         self._zeros_left = _ZEROS_BEFORE_GIVING_UP if stamp_ns else self._zeros_left - 1
@@ -61,22 +68,18 @@ class TopicReader:
             if path is None:
                 raise InputError(f"signal {signal!r} is not on the topic {topic}")
             self._paths[signal] = path.split("/")
+        self.stamp_steps: tuple[str, ...] = ()  # where the latest message has its stamp, if any
         self._type: type | None = None
         self._get_stamp: Getter | None = None
         self._joint_list = ""
-        # For each order of joints met so far: the signals present, and how to get each.
-        self._layouts: dict[tuple[str, ...], tuple[tuple[str, ...], list[Getter]]] = {}
+        self._layouts: dict[tuple[str, ...], _Layout] = {}  # for each order of joints met so far
 
     def read(self, message: Any, received_ns: int) -> Reading:
         """Return the signals that this message holds. Absent joints and items are left out."""
-        if type(message) is not self._type:
-            self._type, self._layouts = type(message), {}
-            self._get_stamp, self._joint_list = _stamp_getter(message), _joint_list(message)
-        joints = tuple(getattr(message, self._joint_list)) if self._joint_list else ()
-        signals, getters = self._layouts.get(joints) or self._lay_out(message, joints)
-        try:
-            values = [float(get(message)) for get in getters]
-        except (IndexError, AttributeError, TypeError, ValueError):
+        signals, getters, _ = self._layout_of(message)
+        try:  # as float(), which would however parse the bytes that rclpy gives for a `byte`
+            values = [ldexp(get(message), 0) for get in getters]
+        except (IndexError, AttributeError, TypeError):
             signals, values = self._read_one_by_one(message, signals, getters)
         if self._get_stamp:
             stamp = self._get_stamp(message)
@@ -85,17 +88,28 @@ class TopicReader:
                 return Reading(stamp_ns, signals, values, True, received_ns)
         return Reading(received_ns, signals, values, False, received_ns)
 
-    def _lay_out(
-        self, message: Any, joints: tuple[str, ...]
-    ) -> tuple[tuple[str, ...], list[Getter]]:
-        getters = {}
-        for signal, parts in self._paths.items():
-            steps = self._steps(message, joints, signal, parts)
-            if steps is not None:
-                getters[signal] = _getter(steps)
+    def places(self, message: Any) -> dict[str, list[Step]]:
+        """Return the attributes and indices that lead to each signal that this message holds."""
+        signals, getters, steps = self._layout_of(message)
+        return {name: steps[name] for name in self._read_one_by_one(message, signals, getters)[0]}
+
+    def _layout_of(self, message: Any) -> _Layout:
+        if type(message) is not self._type:
+            self._type, self._layouts = type(message), {}
+            self.stamp_steps, self._joint_list = _stamp_steps(message), _joint_list(message)
+            self._get_stamp = _getter(self.stamp_steps) if self.stamp_steps else None
+        joints = tuple(getattr(message, self._joint_list)) if self._joint_list else ()
+        return self._layouts.get(joints) or self._lay_out(message, joints)
+
+    def _lay_out(self, message: Any, joints: tuple[str, ...]) -> _Layout:
+        places = {
+            signal: steps
+            for signal, parts in self._paths.items()
+            if (steps := self._steps(message, joints, signal, parts))
+        }
         if len(self._layouts) >= _MAX_LAYOUTS:
             self._layouts.clear()
-        self._layouts[joints] = tuple(getters), list(getters.values())
+        self._layouts[joints] = tuple(places), list(map(_getter, places.values())), places
         return self._layouts[joints]
 
     def _steps(
@@ -122,10 +136,12 @@ class TopicReader:
         for signal, get in zip(signals, getters, strict=True):
             try:
                 value = get(message)
-                found[signal] = float(value[0] if isinstance(value, bytes) else value)
+                if isinstance(value, bytes):  # signed, as rosbags reads a `byte`
+                    value = int.from_bytes(value, "little", signed=True)
+                found[signal] = ldexp(value, 0)
             except IndexError:
                 continue
-            except (AttributeError, TypeError, ValueError):  # inside a list that was empty at first
+            except (AttributeError, TypeError):  # inside a list that was empty at first
                 raise self._unknown(message, signal) from None
         return tuple(found), list(found.values())
 
@@ -213,8 +229,8 @@ def _joint_list(message: Any) -> str:
     )
 
 
-def _stamp_getter(message: Any) -> Getter | None:
+def _stamp_steps(message: Any) -> tuple[str, ...]:
     for steps in (("header", "stamp"), ("stamp",)):
-        if _leads_to_number(message, (*steps, "nanosec")):
-            return _getter(steps)
-    return None
+        if all(_leads_to_number(message, (*steps, part)) for part in ("sec", "nanosec")):
+            return steps
+    return ()

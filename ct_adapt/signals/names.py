@@ -11,6 +11,11 @@ def canonical(name: str) -> str:
     return _INDEX.sub(lambda index: "/" + (index[1] or index[2]), name.strip()).lstrip("/")
 
 
+def printable(name: str) -> str:
+    """Return a name that cannot steer the terminal."""
+    return name if name.isprintable() else ascii(name)
+
+
 def field_path(signal: str, topic: str) -> str | None:
     """Return what follows `topic` in a signal's name, or None if it is on another topic."""
     name, prefix = canonical(signal), canonical(topic) + "/"

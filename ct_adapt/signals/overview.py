@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ct_adapt.arrays import Array
+from ct_adapt.signals.batches import Batch, Integers
 from ct_adapt.signals.messages import Reading
 from ct_adapt.signals.source import Recording
 from ct_adapt.signals.stamps import SECOND
@@ -34,30 +36,42 @@ class SignalOverview:
 def overview(recording: Recording, progress: bool = False) -> list[SignalOverview]:
     """Read the whole recording once."""
     signals = {name: SignalOverview(name) for name in recording.signals()}
-    buffers: dict[tuple[str, ...], list[Reading]] = {}
-    buffered = 0
-    for reading in recording.readings_in_any_order(list(signals), progress) if signals else ():
-        buffers.setdefault(reading.signals, []).append(reading)
-        buffered += len(reading.values) + 1
-        if buffered > _BUFFERED_VALUES:
-            _take(buffers, signals)
-            buffered = 0
-    _take(buffers, signals)
+    loose: dict[tuple[str, ...], list[Reading]] = {}  # readings that came one by one
+    size = 0
+    for item in recording.read(list(signals), progress, in_order=False) if signals else ():
+        if isinstance(item, Batch):
+            _take(signals, item.signals, item.stamp_ns, item.values)
+            continue
+        loose.setdefault(item.signals, []).append(item)
+        size += len(item.values) + 1
+        if size > _BUFFERED_VALUES:
+            _take_loose(signals, loose)
+            size = 0
+    _take_loose(signals, loose)
     return list(signals.values())
 
 
-def _take(
-    buffers: dict[tuple[str, ...], list[Reading]], signals: dict[str, SignalOverview]
+def _take_loose(
+    signals: dict[str, SignalOverview], loose: dict[tuple[str, ...], list[Reading]]
 ) -> None:
-    for names, readings in buffers.items():
-        columns = np.array([reading.values for reading in readings]).T
-        stamps_ns = [reading.stamp_ns for reading in readings[:_STAMPS_FOR_THE_RATE]]
-        for name, column in zip(names, columns, strict=True):
-            signal, finite = signals[name], column[np.isfinite(column)]
-            signal.count += len(column)
-            signal.not_finite += len(column) - len(finite)
-            signal.low = float(finite.min(initial=signal.low))
-            signal.high = float(finite.max(initial=signal.high))
-            if len(stamps_ns) > len(signal.first_stamps_ns):
-                signal.first_stamps_ns = stamps_ns
-    buffers.clear()
+    for names, readings in loose.items():
+        stamps_ns, _, values, _, _ = zip(*readings, strict=True)
+        _take(signals, names, np.array(stamps_ns), np.array(values))
+    loose.clear()
+
+
+def _take(
+    signals: dict[str, SignalOverview], names: tuple[str, ...], stamps_ns: Integers, values: Array
+) -> None:
+    is_finite = np.isfinite(values)
+    lows = values.min(axis=0, where=is_finite, initial=math.inf).tolist()
+    highs = values.max(axis=0, where=is_finite, initial=-math.inf).tolist()
+    faults = (~is_finite).sum(axis=0).tolist()
+    for name, low, high, not_finite in zip(names, lows, highs, faults, strict=True):
+        signal = signals[name]
+        signal.count += len(values)
+        signal.not_finite += not_finite
+        signal.low, signal.high = min(signal.low, low + 0.0), max(signal.high, high + 0.0)  # no -0
+        signal.first_stamps_ns += stamps_ns[
+            : _STAMPS_FOR_THE_RATE - len(signal.first_stamps_ns)
+        ].tolist()

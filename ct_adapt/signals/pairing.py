@@ -9,8 +9,12 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
 from ct_adapt.signals.align import MAX_BACKLOG, NOT_FINITE, Aligner, Row
+from ct_adapt.signals.batches import Batch, Integers
 from ct_adapt.signals.messages import Reading
 from ct_adapt.signals.stamps import SECOND, time_after
 
@@ -43,6 +47,24 @@ class Label:
 Step = Input | Label
 
 
+@dataclass
+class Stretch:
+    """Many steps of one run, as arrays. `restarted` says that its first input begins the run.
+
+    Label i belongs to the input number `label_index[i]`, and comes right after this stretch's row
+    `label_after[i]`; -1 is before the first row. A row of `derivatives` is NaN if there are none.
+    """
+
+    restarted: bool
+    stamp_ns: Integers
+    inputs: Array
+    derivatives: Array | None
+    label_index: Integers
+    label_stamp_ns: Integers
+    labels: Array
+    label_after: Integers
+
+
 class Pairing:
     """Turns readings into inputs and labels. A label comes `label_delay` inputs late at least."""
 
@@ -65,6 +87,7 @@ class Pairing:
         self._labels = _Partner(targets) if targets else None
         self._derivatives = _Partner(derivatives) if derivatives else None
         self._label_delay = label_delay
+        self.inputs, self.targets = tuple(inputs), tuple(targets)
         self.signals = [*inputs, *targets, *derivatives]
         self.count = 0  # inputs handed out
         self._underived: deque[Row] = deque()  # inputs that wait for their derivatives
@@ -112,6 +135,38 @@ class Pairing:
             for row in rows:
                 self._hand_out(row, None, steps)
         return steps
+
+    def is_regular(self, reading: Reading) -> bool:
+        """Say whether this reading holds every signal and simply follows on, with none waiting."""
+        partners = filter(None, (self._labels, self._derivatives))
+        return (
+            not self._underived
+            and self._inputs.is_regular(reading)
+            and all(partner.is_whole_in(reading) for partner in partners)
+        )
+
+    def push_regular(self, batch: Batch) -> Stretch:
+        """Do as `push` for finite readings that are each regular."""
+        first, waiting, size = self.count, self._delayed, len(self.targets)
+        self.count += len(batch.stamp_ns)
+        own = batch if self._labels else batch.part(0, 0)
+        index = np.r_[[w.index for w in waiting], first + np.arange(len(own.stamp_ns))].astype(int)
+        stamp_ns = np.r_[np.array([w.stamp_ns for w in waiting], dtype=np.int64), own.stamp_ns]
+        labels = np.reshape([w.values for w in waiting], (len(waiting), size))
+        if self._labels:
+            labels = np.vstack([labels, self._labels.aligner.columns_in(batch)])
+        due = np.searchsorted(index, self.count - self._label_delay)
+        self._delayed = deque(map(Label, *(a[due:].tolist() for a in (index, stamp_ns, labels))))
+        return Stretch(
+            restarted=False,
+            stamp_ns=batch.stamp_ns,
+            inputs=self._inputs.pass_regular(batch),
+            derivatives=self._derivatives.aligner.columns_in(batch) if self._derivatives else None,
+            label_index=index[:due],
+            label_stamp_ns=stamp_ns[:due],
+            labels=labels[:due],
+            label_after=index[:due] + self._label_delay - first,
+        )
 
     def finish(self) -> list[Step]:
         """Return what is still waiting at the end of a recording."""

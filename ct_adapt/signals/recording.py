@@ -1,7 +1,6 @@
 """Opening a recording of any kind, and reading it as aligned runs."""
 
-from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,9 +11,10 @@ from ct_adapt.errors import InputError
 from ct_adapt.signals.bag_recording import BagRecording
 from ct_adapt.signals.bags import is_bag
 from ct_adapt.signals.csv_recording import CsvRecording
-from ct_adapt.signals.pairing import Input, Pairing, Step
+from ct_adapt.signals.pairing import Pairing, Stretch
 from ct_adapt.signals.source import Recording
 from ct_adapt.signals.stamps import SECOND
+from ct_adapt.signals.stretches import stretches
 from ct_adapt.signals.table import MAX_VALUES
 from ct_adapt.storage import PathLike
 
@@ -32,18 +32,6 @@ def open_recording(path: PathLike) -> Recording:
     return BagRecording(path) if path.exists() and is_bag(path) else CsvRecording(path)
 
 
-def paired_steps(recording: Recording, pairing: Pairing, progress: bool = False) -> Iterator[Step]:
-    """Stream a recording's inputs and labels. One that lacks a signal, or any sample, is refused."""
-    for reading in recording.readings(pairing.signals, progress):
-        yield from pairing.push(reading)
-    yield from pairing.finish()
-    if pairing.missing:
-        raise recording.unknown_signal(pairing.missing[0])
-    if not pairing.count:
-        reasons = ", ".join(f"{why} ({n:,})" for why, n in pairing.dropped.most_common())
-        raise InputError(f"{recording.path} has no usable sample; dropped: {reasons}")
-
-
 def read_runs(
     path: PathLike,
     signals: Sequence[str],
@@ -57,23 +45,22 @@ def read_runs(
     a row that has no label. What the user should be told is added to `notices`.
     """
     recording, pairing = open_recording(path), Pairing(signals, labels)
-    width, no_label = len(signals) + len(labels), [np.nan] * len(labels)
-    values, times, starts, origin_ns = array("d"), array("d"), list[int](), 0
-    for step in paired_steps(recording, pairing, progress):
-        if not isinstance(step, Input):
-            end = (step.index + 1) * width
-            values[end - len(labels) : end] = array("d", step.values)
-            continue
-        if step.restarted or not starts:
-            starts.append(step.index)
-            origin_ns = step.stamp_ns
-        times.append((step.stamp_ns - origin_ns) / SECOND)
-        values.extend(step.values)
-        values.extend(no_label)
-        if len(values) > MAX_VALUES:
+    parts, size = list[Stretch](), 0
+    for part in stretches(recording, pairing, progress):
+        parts.append(part)
+        size += len(part.stamp_ns) * (len(signals) + len(labels))
+        if size > MAX_VALUES:
             raise InputError(f"{path} is over the limit of {MAX_VALUES:,} values; use a part of it")
     if notices is not None:
         notices += [*recording.notices, *pairing.notices]
         notices += [f"{path}: dropped {n:,}: {why}" for why, n in pairing.dropped.items()]
-    rows = np.frombuffer(values).reshape(-1, width)
-    return list(map(Run, np.split(np.frombuffer(times), starts[1:]), np.split(rows, starts[1:])))
+    rows = np.full((pairing.count, len(signals) + len(labels)), np.nan)
+    starts, end = [], 0
+    for part in parts:
+        starts += [end] * (part.restarted and end > 0)
+        end += len(part.stamp_ns)
+        rows[end - len(part.stamp_ns) : end, : len(signals)] = part.inputs
+        rows[part.label_index, len(signals) :] = part.labels
+    stamps_ns = np.split(np.concatenate([part.stamp_ns for part in parts]), starts)
+    times = [(run - run[0]) / SECOND for run in stamps_ns]
+    return list(map(Run, times, np.split(rows, starts)))

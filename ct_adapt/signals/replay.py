@@ -1,32 +1,33 @@
 """A recording through a predictor, in blocks: the steps of `PredictionStream`, in one call each."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ct_adapt.arrays import Array
-from ct_adapt.signals.pairing import MAX_UNLABELLED, Input, Label, Pairing
-from ct_adapt.signals.recording import paired_steps
+from ct_adapt.signals.batches import Integers
+from ct_adapt.signals.pairing import MAX_UNLABELLED, Pairing, Stretch
 from ct_adapt.signals.source import Recording
 from ct_adapt.signals.stamps import SECOND
+from ct_adapt.signals.stretches import stretches
 
 if TYPE_CHECKING:
     from ct_adapt.adaptation.predictor import Predictor
 
-_STEPS_PER_BLOCK = 2048
-
 
 @dataclass
 class Block:
-    """Consecutive input samples. Arrays are (n,) or (n, targets); a label that never came is NaN."""
+    """Consecutive input samples of one run, which the first begins if `restarted`.
 
-    stamp_ns: NDArray[np.int64]
-    restarted: NDArray[np.bool_]
+    Arrays are (n,) or (n, targets). A label that never came is NaN.
+    """
+
+    stamp_ns: Integers
+    restarted: bool
     label: Array
     predicted: Array
     frozen: Array
@@ -36,22 +37,30 @@ class Block:
 
 
 class Replay:
-    """Adapts `predictor` on a recording. Iterate once; memory does not grow with the recording."""
+    """Adapts `predictor` on a recording. Iterate once; memory does not grow with the recording.
+
+    `inputs` and `targets` are the recording's names for the model's, if they differ.
+    """
 
     def __init__(
         self,
         recording: Recording,
         predictor: "Predictor",
+        *,
+        inputs: Sequence[str] = (),
+        targets: Sequence[str] = (),
+        derivatives: Sequence[str] = (),
         label_delay: int = 0,
         progress: bool = False,
     ) -> None:
         network = predictor.network
         self._recording, self._predictor, self._progress = recording, predictor, progress
-        self._pairing = Pairing(network.inputs, network.targets, label_delay=label_delay)
-        self._sizes = len(network.inputs), len(network.targets)
+        self._pairing = Pairing(
+            inputs or network.inputs, targets or network.targets, derivatives, label_delay
+        )
         self._origin_ns: int | None = None
         self._count = 0
-        self._open: list[tuple[int, Block]] = []  # with first indices; labels may still come
+        self._open: deque[tuple[int, Block]] = deque()  # with first indices; labels may still come
         self._last_label = np.full(len(network.targets), np.nan)
         self._last_label_index = -1
 
@@ -66,68 +75,54 @@ class Replay:
         return [*self._recording.notices, *self._pairing.notices]
 
     def __iter__(self) -> Iterator[Block]:
-        steps = paired_steps(self._recording, self._pairing, self._progress)
-        while batch := list(islice(steps, _STEPS_PER_BLOCK)):
-            inputs: list[Input] = []
-            labels: list[Label] = []
-            label_after: list[int] = []
-            for step in batch:
-                if isinstance(step, Label):
-                    labels.append(step)
-                    label_after.append(len(inputs) - 1)
-                    continue
-                if step.restarted:
-                    self._run(inputs, labels, label_after)
-                    inputs, labels, label_after = [], [], []
-                    self._predictor.restart()
-                    self._origin_ns = None
-                inputs.append(step)
-            self._run(inputs, labels, label_after)
+        for stretch in stretches(self._recording, self._pairing, self._progress):
+            self._predict(stretch)
+            self._file_labels(stretch.label_index, stretch.labels)
             while len(self._open) > 1 and self._open[1][0] < self._count - MAX_UNLABELLED:
-                yield self._open.pop(0)[1]
+                yield self._open.popleft()[1]
         yield from (block for _, block in self._open)
 
-    def _run(self, inputs: list[Input], labels: list[Label], label_after: list[int]) -> None:
-        if self._origin_ns is None and inputs:
-            self._origin_ns = inputs[0].stamp_ns
-        origin_ns = self._origin_ns or 0
-        x = np.array([step.values for step in inputs]).reshape(len(inputs), self._sizes[0])
-        y = np.array([step.values for step in labels]).reshape(len(labels), self._sizes[1])
+    def _predict(self, stretch: Stretch) -> None:
+        if stretch.restarted:
+            self._predictor.restart()
+        if stretch.restarted or self._origin_ns is None:
+            self._origin_ns = int(stretch.stamp_ns[0])
         predicted, frozen, band, out_of_range = self._predictor.run(
-            [(step.stamp_ns - origin_ns) / SECOND for step in inputs],
-            x,
-            [(step.stamp_ns - origin_ns) / SECOND for step in labels],
-            y,
-            label_after,
+            (stretch.stamp_ns - self._origin_ns) / SECOND,
+            stretch.inputs,
+            (stretch.label_stamp_ns - self._origin_ns) / SECOND,
+            stretch.labels,
+            stretch.label_after,
+            stretch.derivatives,
         )
-        indices = np.array([step.index for step in labels], dtype=np.int64)
-        baseline = self._last_labels(len(inputs), indices, y, label_after)
-        if inputs:
+        last_label = self._last_labels(stretch)
+        if len(predicted):
             block = Block(
-                np.array([step.stamp_ns for step in inputs]),
-                np.array([step.restarted for step in inputs]),
+                stretch.stamp_ns,
+                stretch.restarted,
                 np.full_like(predicted, np.nan),
                 predicted,
                 frozen,
-                np.where(np.isnan(baseline), frozen, baseline),
+                np.where(np.isnan(last_label), frozen, last_label),
                 band,
                 out_of_range,
             )
             self._open.append((self._count, block))
-            self._count += len(inputs)
+            self._count += len(predicted)
+
+    def _file_labels(self, indices: Integers, labels: Array) -> None:
         for first, block in reversed(self._open):
             inside = indices >= first
-            block.label[indices[inside] - first] = y[inside]
-            indices, y = indices[~inside], y[~inside]
+            block.label[indices[inside] - first] = labels[inside]
+            indices, labels = indices[~inside], labels[~inside]
             if not len(indices):
                 break
 
-    def _last_labels(
-        self, count: int, indices: NDArray[np.int64], y: Array, label_after: list[int]
-    ) -> Array:
-        """Return the newest label that was known before each of `count` predictions."""
-        newest = np.maximum.accumulate(np.r_[self._last_label_index, indices])
+    def _last_labels(self, stretch: Stretch) -> Array:
+        """Return the newest label that was known before each prediction."""
+        newest = np.maximum.accumulate(np.r_[self._last_label_index, stretch.label_index])
         is_newer = np.diff(newest) > 0
-        known = np.vstack([self._last_label, y[is_newer]])
+        known = np.vstack([self._last_label, stretch.labels[is_newer]])
         self._last_label, self._last_label_index = known[-1], int(newest[-1])
-        return known[np.searchsorted(np.array(label_after)[is_newer], np.arange(count))]
+        rows = np.arange(len(stretch.stamp_ns))
+        return known[np.searchsorted(stretch.label_after[is_newer], rows)]

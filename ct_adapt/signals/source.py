@@ -7,6 +7,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from ct_adapt.errors import InputError, unknown_name
+from ct_adapt.signals.batches import Batch
 from ct_adapt.signals.messages import Reading
 
 
@@ -22,14 +23,20 @@ class Recording(ABC):
         """Return the names of the signals."""
 
     @abstractmethod
-    def readings(self, signals: Sequence[str], progress: bool = False) -> Iterator[Reading]:
-        """Stream the readings of these signals in recorded order, under the names as given."""
+    def read(
+        self, signals: Sequence[str], progress: bool = False, in_order: bool = True
+    ) -> Iterator[Batch | Reading]:
+        """Stream these signals under the names as given; `in_order` holds between topics too."""
 
-    def readings_in_any_order(
-        self, signals: Sequence[str], progress: bool = False
-    ) -> Iterator[Reading]:
-        """Do as `readings`, where the order between topics does not matter."""
-        return self.readings(signals, progress)
+    def require(self, signals: Sequence[str]) -> None:
+        """Refuse a signal that has no value. This reads only until each has had one."""
+        missing = dict.fromkeys(signals)
+        for item in self.read(signals, in_order=False):
+            for signal in item.signals:
+                missing.pop(signal, None)
+            if not missing:
+                return
+        raise self.unknown_signal(next(iter(missing)))
 
     def unknown_signal(self, signal: str) -> InputError:
         """Return the error for a signal of which the recording has no value."""

@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 
 from ct_adapt.signals.messages import Reading
 
 SECOND = 1_000_000_000
 OTHER_CLOCK_NS = 60 * SECOND  # topics whose stamps and latencies both differ by more share no clock
 _NEW_RUN_NS = 3600 * SECOND  # a jump forward by more is another clock, not an outage
-_SHORTEST_JUMP_NS = SECOND // 4
+SHORTEST_JUMP_NS = SECOND // 4  # a step forward of at most this is never doubted
 _JUMP_PERIODS = 10
+_PERIODS_THAT_MATTER = 256  # to the running means
 _MESSAGES_TO_CONFIRM_A_SHORT_JUMP = 5
 
 
@@ -52,7 +54,7 @@ class StampGate:
             self._drop_held(dropped)
             return self._start_run([reading], restarted=last is not None)
         step = reading.stamp_ns - last.stamp_ns
-        if step > 0 and (step <= _SHORTEST_JUMP_NS or self._is_plausible(reading, last, step)):
+        if step > 0 and (step <= SHORTEST_JUMP_NS or self._is_plausible(reading, last, step)):
             if self._held:
                 self._drop_held(dropped)
             self._advance(reading, step)
@@ -68,6 +70,23 @@ class StampGate:
             self._drop_held(dropped)
         self._held.append(reading)
         return self._release_held(last) if self._is_confirmed(last) else ()
+
+    def is_regular(self, reading: Reading) -> bool:
+        """Say whether this reading simply follows on, with nothing held."""
+        last = self.last
+        return (
+            last is not None
+            and not self._held
+            and last.from_header == reading.from_header
+            and 0 < reading.stamp_ns - last.stamp_ns <= SHORTEST_JUMP_NS
+        )
+
+    def pass_regular(self, last: Reading, stamps_ns: Sequence[int]) -> None:
+        """Do as `admit` for regular readings with these stamps, which end at `last`."""
+        assert self.last
+        self.restarted = False
+        for earlier, later in pairwise([self.last.stamp_ns, *stamps_ns][-_PERIODS_THAT_MATTER:]):
+            self._advance(last, later - earlier)
 
     def finish(self, dropped: Counter[str]) -> Sequence[Reading]:
         """At the end of a recording, return a last reading that merely followed an outage."""
@@ -92,7 +111,7 @@ class StampGate:
         """A long step is an outage, not a wild stamp, if the receive clock saw it too."""
         if reading.received_ns != reading.stamp_ns:
             step -= 2 * max(reading.received_ns - last.received_ns, 0)
-        return step <= max(_JUMP_PERIODS * self.period or SECOND, _SHORTEST_JUMP_NS)
+        return step <= max(_JUMP_PERIODS * self.period or SECOND, SHORTEST_JUMP_NS)
 
     def _is_confirmed(self, last: Reading) -> bool:
         first_ns = self._held[0].stamp_ns

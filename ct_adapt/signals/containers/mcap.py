@@ -13,7 +13,7 @@ MAGIC = b"\x89MCAP0\r\n"
 _FOOTER, _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK, _STATISTICS, _DATA_END = 2, 3, 4, 5, 6, 11, 15
 _FOOTER_BYTES = 29
 _RECORD_HEAD = struct.Struct("<BQ")
-_MESSAGE_HEAD = struct.Struct("<H4xQ8x")  # channel, log time
+_MESSAGE_HEAD = struct.Struct("<H4xq8x")  # channel, log time
 
 
 class McapFile(Container):

@@ -1,0 +1,134 @@
+"""`ct-adapt replay`: adapt a model on a recording, and report what that gains."""
+
+import argparse
+import json
+import sys
+from collections.abc import Mapping
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ct_adapt.adaptation.settings import LawSettings
+from ct_adapt.cli.options import add_settings, add_signals, given_settings
+from ct_adapt.errors import InputError
+from ct_adapt.storage import atomic_path, refuse_overwrite
+
+if TYPE_CHECKING:
+    from ct_adapt.reports.page import Page
+    from ct_adapt.reports.replay import ReplayReport
+
+_PREDICTIONS, _SUMMARY, _REPORT, _ADAPTED = _OUTPUTS = (
+    "predictions.csv",
+    "summary.json",
+    "report.html",
+    "adapted.npz",
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments."""
+    parser.add_argument("recording", type=Path, help="a ROS 2 bag, a ROS 1 bag or a CSV file")
+    parser.add_argument("--model", type=Path, metavar="MODEL.npz", help="the model to adapt")
+    parser.add_argument(
+        "--posterior", type=Path, metavar="POSTERIOR.npz", help="the certificate to monitor"
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    model = parser.add_argument_group("with --model")
+    model.add_argument(
+        "--label-delay",
+        type=int,
+        default=0,
+        metavar="SAMPLES",
+        help="hold each label back until this many later inputs are predicted (default 0)",
+    )
+    add_signals(model, "--inputs", "signals for the model's inputs, if not its own")
+    add_signals(model, "--targets", "signals for the model's targets, if not its own")
+    add_signals(model, "--derivatives", "sta: signals that hold the inputs' time derivatives")
+    add_settings(model, LawSettings)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Replay, and write the predictions, the adapted model, the summary and the report."""
+    from ct_adapt.reports.page import Page
+
+    if not (arguments.model or arguments.posterior):
+        raise InputError("give --model, --posterior, or both")
+    out = arguments.out
+    if out.exists() and not out.is_dir():
+        raise InputError(f"--out must name a folder, and {out} is a file")
+    sources = [arguments.recording, *filter(None, (arguments.model, arguments.posterior))]
+    refuse_overwrite([out / name for name in _OUTPUTS], sources)
+    page = Page(f"Replay of {arguments.recording.absolute().name}")
+    summary: dict[str, Any] = {"recording": str(arguments.recording)}
+    if arguments.model:
+        summary |= _adapt(arguments, page)
+    with atomic_path(out / _SUMMARY) as scratch:
+        scratch.write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+    page.write(out / _REPORT)
+    print(f"report: {out / _REPORT}")
+
+
+def _adapt(arguments: argparse.Namespace, page: "Page") -> dict[str, Any]:
+    from ct_adapt import Network, Predictor
+    from ct_adapt.reports.predictions_csv import PredictionsWriter
+    from ct_adapt.reports.replay import ReplayReport
+    from ct_adapt.scenarios.wiring import chosen_signals
+    from ct_adapt.signals.recording import open_recording
+    from ct_adapt.signals.replay import Replay
+
+    settings = given_settings(arguments, LawSettings)
+    recording, network = open_recording(arguments.recording), Network.load(arguments.model)
+    inputs = chosen_signals("--inputs", arguments.inputs, network.inputs, len(network.inputs))
+    targets = chosen_signals("--targets", arguments.targets, network.targets, len(network.targets))
+    recording.require([*inputs, *targets, *arguments.derivatives])  # before any kernel is compiled
+    predictor = Predictor(network, **settings)
+    replay = Replay(
+        recording,
+        predictor,
+        inputs=inputs,
+        targets=targets,
+        derivatives=arguments.derivatives,
+        label_delay=arguments.label_delay,
+        progress=True,
+    )
+    report, blocks = ReplayReport(network.targets), iter(replay)
+    first = next(blocks)  # a recording that is refused leaves no empty folder
+    with (
+        atomic_path(arguments.out / _PREDICTIONS) as scratch,
+        scratch.open("w", encoding="utf-8", newline="") as file,
+    ):
+        writer = PredictionsWriter(file, network.targets)
+        for block in chain([first], blocks):
+            writer.write(block)
+            report.add_block(block)
+    predictor.adapted_network().save(arguments.out / _ADAPTED)
+
+    delay = f", with labels {arguments.label_delay} samples late" * bool(arguments.label_delay)
+    page.paragraph(f"The model {arguments.model.name} under the law {settings['law']}{delay}.")
+    report.add_to(page)
+    data = _tell_about_data(page, replay.dropped, replay.notices)
+    _print_errors(report)
+    chosen = {"law": settings["law"], "label_delay": arguments.label_delay}
+    return {"model": str(arguments.model), **chosen, **report.facts(), **data}
+
+
+def _tell_about_data(
+    page: "Page", dropped: Mapping[str, int], notices: list[str]
+) -> dict[str, Any]:
+    from ct_adapt.reports.replay import add_data_section
+
+    add_data_section(page, dropped, notices)
+    for note in [*notices, *(f"dropped {count:,}: {why}" for why, count in dropped.items())]:
+        print(f"note: {note}", file=sys.stderr)
+    return {"dropped": dict(dropped), "notices": notices}
+
+
+def _print_errors(report: "ReplayReport") -> None:
+    from ct_adapt.reports.replay import ERROR_HEADINGS
+    from ct_adapt.signals.names import printable
+
+    width = max(len(printable(name)) for name in report.targets)
+    for title, rows in report.error_tables() if report.count else ():
+        print(f"{title}:\n{'':<{width}}" + "".join(f"{h.lower():>16}" for h in ERROR_HEADINGS))
+        for name, *errors in rows:
+            print(f"{printable(name):<{width}}" + "".join(f"{error:>16.4g}" for error in errors))

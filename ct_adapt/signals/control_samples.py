@@ -1,0 +1,220 @@
+"""A recording's states at the controller's period, each with the command that answers it."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from ct_adapt.arrays import Array
+from ct_adapt.control.guards import TURN, short_way
+from ct_adapt.errors import InputError
+from ct_adapt.signals.align import Aligner, Row
+from ct_adapt.signals.messages import Reading
+from ct_adapt.signals.recording import open_recording
+from ct_adapt.signals.source import Recording
+from ct_adapt.signals.stamps import SECOND
+from ct_adapt.signals.table import MAX_VALUES
+from ct_adapt.sls.problem import Problem
+from ct_adapt.sls.recorded import Stretch
+from ct_adapt.sls.values import LARGEST_ENTRY
+from ct_adapt.storage import PathLike
+
+FOLLOWS, AFTER_A_GAP, NEW_RUN = range(3)
+RATE_TOLERANCE = 0.05  # of dt
+_SAMPLES_PER_BLOCK = 4096
+_SAMPLES_FOR_THE_PERIOD = 500
+
+
+class Block(NamedTuple):
+    """Consecutive samples. `start` says how the first stands to the block before."""
+
+    start: int
+    t: Array  # (n,), in seconds of recording, the runs laid end to end
+    errors: Array  # (n, nx): the states less the reference
+    commands: Array  # (n, nu)
+
+
+class ControlSamples:
+    """Iterates over a recording in blocks, so that memory does not grow with it.
+
+    A state's command is the one in its own row or message. From another topic it is the one in
+    force half a period later, whichever of the two was recorded first. Of states that come several
+    times per `dt`, one is kept, with the mean command since. `dt` defaults to the states' period.
+    """
+
+    def __init__(
+        self,
+        recording: Recording,
+        states: Sequence[str],
+        commands: Sequence[str],
+        dt: float | None = None,
+        reference: Array | float = 0.0,
+        angles: Sequence[int] = (),
+    ) -> None:
+        self._recording, self._states, self._commands = recording, states, commands
+        self._signals = [*states, *commands]
+        if len(set(self._signals)) < len(self._signals):
+            raise InputError("a signal is named twice among the states and commands")
+        self._aligner = Aligner(self._signals)
+        self._reference, self._is_angle = reference, np.isin(np.arange(len(states)), angles)
+        self._gaps = 0
+        self._measure_period()
+        self.dt = float(f"{self._period:.3g}") if dt is None else dt
+        per_step = max(round(self.dt / self._period), 1)
+        if abs(per_step * self._period / self.dt - 1) > RATE_TOLERANCE:
+            raise InputError(
+                f"{recording.path} has a state every {self._period:.4g} s, and dt = {self.dt:g} s "
+                "is no whole multiple of that"
+            )
+
+    @property
+    def notices(self) -> list[str]:
+        """What the user should know about the samples read so far."""
+        path, dropped = self._recording.path, self._aligner.dropped
+        notices = [*self._recording.notices, *self._aligner.notices]
+        notices += [f"{path}: dropped {n:,}: {why}" for why, n in dropped.items() if n > 1]
+        return notices + [f"{path}: samples are missing in {self._gaps:,} places"] * bool(
+            self._gaps
+        )
+
+    def stretches(self) -> list[Stretch]:
+        """Read the whole recording into memory."""
+        groups: list[list[Block]] = []
+        values = 0
+        for block in self:
+            if block.start != FOLLOWS:
+                groups.append([])
+            groups[-1].append(block)
+            values += len(block.t) * len(self._signals)
+            if values > MAX_VALUES:
+                path = self._recording.path
+                raise InputError(f"{path} is over the limit of {MAX_VALUES:,} values")
+        return [
+            Stretch(np.vstack([b.errors for b in group]), np.vstack([b.commands for b in group]))
+            for group in groups
+        ]
+
+    def __iter__(self) -> Iterator[Block]:
+        samples, nx = self._at_dt(), len(self._states)
+        before = np.empty((0, nx))
+        while batch := list(islice(samples, _SAMPLES_PER_BLOCK)):
+            table = np.array(batch)
+            starts, t, (states, commands) = *table.T[:2], np.hsplit(table[:, 2:], [nx])
+            if np.abs(table[:, 2:]).max() > LARGEST_ENTRY:
+                path = self._recording.path
+                raise InputError(f"{path} holds a value beyond the limit of ±{LARGEST_ENTRY:g}")
+            joined = np.vstack([before if len(before) else states[:1], states])
+            errors, before = self._errors(joined, starts == FOLLOWS), states[-1:]
+            # An angle that passes half a turn from its reference is no disturbance.
+            passes = (np.abs(np.diff(errors[:, self._is_angle], axis=0)) > math.pi).any(axis=1)
+            starts[passes & (starts == FOLLOWS)] = NEW_RUN
+            edges = [0, *np.flatnonzero(starts[1:]) + 1, len(t)]
+            for part in map(slice, edges, edges[1:]):
+                yield Block(int(starts[part.start]), t[part], errors[1:][part], commands[part])
+
+    def _errors(self, states: Array, follows: Array) -> Array:
+        """A state that is seen to wrap is an angle, as it is to the controller."""
+        is_turn = np.abs(np.abs(np.diff(states, axis=0)[follows]) - TURN) < 0.05 * TURN
+        is_rare = is_turn.sum(axis=0) <= 0.1 * len(is_turn)
+        self._is_angle |= is_turn.any(axis=0) & is_rare & (np.ptp(states, axis=0) < 1.001 * TURN)
+        errors = states - self._reference
+        errors[:, self._is_angle] = short_way(errors[:, self._is_angle])
+        return errors
+
+    def _measure_period(self) -> None:
+        """Find the states' period, by their stamps and as received, from the first few."""
+        aligner, times = Aligner(self._states), list[tuple[int, int]]()
+        self._in_one_message = False
+        for reading in self._recording.readings(self._signals):
+            self._in_one_message |= len(reading.signals) == len(self._signals)
+            times += [(r.reading.stamp_ns, r.reading.received_ns) for r in aligner.rows(reading)]
+            if len(times) >= _SAMPLES_FOR_THE_PERIOD:
+                break
+        if aligner.missing:
+            raise self._recording.unknown_signal(aligner.missing[0])
+        steps = np.diff(np.array(times).reshape(-1, 2), axis=0)
+        steps = steps[steps[:, 0] > 0]
+        if not len(steps):
+            raise InputError(f"{self._recording.path} has fewer than two usable states")
+        typical = np.sort(steps[:, 0])[len(steps) // 2]
+        stamped, received = steps[np.abs(steps[:, 0] - typical) <= 0.6 * typical].mean(axis=0)
+        self._period, self._half_ns = stamped / SECOND, (round(stamped / 2), round(received / 2))
+
+    def _rows(self) -> Iterator[Row]:
+        """Commands on other topics are put off by half a period: the next row then holds them."""
+        for reading in self._recording.readings(self._signals, True):
+            for part in (reading,) if self._in_one_message else self._put_off_commands(reading):
+                yield from self._aligner.rows(part)
+        yield from self._aligner.finish()
+        if self._aligner.missing:
+            raise self._recording.unknown_signal(self._aligner.missing[0])
+
+    def _put_off_commands(self, reading: Reading) -> Iterator[Reading]:
+        stamp_ns, signals, values, from_header, received_ns = reading
+        states = {s: v for s, v in zip(signals, values, strict=True) if s in self._states}
+        commands = {s: v for s, v in zip(signals, values, strict=True) if s not in states}
+        if states:
+            yield Reading(stamp_ns, tuple(states), [*states.values()], from_header, received_ns)
+        if commands:
+            stamp_ns += self._half_ns[0 if from_header else 1]
+            received_ns += self._half_ns[1]
+            yield Reading(stamp_ns, tuple(commands), [*commands.values()], from_header, received_ns)
+
+    def _at_dt(self) -> Iterator[tuple[float, ...]]:
+        """Yield (start, t, *state, *command)."""
+        nx, dt, slack = len(self._states), self.dt, self._period / 2
+        start, t, kept_ns = NEW_RUN, 0.0, 0
+        kept: Sequence[float] = ()
+        acting: list[Sequence[float]] = []  # the commands since the state that was kept
+        for row in self._rows():
+            step = (row.reading.stamp_ns - kept_ns) / SECOND
+            is_new = row.restarted or not kept
+            is_late = not is_new and step > dt + max(slack, dt / 10)
+            if not self._in_one_message and not is_new and not is_late:
+                acting.append(row.values[nx:])
+            if is_new or step >= dt - slack:
+                if kept and acting:
+                    yield (start, t, *kept[:nx], *_mean(acting))
+                self._gaps += is_late
+                start = NEW_RUN if is_new else AFTER_A_GAP if is_late else FOLLOWS
+                t += dt * bool(kept) if is_new else step
+                kept, kept_ns, acting = row.values, row.reading.stamp_ns, []
+            if self._in_one_message:
+                acting.append(row.values[nx:])
+        if not kept:
+            raise InputError(f"{self._recording.path} has no state with a command")
+        yield (start, t, *kept[:nx], *_mean(acting or [kept[nx:]]))
+
+
+def _mean(rows: list[Sequence[float]]) -> Sequence[float]:
+    return (
+        rows[0]
+        if len(rows) == 1
+        else [sum(column) / len(rows) for column in zip(*rows, strict=True)]
+    )
+
+
+def problem_samples(
+    path: PathLike, problem: Problem, reference: Array, angles: Sequence[int]
+) -> ControlSamples:
+    """Open a recording of the problem's signals. Unnamed ones are the columns x0, ... and u0, ..."""
+    recording = open_recording(path)
+    states = problem.states or _numbered(recording, "states", "x", problem.state_size)
+    commands = problem.commands or _numbered(recording, "commands", "u", problem.command_size)
+    return ControlSamples(recording, states, commands, problem.dt, reference, angles)
+
+
+def _numbered(recording: Recording, what: str, letter: str, count: int) -> list[str]:
+    matches = [
+        re.fullmatch(rf"{letter}_?(\d*)", name, re.IGNORECASE) for name in recording.signals()
+    ]
+    found = sorted((int(match[1] or 0), match[0]) for match in matches if match)
+    if len(found) != count:
+        raise InputError(
+            f"name the {count} signals of {recording.path} that are the {what}: with --{what}, or "
+            f"under `{what}` in the problem file (`ct-adapt inspect` lists them)"
+        )
+    return [name for _, name in found]
