@@ -5,18 +5,13 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ct_adapt.cli.options import add_settings, add_signals, given_settings
 from ct_adapt.errors import InputError
 from ct_adapt.network.settings import TrainingSettings
-from ct_adapt.settings import declarations
 from ct_adapt.storage import refuse_overwrite
 
 if TYPE_CHECKING:
     from ct_adapt.network.training import TrainingResult
-
-
-def comma_list(text: str) -> list[str]:
-    """Split an option's value at its commas."""
-    return [item.strip() for item in text.split(",") if item.strip()]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,23 +19,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "recordings", nargs="+", type=Path, metavar="RECORDING", help="bags or CSV files"
     )
-    names = {"type": comma_list, "action": "extend", "required": True, "metavar": "A,B"}
-    parser.add_argument("--inputs", help="the signals to predict from", **names)  # type: ignore[arg-type]
-    parser.add_argument("--targets", help="the signals to predict", **names)  # type: ignore[arg-type]
+    add_signals(parser, "--inputs", "the signals to predict from", required=True)
+    add_signals(parser, "--targets", "the signals to predict", required=True)
     parser.add_argument("--out", type=Path, required=True, metavar="MODEL.npz")
-    for name, setting in declarations(TrainingSettings).items():
-        default = ",".join(map(str, setting.default)) if setting.is_list else setting.default
-        notes = [
-            setting.unit,
-            setting.allowed,
-            "" if default in ("", None) else f"default {default}",
-        ]
-        parser.add_argument(
-            f"--{name}",
-            type=comma_list if setting.is_list else str,
-            default=setting.default,
-            help=f"{setting.description} ({'; '.join(filter(None, notes))})",
-        )
+    add_settings(parser, TrainingSettings)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -49,8 +31,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     from ct_adapt.signals.recording import read_runs
 
-    settings = {name: getattr(arguments, name) for name in declarations(TrainingSettings)}
-    TrainingSettings(**settings)  # a mistake is reported before the recordings are read
+    settings = given_settings(arguments, TrainingSettings)
     inputs, targets = arguments.inputs, arguments.targets
     if not (inputs and targets):
         raise InputError("--inputs and --targets must each name at least one signal")
@@ -80,14 +61,20 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _print_result(result: "TrainingResult", path: Path) -> None:
     network = result.network
-    if result.outliers:
-        print(f"note: left out {result.outliers:,} samples with a wild value", file=sys.stderr)
-    for name in result.constant:
-        print(f"note: {name!r} never changes, so nothing is learned about it", file=sys.stderr)
+    notes = [f"left out {result.outliers:,} samples with a wild value"] * bool(result.outliers)
+    notes += [f"{name!r} never changes, so nothing is learned about it" for name in result.constant]
+    errors = zip(network.targets, result.held_out["network"], result.held_out["mean"], strict=True)
+    for target, error, error_of_mean in errors:
+        if target in network.inputs:
+            notes.append(f"{target!r} is also an input, so the network only learns to copy it")
+        elif error > 0.95 * error_of_mean and target not in result.constant:
+            notes.append(f"on the held-out part, the inputs say little or nothing about {target!r}")
+    for note in notes:
+        print(f"note: {note}", file=sys.stderr)
     print(f"Wrote {path}: {network.describe()}")
     print(f"RMSE on the {result.held_out_samples:,} held-out of {result.samples:,} samples:")
     width = max(map(len, network.targets))
     print(" " * width + "".join(f"{name:>12}" for name in result.held_out))
     for i, target in enumerate(network.targets):
-        errors = "".join(f"{rmse[i]:>12.4g}" for rmse in result.held_out.values())
-        print(f"{target:<{width}}{errors}")
+        cells = "".join(f"{rmse[i]:>12.4g}" for rmse in result.held_out.values())
+        print(f"{target:<{width}}{cells}")

@@ -1,18 +1,20 @@
 """Adam on a multi-layer perceptron in torch, with spectral normalisation after each step.
 
-The fit runs on standardised signals. `Fit.layers` gives the weights in the signals' own units.
+The fit runs on standardised signals. `Fit.network` gives the result in the signals' own units.
+Gradients are written out by hand: at these sizes autograd's bookkeeping costs more than they do.
 """
 
 import math
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
 
 from ct_adapt.arrays import Array
 from ct_adapt.network.extras import require
-from ct_adapt.network.settings import TrainingSettings, check_size
+from ct_adapt.network.model import Network
+from ct_adapt.network.settings import TrainingSettings
 
 torch = require("torch")
 Tensor = Any
@@ -20,18 +22,22 @@ Tensor = Any
 BATCH = 128
 _LEARNING_RATE = 0.01  # for layers of up to 32 units
 _WEIGHT_DECAY = 0.01
+_RIDGE = 1e-3
+_AVERAGING = 0.01  # the result is the running mean of about 100 steps' weights
 _CHECK_EVERY = 50  # steps
-_TIE = 1.02  # of two fits whose validation errors are this close, the longer is kept
-_GOOD_FIT = 0.02  # with this share of the variance left, there is too little noise to overfit
+_GOOD_FIT = 0.002  # with this share of the variance left, there is too little noise to overfit
 
 
 class Fit:
-    """A network in training. `x` (n, inputs) and `y` (n, targets) are in their own units."""
+    """A network in training on `x` (n, inputs) and `y` (n, targets), in their own units.
+
+    Without γ, a ridge regression goes into the read-out and the layers learn what it leaves. Real
+    robots are often close to linear, and layers alone bend where there are no data.
+    """
 
     def __init__(self, x: Array, y: Array, settings: TrainingSettings) -> None:
         self._settings = settings
         self._sizes = (x.shape[1], *settings.hidden, y.shape[1])
-        check_size(self._sizes)
         self._random = np.random.default_rng(settings.seed)
         self._x_mean, self._y_mean = x.mean(axis=0), y.mean(axis=0)
         x_scale, self._y_scale = spread(x), spread(y)
@@ -39,11 +45,14 @@ class Fit:
             faintest = self._y_scale.max() / settings.gamma / 4
             x_scale = np.where(x_scale > 0, np.maximum(x_scale, faintest), 0.0)
         self._x_gain = _inverse(x_scale)
-        self._x = _tensor((x - self._x_mean) * self._x_gain)
-        self._y = _tensor((y - self._y_mean) * _inverse(self._y_scale))
+        self._has_readout = settings.gamma is None and bool(settings.hidden)
+        self._slopes = np.zeros((x.shape[1], y.shape[1]))
+        if self._has_readout:
+            self._slopes = linear_slopes(x, y, _RIDGE)
+        self._x, self._y = self._standardised(x, y)
 
-        count = sum(rows * (columns + 1) for columns, rows in pairwise(self._sizes))
-        self.parameters, self.gradient = _tensor(np.zeros(count)), _tensor(np.zeros(count))
+        size = sum(rows * (columns + 1) for columns, rows in pairwise(self._sizes))
+        self.parameters, self.gradient = _tensor(np.zeros(size)), _tensor(np.zeros(size))
         self._layers, self._gradients = self._split(self.parameters), self._split(self.gradient)
         for weight, _ in self._layers:
             reach = math.sqrt(3 / weight.shape[1])
@@ -54,60 +63,40 @@ class Fit:
         for layer, (weight, bias) in enumerate(self._layers[:-1]):
             # Each unit starts with its bend on a sample, so that none starts dead.
             samples = self._x[torch.from_numpy(self._random.integers(len(x), size=len(bias)))]
-            bias.copy_(-(self._forward(samples)[layer] * weight).sum(1))
+            bias.copy_(-(self._forward(self._layers, samples)[layer] * weight).sum(1))
+        self._average = self.parameters.clone()
+        self._moments = torch.zeros_like(self.parameters), torch.zeros_like(self.parameters)
 
-    def run(
-        self,
-        rows: Array,
-        steps: int,
-        advance: Callable[[int], object],
-        validation: Array | None = None,
-    ) -> int:
-        """Fit the rows of these indices, and return the number of steps that were of use.
+    def run(self, steps: int, stop: int, advance: Callable[[int], object]) -> None:
+        """Take the first `stop` of a schedule of `steps`, and report them to `advance`."""
+        for done in range(0, stop, _CHECK_EVERY):
+            advance(self._take_steps(done, min(done + _CHECK_EVERY, stop), steps))
 
-        With `validation` rows, stop once their error no longer falls, and keep the best weights.
+    def run_validated(
+        self, steps: int, x: Array, y: Array, advance: Callable[[int], object]
+    ) -> tuple[int, float]:
+        """Stop once the error on `x` and `y` no longer falls, and keep the best weights.
+
+        Return their step, and their mean square error in units of each target's variance.
         """
-        peak = _LEARNING_RATE * min(1.0, 32 / max(self._sizes[1:]))
-        mean, square = torch.zeros_like(self.parameters), torch.zeros_like(self.parameters)
-        best_loss, best_step, best = math.inf, steps, self.parameters
+        inputs, labels = self._standardised(x, y)
+        averaged_layers = self._split(self._average)
+        best_loss, best_step, best = math.inf, steps, self._average
         for done in range(0, steps, _CHECK_EVERY):
-            count = min(_CHECK_EVERY, steps - done)
-            batches = torch.from_numpy(self._random.choice(rows, (count, BATCH)))
-            for step, (x, y) in enumerate(
-                zip(self._x[batches], self._y[batches], strict=True), done + 1
-            ):
-                self.backpropagate(x, y)
-                for cap in self._caps:
-                    cap.deflect_gradient()
-                rate = peak * min(step / 20, (1 + math.cos(math.pi * step / (steps + 1))) / 2)
-                mean.lerp_(self.gradient, 0.1)
-                square.lerp_(self.gradient.square_().add_(1e-16), 0.01)
-                unbiased = math.sqrt(1 - 0.99**step) / (1 - 0.9**step)
-                self.parameters.mul_(1 - rate * _WEIGHT_DECAY)
-                self.parameters.addcdiv_(mean, square.sqrt(), value=-rate * unbiased)
-                self._normalise(exactly=False)
-            mean.masked_fill_(mean.abs() < 1e-20, 0.0)  # subnormal numbers are slow
-            self._normalise(exactly=True)
-            advance(count)
-            if validation is not None:
-                loss = self.loss(validation)
-                best_loss = min(best_loss, loss)
-                if loss <= max(_TIE * best_loss, _GOOD_FIT):
-                    best_step, best = step, self.parameters.clone()
-                elif step - best_step >= steps / 3:
-                    advance(steps - step)
-                    break
-        self.parameters.copy_(best)
-        return best_step
-
-    def loss(self, rows: Array) -> float:
-        """Return the mean square error on these rows, in units of each target's variance."""
-        index = torch.from_numpy(rows)
-        return float((self._forward(self._x[index])[-1] - self._y[index]).square().mean())
+            step = min(done + _CHECK_EVERY, steps)
+            advance(self._take_steps(done, step, steps))
+            loss = float((self._forward(averaged_layers, inputs)[-1] - labels).square().mean())
+            if loss <= max(best_loss, _GOOD_FIT):
+                best_loss, best_step, best = loss, step, self._average.clone()
+            elif step - best_step >= steps / 3:
+                advance(steps - step)
+                break
+        self._average.copy_(best)
+        return best_step, best_loss
 
     def backpropagate(self, x: Tensor, y: Tensor) -> None:
         """Set `gradient` to that of ½·Σ‖f(x) − y‖²."""
-        *units, output = self._forward(x)
+        *units, output = self._forward(self._layers, x)
         error = output.sub_(y)
         for layer in reversed(range(len(units))):
             weight_gradient, bias_gradient = self._gradients[layer]
@@ -117,14 +106,15 @@ class Fit:
                 slope = _SLOPES[self._settings.activation](units[layer])
                 error = torch.mm(error, self._layers[layer][0]).mul_(slope)
 
-    def layers(self) -> tuple[list[Array], list[Array]]:
-        """Return the weights and biases in the signals' own units."""
-        weights = [weight.double().numpy() for weight, _ in self._layers]
-        biases = [bias.double().numpy() for _, bias in self._layers]
+    def network(self) -> Network:
+        """Return the averaged weights as a network in the signals' own units."""
+        layers = self._split(self._average)
+        weights = [weight.double().numpy() for weight, _ in layers]
+        biases = [bias.double().numpy() for _, bias in layers]
         weights[0] *= self._x_gain
         biases[0] -= weights[0] @ self._x_mean
         weights[-1] *= self._y_scale[:, None]
-        biases[-1] = biases[-1] * self._y_scale + self._y_mean
+        biases[-1] = biases[-1] * self._y_scale + self._y_mean - self._x_mean @ self._slopes
         total = 1.0
         for weight, bias, cap in zip(weights, biases, self._caps, strict=False):
             weight /= max(1.0, float(np.linalg.norm(weight, 2)) / cap.limit * (1 + 1e-12))
@@ -133,11 +123,44 @@ class Fit:
                 total *= factor
                 weight *= factor
                 bias *= total
-        return weights, biases
+        readout = np.pad(self._slopes.T, ((0, 0), (0, sum(self._settings.hidden))))
+        return Network(
+            weights,
+            biases,
+            self._settings.activation,
+            gamma=self._settings.gamma,
+            readout=readout if self._has_readout else None,
+        )
 
-    def _forward(self, x: Tensor) -> list[Tensor]:
+    def _standardised(self, x: Array, y: Array) -> tuple[Tensor, Tensor]:
+        centred = x - self._x_mean
+        left = y - self._y_mean - centred @ self._slopes
+        return _tensor(centred * self._x_gain), _tensor(left * _inverse(self._y_scale))
+
+    def _take_steps(self, done: int, last: int, steps: int) -> int:
+        """Take AdamW steps up to number `last` of a cosine schedule, and return how many."""
+        peak = _LEARNING_RATE * min(1.0, 32 / max(self._sizes[1:]))
+        mean, square = self._moments
+        batches = torch.from_numpy(self._random.integers(len(self._x), size=(last - done, BATCH)))
+        for step, x, y in zip(count(done + 1), self._x[batches], self._y[batches]):
+            self.backpropagate(x, y)
+            for cap in self._caps:
+                cap.deflect_gradient()
+            rate = peak * min(step / 20, (1 + math.cos(math.pi * step / (steps + 1))) / 2)
+            mean.lerp_(self.gradient, 0.1)
+            square.lerp_(self.gradient.square_().add_(1e-16), 0.01)
+            unbiased = math.sqrt(1 - 0.99**step) / (1 - 0.9**step)
+            self.parameters.mul_(1 - rate * _WEIGHT_DECAY)
+            self.parameters.addcdiv_(mean, square.sqrt(), value=-rate * unbiased)
+            self._normalise(exactly=False)
+            self._average.lerp_(self.parameters, max(_AVERAGING, 4 / (step + 3)))
+        mean.masked_fill_(mean.abs() < 1e-20, 0.0)  # subnormal numbers are slow
+        self._normalise(exactly=True)
+        return last - done
+
+    def _forward(self, layers: list[tuple[Tensor, Tensor]], x: Tensor) -> list[Tensor]:
         units = [x]
-        for weight, bias in self._layers:
+        for weight, bias in layers:
             if len(units) > 1:
                 _ACTIVATE[self._settings.activation](units[-1])
             units.append(torch.nn.functional.linear(units[-1], weight, bias))
@@ -218,6 +241,15 @@ def spread(columns: Array) -> Array:
     """Return each column's standard deviation, or 0 where it varies by rounding alone."""
     varies = np.ptp(columns, axis=0) > 1e-13 * np.abs(columns[0])
     return np.where(varies, columns.std(axis=0), 0.0)
+
+
+def linear_slopes(x: Array, y: Array, ridge: float) -> Array:
+    """Return the S that fits y − ȳ = (x − x̄)·S, with `ridge` in units of each input's variance."""
+    gain = _inverse(spread(x))
+    standard = (x - x.mean(axis=0)) * gain
+    gram = standard.T @ standard + ridge * len(x) * np.eye(len(gain))
+    moment = standard.T @ np.where(spread(y) > 0, y - y.mean(axis=0), 0.0)
+    return gain[:, None] * np.linalg.solve(gram, moment)
 
 
 def _inverse(scale: Array) -> Array:

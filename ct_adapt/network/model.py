@@ -66,8 +66,8 @@ class Network:
             raise InputError(
                 f"the first layer takes {width} values, but the features give {self.features.width}"
             )
-        self.inputs = _names("input", inputs, self.features.size, "x")
-        self.targets = _names("target", targets, outputs, "y")
+        self.inputs = signal_names("input", inputs, self.features.size)
+        self.targets = signal_names("target", targets, outputs)
         self.gamma = _positive("gamma", gamma)
         self.sample_period = _positive("sample_period", sample_period)
         self.readout = _optional("readout", readout, (outputs, sum(self.sizes[:-1])))
@@ -246,7 +246,8 @@ def _activations(activation: str | Sequence[str], hidden_layers: int) -> tuple[s
     return tuple(name.lower() for name in (given * hidden_layers if len(given) == 1 else given))
 
 
-def _names(kind: str, names: Sequence[str], count: int, letter: str) -> tuple[str, ...]:
+def signal_names(kind: str, names: Sequence[str], count: int) -> tuple[str, ...]:
+    """Return `count` distinct names of this `kind`, "input" or "target", or default ones."""
     names = (names,) if isinstance(names, str) else tuple(names)
     if not all(isinstance(name, str) and name for name in names):
         raise InputError(f"each {kind} name must be text, and not empty")
@@ -254,6 +255,7 @@ def _names(kind: str, names: Sequence[str], count: int, letter: str) -> tuple[st
         raise InputError(f"the network has {count} {kind}s, but {len(names)} names were given")
     if len(set(names)) < len(names):
         raise InputError(f"the {kind} {max(names, key=names.count)!r} is named twice")
+    letter = "x" if kind == "input" else "y"
     return names or tuple(f"{letter}{i}" for i in range(count))
 
 

@@ -43,7 +43,7 @@ class TrainingSettings(Settings):
     )
     steps: int | None = setting(
         None,
-        "Most Adam steps in one fit; unset, 3,000 to 12,000 by the amount of data.",
+        "Most Adam steps in one fit; unset, 4,000 to 12,000 by the amount of data.",
         minimum=1,
         maximum=10**7,
     )

@@ -1,8 +1,10 @@
 """Training on time series: the split, the choice of features, and the held-out error."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,13 +13,14 @@ from tqdm import tqdm
 from ct_adapt.arrays import Array, finite_array
 from ct_adapt.errors import InputError
 from ct_adapt.network.features import Features
-from ct_adapt.network.fitting import BATCH, Fit, spread, torch
-from ct_adapt.network.model import Network
-from ct_adapt.network.settings import TrainingSettings
+from ct_adapt.network.fitting import BATCH, Fit, linear_slopes, spread, torch
+from ct_adapt.network.model import Network, signal_names, spread_sample
+from ct_adapt.network.settings import MAX_WIDTH, TrainingSettings, check_size
 
 MIN_SAMPLES = 10
 MAX_FITTED_SAMPLES = 250_000  # a longer recording is thinned, after its features are computed
 
+_MOST_FITTED_VALUES = 2**24
 _LARGEST_VALUE = 1e100  # squares must not overflow
 _MOST_VALIDATION_SAMPLES = 4096
 _WILD = 10.0  # in ranges of the signal
@@ -64,7 +67,8 @@ def train(
     x, y, stamps, source = _checked(x, y, t, recordings)
     if t is None and chosen.features not in ("none", "auto"):
         raise InputError(f"features {chosen.features!r} need the stamps t")
-    named = Network([np.zeros((y.shape[1], x.shape[1]))], [y[0]], "relu", inputs, targets)
+    inputs = signal_names("input", inputs, x.shape[1])
+    targets = signal_names("target", targets, y.shape[1])
 
     tame = ~_wild_rows(x)
     if not tame.all():
@@ -74,72 +78,101 @@ def train(
     labelled = labelled[~wild_labels]
     if len(labelled) < MIN_SAMPLES:
         raise InputError(
-            f"training needs at least {MIN_SAMPLES} samples with labels, and there are {len(labelled)}"
+            f"training needs at least {MIN_SAMPLES} labelled samples, and there are {len(labelled)}"
         )
     if max(np.abs(x).max(), np.abs(y[labelled]).max()) > _LARGEST_VALUE:
         raise InputError(f"the data hold values over the limit of {_LARGEST_VALUE:g}")
-    periods = np.diff(stamps)
-    period = float(np.median(periods[periods > 0])) if (periods > 0).any() else None
-    period = None if t is None else period
-    kept = _thinned(labelled, MAX_FITTED_SAMPLES)
-    fitted, validation, held_out = _split(source[kept])
+    period = None if t is None else _median_period(stamps)
     candidates = _candidate_features(x, period, chosen)
+    check_size((candidates[-1].width, *chosen.hidden, y.shape[1]))
+    most = min(MAX_FITTED_SAMPLES, _MOST_FITTED_VALUES // candidates[-1].width)
+    kept = _thinned(labelled, most)
     labels = y[kept]
+    fitted, validation, held_out = _split(source[kept])
 
-    steps = chosen.steps or int(np.clip(20 * len(kept) // BATCH, 3000, 12000))
-    threads = torch.get_num_threads()
-    if max(chosen.hidden, default=0) <= 128:  # small products only lose by threads
-        torch.set_num_threads(1)
-    try:
-        total = (len(candidates) + 1) * steps
-        with tqdm(total=total, desc="training", unit="step", disable=not progress) as bar:
-            least = np.inf
-            for candidate in candidates:
-                if least < _GOOD_WITHOUT_FEATURES:
-                    break
-                candidate_rows = candidate.compute(stamps, x, kept)
-                attempt = Fit(candidate_rows, labels, chosen)
-                useful = attempt.run(fitted, steps, bar.update, validation)
-                loss = attempt.loss(validation)
-                if loss < _FEATURES_MUST_GAIN * least:
-                    least, features, rows, fit = loss, candidate, candidate_rows, attempt
-                    last_steps = useful
-            predicted = Network(*fit.layers(), chosen.activation)(rows[held_out])
-            bar.total = bar.n + last_steps
-            fit.run(np.arange(len(kept)), last_steps, bar.update)
-    finally:
-        torch.set_num_threads(threads)
+    steps = chosen.steps or int(np.clip(20 * len(kept) // BATCH, 4000, 12000))
+    with _threads(chosen), _progress_bar((len(candidates) + 1) * steps, progress) as bar:
+        trials: list[_Trial] = []
+        for features in candidates:
+            if trials and trials[0].loss < _GOOD_WITHOUT_FEATURES:
+                break
+            rows = features.compute(stamps, x, kept)
+            fit = Fit(rows[fitted], labels[fitted], chosen)
+            step, loss = fit.run_validated(steps, rows[validation], labels[validation], bar.update)
+            trials.append(_Trial(features, rows, fit.network(), step, loss))
+        best = trials[-1] if trials[-1].loss < _FEATURES_MUST_GAIN * trials[0].loss else trials[0]
+        # As many passes over all the samples as were of use over the fitted ones.
+        stop = min(steps, best.step * len(kept) // len(fitted))
+        bar.total = bar.n + stop
+        fit = Fit(best.rows, labels, chosen)
+        fit.run(steps, stop, bar.update)
 
-    seen = np.setdiff1d(np.arange(len(kept)), held_out)
-    predictions = {
-        "network": predicted,
-        "linear": _least_squares(rows[seen], labels[seen], rows[held_out]),
-        "mean": labels[seen].mean(axis=0),
-        "last label": y[labelled[np.searchsorted(labelled, kept[held_out]) - 1]],
-    }
-    network = Network(
-        *fit.layers(),
-        chosen.activation,
-        named.inputs,
-        named.targets,
-        gamma=chosen.gamma,
-        features=features,
-        training_inputs=rows,
+    rows = best.rows
+    network = fit.network().replace(
+        inputs=inputs,
+        targets=targets,
+        features=best.features,
+        training_inputs=spread_sample(rows),
         target_std=spread(labels),
         sample_period=period,
     )
     spreads = np.concatenate([spread(rows[:, : x.shape[1]]), spread(labels)])
+    last_labels = y[labelled[np.searchsorted(labelled, kept[held_out]) - 1]]
     return TrainingResult(
         network,
-        {
-            name: np.sqrt(np.mean((prediction - labels[held_out]) ** 2, axis=0))
-            for name, prediction in predictions.items()
-        },
+        _held_out_errors(best, labels, held_out, last_labels),
         held_out_samples=len(held_out),
         samples=len(labelled),
         outliers=int((~tame).sum() + wild_labels.sum()),
-        constant=tuple(np.array(named.inputs + named.targets)[spreads == 0].tolist()),
+        constant=tuple(np.array(inputs + targets)[spreads == 0].tolist()),
     )
+
+
+class _Trial(NamedTuple):
+    """A network fitted on `rows`, which `features` gave, and validated at its best `step`."""
+
+    features: Features
+    rows: Array
+    network: Network
+    step: int
+    loss: float
+
+
+def _held_out_errors(
+    trial: _Trial, labels: Array, held_out: Array, last_labels: Array
+) -> dict[str, Array]:
+    x, y = np.delete(trial.rows, held_out, axis=0), np.delete(labels, held_out, axis=0)
+    new_x, new_y = trial.rows[held_out], labels[held_out]
+    predictions = {
+        "network": trial.network(new_x),
+        "linear": y.mean(axis=0) + (new_x - x.mean(axis=0)) @ linear_slopes(x, y, ridge=1e-10),
+        "mean": y.mean(axis=0),
+        "last label": last_labels,
+    }
+    return {name: np.sqrt(np.mean((p - new_y) ** 2, axis=0)) for name, p in predictions.items()}
+
+
+@contextmanager
+def _threads(settings: TrainingSettings) -> Iterator[None]:
+    """Hold torch to one thread for a narrow network, whose small products only lose by more."""
+    threads = torch.get_num_threads()
+    if max(settings.hidden, default=0) <= 128:
+        torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _progress_bar(total: int, shown: bool) -> "tqdm[NoReturn]":
+    """Return a bar that, in a log file, is redrawn only every half minute."""
+    interval = 0.1 if shown and sys.stderr.isatty() else 30.0
+    return tqdm(total=total, desc="training", unit="step", mininterval=interval, disable=not shown)
+
+
+def _median_period(stamps: Array) -> float | None:
+    periods = np.diff(stamps)
+    return float(np.median(periods[periods > 0])) if (periods > 0).any() else None
 
 
 def _checked(
@@ -150,8 +183,6 @@ def _checked(
     x = finite_array("x", x, (None, None))
     if len(y) != len(x):
         raise InputError(f"x has {len(x)} rows, but y has {len(y)}")
-    if len(x) < MIN_SAMPLES:
-        raise InputError(f"training needs at least {MIN_SAMPLES} samples, and there are {len(x)}")
     stamps = np.arange(len(x), dtype=float) if t is None else finite_array("t", t, (len(x),))
     lengths = list(recordings) or [len(x)]
     if sum(lengths) != len(x) or min(lengths) < 0:
@@ -191,17 +222,17 @@ def _thinned(indices: Array, most: int) -> Array:
 
 
 def _split(source: Array) -> tuple[Array, Array, Array]:
-    """Return the rows to fit, to validate on and to hold out.
+    """Return the rows to fit, to validate on and to hold out, given each row's recording.
 
     Neighbours in time are near copies, so each part is made of unbroken stretches: the last fifth
-    of each recording is held out, and eight stretches of the rest, 2% each, validate.
+    of each recording is held out, and four stretches of the rest, 4% each, validate.
     """
     lengths = np.bincount(source)
     if lengths.max() < MIN_SAMPLES:
         return _split(np.zeros_like(source))
     place = (np.arange(len(source)) - (lengths.cumsum() - lengths)[source]) / lengths[source]
     is_held_out = place >= 0.8
-    validates = ~is_held_out & (np.abs(place % 0.1 - 0.07) <= 0.01)
+    validates = ~is_held_out & (np.abs(place % 0.2 - 0.12) <= 0.02)
     if not validates.any():
         validates[np.flatnonzero(~is_held_out)[2::5]] = True
     return (
@@ -230,12 +261,6 @@ def _candidate_features(
         difference=0.0 if kind == "smoothed" else period,
         jump_limits=tuple(_WILD * np.where(ranges > 0, ranges, 1.0)),
     )
+    if kind == "auto" and extended.width > MAX_WIDTH:
+        return [plain]
     return [plain, extended] if kind == "auto" else [extended]
-
-
-def _least_squares(x: Array, y: Array, new_x: Array) -> Array:
-    mean, scale = x.mean(axis=0), spread(x)
-    scale[scale == 0] = np.inf
-    standard = (x - mean) / scale
-    gram, moment = standard.T @ standard, standard.T @ (y - y.mean(axis=0))
-    return (new_x - mean) / scale @ np.linalg.lstsq(gram, moment, rcond=1e-10)[0] + y.mean(axis=0)
