@@ -7,11 +7,13 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ct_adapt.arrays import Array
 from ct_adapt.control.guards import TURN, short_way
 from ct_adapt.errors import InputError
 from ct_adapt.signals.align import Aligner, Row
+from ct_adapt.signals.batches import one_by_one
 from ct_adapt.signals.messages import Reading
 from ct_adapt.signals.recording import open_recording
 from ct_adapt.signals.source import Recording
@@ -58,6 +60,7 @@ class ControlSamples:
         self._signals = [*states, *commands]
         if len(set(self._signals)) < len(self._signals):
             raise InputError("a signal is named twice among the states and commands")
+        recording.require(self._signals)
         self._aligner = Aligner(self._signals)
         self._reference, self._is_angle = reference, np.isin(np.arange(len(states)), angles)
         self._gaps = 0
@@ -115,11 +118,14 @@ class ControlSamples:
             for part in map(slice, edges, edges[1:]):
                 yield Block(int(starts[part.start]), t[part], errors[1:][part], commands[part])
 
-    def _errors(self, states: Array, follows: Array) -> Array:
+    def _errors(self, states: Array, follows: NDArray[np.bool_]) -> Array:
         """A state that is seen to wrap is an angle, as it is to the controller."""
-        is_turn = np.abs(np.abs(np.diff(states, axis=0)[follows]) - TURN) < 0.05 * TURN
-        is_rare = is_turn.sum(axis=0) <= 0.1 * len(is_turn)
-        self._is_angle |= is_turn.any(axis=0) & is_rare & (np.ptp(states, axis=0) < 1.001 * TURN)
+        is_turn = np.abs(np.diff(states, axis=0)[follows]) > 0.95 * TURN
+        low, high = states.min(axis=0), states.max(axis=0)
+        is_in_range = (np.maximum(-low, high) < 1.001 * math.pi) | (
+            (low >= 0) & (high < 1.001 * TURN)
+        )
+        self._is_angle |= is_turn.any(axis=0) & is_in_range
         errors = states - self._reference
         errors[:, self._is_angle] = short_way(errors[:, self._is_angle])
         return errors
@@ -128,13 +134,11 @@ class ControlSamples:
         """Find the states' period, by their stamps and as received, from the first few."""
         aligner, times = Aligner(self._states), list[tuple[int, int]]()
         self._in_one_message = False
-        for reading in self._recording.readings(self._signals):
+        for reading in one_by_one(self._recording.read(self._signals)):
             self._in_one_message |= len(reading.signals) == len(self._signals)
             times += [(r.reading.stamp_ns, r.reading.received_ns) for r in aligner.rows(reading)]
             if len(times) >= _SAMPLES_FOR_THE_PERIOD:
                 break
-        if aligner.missing:
-            raise self._recording.unknown_signal(aligner.missing[0])
         steps = np.diff(np.array(times).reshape(-1, 2), axis=0)
         steps = steps[steps[:, 0] > 0]
         if not len(steps):
@@ -145,12 +149,10 @@ class ControlSamples:
 
     def _rows(self) -> Iterator[Row]:
         """Commands on other topics are put off by half a period: the next row then holds them."""
-        for reading in self._recording.readings(self._signals, True):
+        for reading in one_by_one(self._recording.read(self._signals, progress=True)):
             for part in (reading,) if self._in_one_message else self._put_off_commands(reading):
                 yield from self._aligner.rows(part)
         yield from self._aligner.finish()
-        if self._aligner.missing:
-            raise self._recording.unknown_signal(self._aligner.missing[0])
 
     def _put_off_commands(self, reading: Reading) -> Iterator[Reading]:
         stamp_ns, signals, values, from_header, received_ns = reading
@@ -176,8 +178,8 @@ class ControlSamples:
             if not self._in_one_message and not is_new and not is_late:
                 acting.append(row.values[nx:])
             if is_new or step >= dt - slack:
-                if kept and acting:
-                    yield (start, t, *kept[:nx], *_mean(acting))
+                if kept:
+                    yield (start, t, *kept[:nx], *_mean(acting or [kept[nx:]]))
                 self._gaps += is_late
                 start = NEW_RUN if is_new else AFTER_A_GAP if is_late else FOLLOWS
                 t += dt * bool(kept) if is_new else step
@@ -200,7 +202,7 @@ def _mean(rows: list[Sequence[float]]) -> Sequence[float]:
 def problem_samples(
     path: PathLike, problem: Problem, reference: Array, angles: Sequence[int]
 ) -> ControlSamples:
-    """Open a recording of the problem's signals. Unnamed ones are the columns x0, ... and u0, ..."""
+    """Open a recording of the problem's signals. Unnamed ones are x0, x1, ... and u0, ..."""
     recording = open_recording(path)
     states = problem.states or _numbered(recording, "states", "x", problem.state_size)
     commands = problem.commands or _numbered(recording, "commands", "u", problem.command_size)

@@ -15,6 +15,7 @@ from ct_adapt.sls.responses import Gains, respond
 
 MODEL_BASED, HOLD_OUT, PAC_BAYES = "model-based", "hold-out", "pac-bayes"
 SLOWEST_DECAY = 1 - 1e-9  # a spectral radius above this may be 1, rounded
+SIZE_SHARE = 0.1  # of δ, for a Gaussian noise size that was estimated from data
 _EXACT_ECHOES = 16
 _NORM_SHARE = 0.2  # of δ, for the bound on E‖w‖ that a model error needs
 
@@ -39,10 +40,16 @@ def split_for_hold_out(rows: Array) -> tuple[Array, Array]:
 
 
 class Certificate:
-    """Bounds on the expected cost of `gains`, which came about as `candidate` says."""
+    """Bounds on the expected cost of `gains`, which came about as `candidate` says.
+
+    `disturbances` are all the data, and `rows` those of them that the bounds may use.
+    """
 
     def __init__(self, problem: Problem, gains: Gains, rows: Array, candidate: str) -> None:
         self.problem, self.gains, self.candidate = problem, gains, candidate
+        self.disturbances = rows
+        is_bounded_by_chance = problem.noise.kind == "gaussian" and "noise" in problem.estimated
+        self.delta = problem.delta * (1 - SIZE_SHARE * is_bounded_by_chance)
         self.rows = split_for_hold_out(rows)[1] if candidate == HOLD_OUT else rows
         with np.errstate(all="ignore"):
             self.responses = respond(problem, gains)
@@ -55,7 +62,7 @@ class Certificate:
     @cached_property
     def parts(self) -> Parts:
         """The bound for one episode that starts from the row's x0, with no command pending."""
-        return self._parts(self.loss, self.amplification, self.problem.delta)
+        return self._parts(self.loss, self.amplification, self.delta)
 
     @cached_property
     def amplification(self) -> float:
@@ -94,7 +101,8 @@ class Certificate:
             raise InputError(
                 f"the controller may be unstable when repeated on a plant within model_error: the "
                 f"loop gain of that error is {gain:.3g}, and must be under 1. Fit A and B more "
-                "closely, or soften the controller with a larger R or a smaller rho"
+                "closely, on a longer or livelier recording, or change Q, R and rho: the gain is "
+                "least for a controller that settles quickly with small commands"
             )
         return gain / (1 - gain)
 

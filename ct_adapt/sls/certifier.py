@@ -9,6 +9,7 @@ from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError, unknown_name
 from ct_adapt.sls.certificate import HOLD_OUT, MODEL_BASED, Certificate, split_for_hold_out
 from ct_adapt.sls.checks import FEWEST_EPISODES, check_assumptions, episode_rows
+from ct_adapt.sls.estimates import SET_ASIDE, with_noise_size
 from ct_adapt.sls.paper import PaperCertificate, check_paper_size
 from ct_adapt.sls.parametrisation import Parametrisation
 from ct_adapt.sls.posterior import Posterior
@@ -16,8 +17,6 @@ from ct_adapt.sls.problem import Problem
 from ct_adapt.sls.synthesis import Synthesis, shrunk_moment
 
 METHODS = ("structured", "paper")
-SET_ASIDE = 0.25  # of the data, when something has to be estimated from them
-_FEWEST_TO_ESTIMATE = 8
 
 
 def certify(problem: Problem, disturbances: ArrayLike, method: str = "structured") -> Posterior:
@@ -26,56 +25,68 @@ def certify(problem: Problem, disturbances: ArrayLike, method: str = "structured
     `disturbances` has one row for each independent episode: x0, w0, ..., w(T-1). If the problem
     gives no size for the noise, it is estimated from the first quarter, which is then left out.
     """
+    if not isinstance(problem, Problem):
+        raise InputError("the problem must be a Problem: read a file with Problem.load(path)")
+    problem = leaving_out(problem)
+    return certify_split(problem, *split_rows(problem, disturbances), method)
+
+
+def leaving_out(problem: Problem, estimates_more: bool = False) -> Problem:
+    """Return the problem with a `leave_out` that covers what is still to be estimated."""
+    if problem.leave_out < SET_ASIDE and (estimates_more or not problem.noise.is_declared):
+        return problem.replace(leave_out=SET_ASIDE)
+    return problem
+
+
+def split_rows(problem: Problem, disturbances: ArrayLike) -> tuple[Array, Array]:
+    """Return the rows that the problem leaves out, and those to certify on."""
+    rows = episode_rows(problem, disturbances)
+    spent = math.ceil(problem.leave_out * len(rows))
+    return rows[:spent], rows[spent:]
+
+
+def certify_split(problem: Problem, spent: Array, rows: Array, method: str) -> Posterior:
+    """Certify on `rows`. The rows `spent` serve for estimates and fits, and for no bound."""
     if method not in METHODS:
         raise unknown_name("method", method, METHODS)
-    problem, rows = set_aside(problem, episode_rows(problem, disturbances))
+    if len(rows) < FEWEST_EPISODES:
+        raise InputError(
+            f"a certificate needs {FEWEST_EPISODES} episodes or more, and {len(rows)} are left "
+            f"once the first {problem.leave_out:.0%} of the data are set aside"
+        )
     if method == "paper":
         check_paper_size(problem, len(rows))
+    expected = _expected_moment(problem, spent)
+    problem = with_noise_size(problem, spent, rows)
     check_assumptions(problem, rows)
     try:
-        candidates = (_paper if method == "paper" else _structured)(problem, rows)
-        bounds = {each.candidate: each.parts.total for each in candidates}
-        refusals = []
-        for certificate in sorted(candidates, key=lambda each: each.parts.total):
-            try:
-                return Posterior(certificate, rows, bounds)
-            except InputError as refusal:
-                refusals.append(refusal)
+        if method == "paper":
+            return _best([_paper(problem, rows)])
+        return _best(_structured(problem, expected, spent, rows))
     except np.linalg.LinAlgError:
         raise InputError(
             "A, B, Q and R are too ill-conditioned to certify: choose units that bring their "
             "entries closer to 1"
         ) from None
+
+
+def _best(candidates: list[Certificate]) -> Posterior:
+    """Return the candidate of least bound, among those that are stable when repeated."""
+    bounds = {each.candidate: each.parts.total for each in candidates}
+    refusals = []
+    for certificate in sorted(candidates, key=lambda each: each.parts.total):
+        try:
+            return Posterior(certificate, bounds)
+        except InputError as refusal:
+            refusals.append(refusal)
     raise refusals[0]
 
 
-def set_aside(problem: Problem, rows: Array, share: float = 0.0) -> tuple[Problem, Array]:
-    """Return the problem with its noise sized, and the rows that went into nothing in it."""
-    share = max(share, problem.leave_out, 0.0 if problem.noise.is_declared else SET_ASIDE)
-    spent = math.ceil(share * len(rows))
-    if len(rows) - spent < FEWEST_EPISODES:
-        raise InputError(f"only {len(rows) - spent} of {len(rows)} episodes are left to certify on")
-    return (settled(problem, rows[:spent]) if spent else problem), rows[spent:]
-
-
-def settled(problem: Problem, spent: Array) -> Problem:
-    """Return the problem for the data that remain after the rows `spent` were set aside."""
-    if problem.noise.is_declared:
-        return problem.replace(leave_out=0.0)
-    if len(spent) < _FEWEST_TO_ESTIMATE:
-        raise InputError(
-            f"the size of the noise is not declared, and the {len(spent)} episodes set aside are "
-            f"too few to estimate it: declare it, or give {_FEWEST_TO_ESTIMATE / SET_ASIDE:.0f} "
-            "episodes or more"
-        )
-    return problem.replace(leave_out=0.0, noise=problem.noise.sized_by(spent))
-
-
-def _structured(problem: Problem, rows: Array) -> list[Certificate]:
+def _structured(problem: Problem, expected: Array, spent: Array, rows: Array) -> list[Certificate]:
     controllers = Parametrisation(problem)
     synthesis = Synthesis(controllers)
-    moments = {MODEL_BASED: declared_moment(problem)}
-    fitted = split_for_hold_out(rows)[0]
+    moments = {MODEL_BASED: expected}
+    fitted = np.vstack([spent, split_for_hold_out(rows)[0]])
     if np.abs(fitted).max() > 1e-100:
         moments[HOLD_OUT] = shrunk_moment(fitted)
     return [
@@ -84,17 +95,20 @@ def _structured(problem: Problem, rows: Array) -> list[Certificate]:
     ]
 
 
-def declared_moment(problem: Problem) -> Array:
-    """Return the second moment that the declared noise suggests, with no look at the data."""
+def _expected_moment(problem: Problem, spent: Array) -> Array:
+    """Return the second moment that the noise suggests, with no look at the rows to certify on."""
     noise = problem.noise
     if noise.covariance is not None:
         return noise.covariance
-    per_entry = noise.largest**2 / (1 if noise.kind == "gaussian" else problem.width)
+    if noise.size is None:
+        per_entry = max(float(np.vdot(spent, spent)) / max(spent.size, 1), 1e-24)
+    else:
+        per_entry = noise.size**2 / (1 if noise.kind == "gaussian" else problem.width)
     return per_entry * np.eye(problem.width)
 
 
-def _paper(problem: Problem, rows: Array) -> list[Certificate]:
+def _paper(problem: Problem, rows: Array) -> Certificate:
     from ct_adapt.sls.paper_fit import fit_paper  # scipy.optimize is slow to import
 
     controllers, theta, std = fit_paper(problem, rows)
-    return [PaperCertificate(problem, controllers.repeatable_gains(theta), rows, std)]
+    return PaperCertificate(problem, controllers.repeatable_gains(theta), rows, std)

@@ -142,24 +142,25 @@ def _dependence(problem: Problem, rows: Array) -> Iterator[str]:
         repeated = count - len(np.unique(rows[np.argsort(norms)[:4096]], axis=0))
         if repeated - max(count - 4096, 0) >= min(count, 4096) / 2:
             yield "half of them or more are copies of others"
-    ranks = (np.searchsorted(ordered, norms) + np.searchsorted(ordered, norms, "right"))[:, None]
+    ranks = np.searchsorted(ordered, norms) + np.searchsorted(ordered, norms, "right")
+    ranks = ranks.reshape(count, 1, 1)  # features are (episodes, tests, entries)
     steps = rows.reshape(count, -1, problem.state_size)
     steps = (steps - steps.mean(axis=0)) / (steps.std(axis=(0, 1)) + 1e-9 * ordered[-1] + 1e-300)
-    means = steps.mean(axis=1)
+    means = steps.mean(axis=1, keepdims=True)
     for what, earlier, later in (
         ("neighbours are alike in size", ranks, ranks),
         ("neighbours are alike in their means", means, means),
-        ("each starts like the end of the one before", steps[:, -1], steps[:, 0]),
+        ("each starts like the end of the one before", steps[:, [-1, -1]], steps[:, :2]),
     ):
         middle = np.arange(1, count - 1, 2)  # swap these, and hold their neighbours fixed
         one, other = middle[: len(middle) // 2], middle[len(middle) // 2 :][: len(middle) // 2]
         terms = (earlier[one - 1] - earlier[other - 1]) * (later[one] - later[other])
         terms += (earlier[one] - earlier[other]) * (later[one + 1] - later[other + 1])
-        yield from _lopsided(what, terms.sum(axis=1, keepdims=True))
+        yield from _lopsided(what, terms.sum(axis=-1))
     half = count // 2
     for what, feature in (("size", ranks), ("mean", means)):
         change = feature[count - half :] - feature[:half]
-        yield from _lopsided(f"their {what} drifts from the first half to the second", change)
+        yield from _lopsided(f"their {what} drifts from the first half to the second", change[:, 0])
 
 
 def _lopsided(what: str, terms: Array) -> Iterator[str]:

@@ -4,6 +4,7 @@ Rows are independent draws of one distribution. Each bound fails with probabilit
 """
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -39,14 +40,28 @@ class Loss:
         """The operator norm of each term."""
         return [operator_norm(term) for term in self.terms]
 
-    @property
+    @cached_property
     def lipschitz(self) -> float:
         """A Lipschitz constant of f."""
-        return sum(self.norms)
+        return _joint_norm(self.terms, self.norms)
 
     def spread(self, noise: Noise) -> float:
-        """Return the Lipschitz constant in units of the noise."""
-        return sum(map(noise.spread, self.terms, self.norms))
+        """Return a Lipschitz constant in units of the noise."""
+        if noise.size is not None:
+            return noise.size * self.lipschitz
+        scaled = [noise.scaled(term) for term in self.terms]
+        return _joint_norm(scaled, [operator_norm(term) for term in scaled])
+
+
+def _joint_norm(terms: Sequence[Array], norms: Sequence[float]) -> float:
+    """Bound Σ‖D·w‖ over unit w. By Cauchy-Schwarz its square is at most Σ‖D‖ · Σ‖D·w‖²/‖D‖.
+
+    That is never above Σ‖D‖, and well below it where the terms peak in different directions.
+    """
+    weighed = [term / math.sqrt(norm) for term, norm in zip(terms, norms, strict=True) if norm]
+    if len(weighed) < 2:
+        return sum(norms)
+    return math.sqrt(sum(norms)) * operator_norm(np.vstack(weighed))
 
 
 def margin(noise: Noise, mean: float, spread: float, count: int, delta: float) -> float:

@@ -1,7 +1,6 @@
 """Watch a running loop for evidence that its certificate no longer applies."""
 
 import math
-from collections import deque
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -80,7 +79,7 @@ class Monitor:
         self._bound, self._loss = running_bound, certificate.running_loss
         self._start_cost = certificate.responses.cost[:, : problem.augmented_size].copy()
 
-        rows, share = certificate.rows[:, problem.state_size :], self._settings.alpha / 6
+        rows, share = certificate.disturbances[:, problem.state_size :], self._settings.alpha / 6
         parts = certificate.running_parts(share)
         self._radius = problem.rho + parts.model_error / self._loss.lipschitz
         self._centre, projection = projection_bound(problem.noise, rows, share)
@@ -97,20 +96,21 @@ class Monitor:
     def reset(self) -> None:
         """Forget everything, a standing alarm included. The next sample starts an episode."""
         self.status = Status()
-        self._recent: deque[Array] = deque(maxlen=self._settings.window)
+        self._recent = np.zeros((self._settings.window, len(self._centre) + 3))
         self._direction = np.zeros_like(self._centre)
         self._test = SequentialTest(3, self._settings.alpha / 2)
         self._alarm = self._fault = ""
         self._since_alarm = 0
-        self._restart()
+        self.new_run()
 
     def interrupt(self, reason: str = MISSED) -> None:
         """Drop the episode under way. The loop is not certified until a whole one has passed."""
         self._fault = reason or MISSED
-        self._restart()
+        self.new_run()
         self._publish()
 
-    def _restart(self) -> None:
+    def new_run(self) -> None:
+        """Drop the episode under way, through no fault of the loop. The next sample starts one."""
         self._phase, self._saturated = 0, False
         self._pending_known = self._problem.delay == 0
 
@@ -130,8 +130,7 @@ class Monitor:
     def _finish_episode(self) -> None:
         problem, states, commands = self._problem, self._states, self._commands
         if self._pending_known:
-            w = states[1:] - states[:-1] @ problem.A.T - commands[: problem.horizon] @ problem.B.T
-            self._judge(w.ravel())
+            self._judge(problem.disturbances(states, commands[: problem.horizon]).ravel())
         states[0], commands[: problem.delay] = states[-1], commands[problem.horizon :]
         self._phase, self._saturated, self._pending_known = 0, False, True
 
@@ -139,10 +138,10 @@ class Monitor:
         losses, cost = self._loss.each(w), self._realised_cost()
         loss, norm, offset = losses.sum(), math.sqrt(w @ w), w - self._centre
         length = math.sqrt(self._direction @ self._direction)
-        along = max(self._direction @ offset, 0.0) / length if length > 0 else 0.0
+        along = max(float(self._direction @ offset), 0.0) / length if length > 0 else 0.0
         change = w - self._usual_mean
         self._direction = _MEMORY * self._direction + change
-        estimate = self._estimate_shift(np.append(change, (change @ change, norm, loss)))
+        estimate = self._estimate_shift(np.concatenate([change, (change @ change, norm, loss)]))
 
         if self._alarm:
             self._since_alarm += 1
@@ -152,28 +151,30 @@ class Monitor:
             evidence = self._test.wealth.sum(axis=1)
             self._alarm, self._since_alarm = COST if evidence.argmax() == 0 else SHIFT, 0
 
-        # The certified controller cannot pay more than this for the same start and disturbances.
-        start = np.append(self._states[0], self._commands[: self._problem.delay])
-        owed = losses[0] + np.linalg.norm(self._start_cost @ start)
-        foreign = cost > max(owed * (1 + 1e-6), self._bound)
+        foreign = cost > self._bound and cost > (losses[0] + self._cost_of_start()) * (1 + 1e-4)
         self._fault = SATURATION if self._saturated else COST if foreign else ""
         episodes, mean = self.status.episodes + 1, self.status.mean_cost
         self.status = Status(True, "", episodes, mean + (cost - mean) / episodes, estimate, cost)
         self._publish()
 
+    def _cost_of_start(self) -> float:
+        """The certified controller never pays more than this plus the cost of w by itself."""
+        start = np.append(self._states[0], self._commands[: self._problem.delay])
+        return float(np.linalg.norm(self._start_cost @ start))
+
     def _realised_cost(self) -> float:
         problem, states = self._problem, self._states[:-1]
         commands = self._commands[problem.delay :]
-        end = np.append(self._states[-1], self._commands[problem.horizon :])
+        end = np.concatenate([self._states[-1], self._commands[problem.horizon :].ravel()])
         stages = np.vdot(states @ problem.Q, states) + np.vdot(commands @ problem.R, commands)
         return math.sqrt(max(stages + end @ problem.terminal_weight @ end, 0.0))
 
     def _estimate_shift(self, record: Array) -> float:
         """Return the largest change over the window in a 1-Lipschitz statistic, each ≤ W1."""
-        self._recent.append(record)
-        count = len(self._recent)
-        means = sum(self._recent) / count
-        change, (energy, norm, loss) = means[:-3], means[-3:]
+        self._recent[self.status.episodes % len(self._recent)] = record
+        count = min(self.status.episodes + 1, len(self._recent))
+        means = self._recent[:count].sum(axis=0) / count
+        change, (energy, norm, loss) = means[:-3], means[-3:].tolist()
         # The mean product over distinct pairs of episodes, which their scatter does not inflate.
         squared = (count * (change @ change) - energy) / (count - 1) if count > 1 else 0.0
         moved = math.sqrt(max(squared - self._mean_variance, 0.0))

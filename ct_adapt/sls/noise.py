@@ -1,21 +1,17 @@
 """What is declared about the disturbances of one episode, the row (x0, w0, ..., w(T-1))."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
 from ct_adapt.settings import Settings, setting
-from ct_adapt.sls.linalg import operator_norm, row_norms, square_root
+from ct_adapt.sls.linalg import operator_norm, square_root
 from ct_adapt.sls.values import LARGEST_ENTRY, known_keys, semidefinite
 
 _SIZES = {"gaussian": ("std", "covariance"), "bounded": ("radius",), "any": ("rms",)}
 _RANGE: dict[str, Any] = {"minimum": 1 / LARGEST_ENTRY, "maximum": LARGEST_ENTRY}
-_HEADROOM = {"gaussian": 1.25, "bounded": 1.5, "any": 1.5}  # on a size taken from data
 
 
 @dataclass(frozen=True)
@@ -66,16 +62,6 @@ class Noise:
     def is_declared(self) -> bool:
         """Whether the size is known, or still to be taken from data."""
         return self.size is not None or self.covariance is not None
-
-    def sized_by(self, rows: Array) -> "Noise":
-        """Return this kind of noise with a size, headroom included, estimated from `rows`."""
-        if self.kind == "gaussian":
-            size = operator_norm(rows - rows.mean(axis=0)) / math.sqrt(len(rows) - 1)
-        elif self.kind == "bounded":
-            size = row_norms(rows).max()
-        else:
-            size = math.sqrt(np.mean(row_norms(rows) ** 2))
-        return Noise(self.kind, max(float(size) * _HEADROOM[self.kind], _RANGE["minimum"]))
 
     def scaled(self, matrix: Array) -> Array:
         """Return DΣ^½, or D times the size, for a matrix D on the last entries of a row."""

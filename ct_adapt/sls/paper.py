@@ -73,7 +73,7 @@ class PaperCertificate(Certificate):
     def parts(self) -> Parts:
         """The paper's equation (25), on fresh samples and with a margin for sampling them."""
         problem, noise, count = self.problem, self.problem.noise, len(self.rows)
-        added, delta = self.model_shift(self.amplification, problem.delta)
+        added, delta = self.model_shift(self.amplification, self.delta)
         risks, norms, spreads = self._sample().T
         # Each is a Lipschitz function of the Gaussian θ, so its sample mean concentrates.
         reach = self.std * operator_norm(self._controllers.directions)

@@ -39,7 +39,7 @@ class PaperObjective:
         samples = [self._terms(mean + std * draw) for draw in self._draws]
         risk, variance = np.mean([values for values, _ in samples], axis=0)
         factor = complexity_factor(
-            divergence(mean @ mean, std, self.dimension), count, problem.delta
+            divergence(float(mean @ mean), std, self.dimension), count, problem.delta
         )
         proxy = math.sqrt(variance)
         slopes = np.array([both[0] + factor / (2 * proxy) * both[1] for _, both in samples])

@@ -93,7 +93,7 @@ def _riccati(problem: Problem) -> tuple[Array, Array]:
         gains.append(gain)
         curvatures.append(curvature)
     roots = np.linalg.cholesky(np.array(curvatures[::-1]))
-    return np.array(gains[::-1]), np.linalg.inv(roots).transpose(0, 2, 1)
+    return np.array(gains[::-1]), np.array(np.linalg.inv(roots).transpose(0, 2, 1), float)
 
 
 def _stabilising_gain(problem: Problem) -> Array:
@@ -104,7 +104,7 @@ def _stabilising_gain(problem: Problem) -> Array:
             cost = stationary_cost(A, B, Q + extra * np.eye(len(A)), problem.R)
         except np.linalg.LinAlgError:
             continue
-        gain = np.linalg.solve(problem.R + B.T @ cost @ B, B.T @ cost @ A)
+        gain = np.asarray(np.linalg.solve(problem.R + B.T @ cost @ B, B.T @ cost @ A), float)
         if spectral_radius(A - B @ gain) < 1 - 1e-7:
             return gain
     raise InputError(UNSTABILISABLE)

@@ -35,20 +35,18 @@ class Posterior:
     - `running_bound`: the long-run expected cost per episode, with episodes back to back.
     """
 
-    def __init__(
-        self, certificate: Certificate, disturbances: Array, candidates: Mapping[str, float]
-    ) -> None:
-        self.certificate, self.disturbances = certificate, disturbances
+    def __init__(self, certificate: Certificate, candidates: Mapping[str, float]) -> None:
+        self.certificate, self.disturbances = certificate, certificate.disturbances
         self.problem, self.gains = certificate.problem, certificate.gains
         self.spectral_radius = certificate.spectral_radius
-        self.running_parts = certificate.running_parts(self.problem.delta)
+        self.running_parts = certificate.running_parts(certificate.delta)
         self.parts = certificate.parts
         self.bound, self.running_bound = self.parts.total, self.running_parts.total
         if not math.isfinite(self.bound + self.running_bound):
             raise InputError("the bound is infinite")
         self.candidate = certificate.candidate
         self.candidates = {**candidates, self.candidate: self.bound}
-        for array in self.gains:
+        for array in (*self.gains, self.disturbances):
             array.setflags(write=False)
 
     @cached_property
@@ -76,6 +74,7 @@ class Posterior:
             "delay_margin": self.delay_margin,
             "spectral_radius": self.spectral_radius,
             "noise": str(problem.noise),
+            "estimated": list(problem.estimated),
             "episodes": len(self.disturbances),
             "candidate": self.candidate,
             "candidates": dict(self.candidates),
@@ -142,11 +141,11 @@ class Posterior:
             if name not in _CANDIDATES:
                 raise unknown_name("candidate", name, _CANDIDATES)
         if candidate != PAC_BAYES:
-            return cls(Certificate(problem, gains, rows, candidate), rows, others)
+            return cls(Certificate(problem, gains, rows, candidate), others)
         std = float(metadata["posterior_std"])
         if not 1e-12 < std < 1e12:
             raise InputError(f"its posterior has a standard deviation of {std}")
-        return cls(PaperCertificate(problem, gains, rows, std), rows, others)
+        return cls(PaperCertificate(problem, gains, rows, std), others)
 
 
 def _read_gains(problem: Problem, arrays: Mapping[str, Array]) -> Gains:

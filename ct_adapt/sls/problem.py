@@ -42,6 +42,11 @@ class ProblemSettings(Settings):
         minimum=0,
         maximum=0.9,
     )
+    estimated: tuple[str, ...] = setting(
+        (),
+        "Entries that were estimated from data. Reports label them.",
+        choices=("A", "B", "delay", "model_error", "noise", "rho"),
+    )
 
 
 @dataclass(frozen=True)
@@ -76,6 +81,7 @@ class Problem:
     states: tuple[str, ...]
     commands: tuple[str, ...]
     leave_out: float
+    estimated: tuple[str, ...]
 
     def __init__(
         self,
@@ -123,6 +129,11 @@ class Problem:
         for what, size, limit in (
             ("states + delay × commands", self.augmented_size, MAX_STATES),
             ("(horizon + 1) × states", self.width, MAX_WIDTH),
+            (
+                "(horizon + 1) × (states + delay × commands)",
+                (self.horizon + 1) * self.augmented_size,
+                2 * MAX_WIDTH,
+            ),
             ("horizon × commands", self.horizon * self.command_size, MAX_WIDTH),
             ("the number of commands", self.command_size, MAX_STATES),
         ):
@@ -170,6 +181,10 @@ class Problem:
         """Return a problem with some entries changed."""
         return self.from_mapping(self.to_mapping() | changes)
 
+    def with_estimates(self, **changes: Any) -> "Problem":
+        """Return a problem with some entries changed, and labelled as estimates."""
+        return self.replace(estimated=tuple(dict.fromkeys([*self.estimated, *changes])), **changes)
+
     def save(self, path: PathLike, comment: str = "") -> None:
         """Write a problem file, under a comment."""
         heading = "".join(f"# {line}\n" for line in comment.splitlines())
@@ -198,6 +213,11 @@ class Problem:
         return np.pad(weight, (0, self.augmented_size - self.state_size))
 
     @cached_property
+    def holding_gain(self) -> Array:
+        """Gives the command that best holds a reference r, which solves B u = (I − A) r."""
+        return np.linalg.pinv(self.B) @ (np.eye(self.state_size) - self.A)
+
+    @cached_property
     def _roots(self) -> tuple[Array, ...]:
         return tuple(square_root(weight) for weight in (self.Q, self.terminal_weight, self.R))
 
@@ -210,6 +230,10 @@ class Problem:
             command_root @ commands,
         )
         return np.concatenate([part.reshape(-1, states.shape[-1]) for part in parts])
+
+    def disturbances(self, states: Array, acting: Array) -> Array:
+        """Return w (n, nx) from n + 1 consecutive states and the n commands that acted on them."""
+        return states[1:] - states[:-1] @ self.A.T - acting @ self.B.T
 
     def row_columns(self, response: Array) -> Array:
         """Keep the columns for (x0, w) of a response to (z0, w): no command is pending at first."""

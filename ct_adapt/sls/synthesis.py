@@ -32,7 +32,7 @@ class Synthesis:
     """Fits controllers of one problem."""
 
     def __init__(self, controllers: Parametrisation) -> None:
-        self._rho = controllers.problem.rho
+        self._rho, self._state_size = controllers.problem.rho, controllers.problem.state_size
         self._anticausal = ~controllers.causal
         self._coupling = controllers.directions.T @ controllers.base  # G
         self._fixed = controllers.base.T @ controllers.base - self._coupling.T @ self._coupling  # C
@@ -40,10 +40,7 @@ class Synthesis:
     def fit(self, moment: Array, tolerance: float = 2e-3) -> Fit:
         """Return the best controller for this second moment, of shape (width, width)."""
         width = len(moment)
-        moment = moment + np.diag(
-            np.maximum(_FLOOR * moment.trace() / width - moment.diagonal(), 0)
-        )
-        moment[np.diag_indices(width)] *= 1 + _FLOOR * (moment != np.diag(moment.diagonal())).any()
+        moment = self._floored(moment)
         residual = self._best_residual(moment)
         gram = self._gram(residual)
         mean = _root_product(gram, moment)
@@ -75,6 +72,18 @@ class Synthesis:
                     break
         return Fit(best - self._coupling, objective, min(lower_bound, objective))
 
+    def _floored(self, moment: Array) -> Array:
+        """Return a positive definite moment, whose x0 is at least as large as one disturbance.
+
+        Back to back every episode starts so, whatever the x0 of the data.
+        """
+        variances = moment.diagonal().reshape(-1, self._state_size)
+        floors = np.full(variances.shape, _FLOOR * variances.mean())
+        floors[0] = np.maximum(floors[0], variances[1:].mean(axis=0))
+        floored = moment * (1 - _FLOOR)
+        np.fill_diagonal(floored, np.maximum(variances, floors))
+        return floored
+
     def _best_residual(self, weight: Array) -> Array:
         """Return the G + Θ of least ⟨H, LLᵀ⟩: Θ cancels the causal part of GL (Wiener-Hopf)."""
         root = cholesky(weight, lower=True, check_finite=False)
@@ -89,7 +98,7 @@ class Synthesis:
 
 
 def _root_product(gram: Array, weight: Array) -> float:
-    return math.sqrt(max(np.vdot(gram, weight), 1e-300))
+    return math.sqrt(max(float(np.vdot(gram, weight)), 1e-300))
 
 
 def _climb(gram: Array, factor: Array, previous: Array, step: float) -> Array:

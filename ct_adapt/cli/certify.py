@@ -1,0 +1,105 @@
+"""`ct-adapt certify`: fit a controller to disturbances, and certify it."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from ct_adapt.arrays import Array
+from ct_adapt.cli.recorded_loop import (
+    OPERATING_POINT,
+    RecordedLoop,
+    add_loop_arguments,
+    with_signals,
+)
+from ct_adapt.cli.verify import add_report_argument, show
+from ct_adapt.errors import InputError
+from ct_adapt.sls.problem import Problem
+from ct_adapt.storage import refuse_overwrite
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments."""
+    parser.add_argument("problem", type=Path, metavar="PROBLEM.yaml")
+    parser.add_argument(
+        "disturbances",
+        type=Path,
+        metavar="DISTURBANCES",
+        help="a .npy or CSV file with a row (x0, w0, ...) for each episode, or a bag or CSV "
+        "recording of states and commands",
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="POSTERIOR.npz")
+    parser.add_argument(
+        "--method",
+        default="structured",
+        help="structured (the default), or paper for the PAC-Bayes fit of Herceg and Antunes",
+    )
+    parser.add_argument(
+        "--robot",
+        type=Path,
+        metavar="DISTURBANCES",
+        help="data from the robot: estimate how far they lie from the first, and raise rho to that",
+    )
+    add_report_argument(parser)
+    recordings = parser.add_argument_group("for recordings")
+    add_loop_arguments(recordings, OPERATING_POINT)
+    recordings.add_argument(
+        "--gap",
+        type=int,
+        metavar="SAMPLES",
+        help="between episodes (default: found from the first quarter, which is then left out)",
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Certify, write the posterior, and print its certificate."""
+    from ct_adapt.sls.certifier import certify_split
+    from ct_adapt.sls.estimates import suggest_rho
+
+    outputs = [arguments.out, *filter(None, [arguments.report])]
+    refuse_overwrite(
+        outputs, filter(None, [arguments.problem, arguments.disturbances, arguments.robot])
+    )
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise InputError("--out and --report name the same file")
+    if (arguments.gap or 0) < 0:
+        raise InputError(f"--gap must be 0 or more, not {arguments.gap}")
+    problem = with_signals(Problem.load(arguments.problem), arguments)
+    problem, spent, rows = _episodes(arguments.disturbances, problem, arguments)
+    if arguments.robot:
+        rho = suggest_rho(spent, np.vstack(_episodes(arguments.robot, problem, arguments)[1:]))
+        choice = "rho is raised to that" if rho > problem.rho else f"rho stays {problem.rho:g}"
+        print(f"The shift to {arguments.robot} is {rho:.3g}: an estimate, not a bound; {choice}.")
+        if rho > problem.rho:
+            problem = problem.with_estimates(rho=rho)
+    posterior = certify_split(problem, spent, rows, arguments.method.lower())
+    posterior.save(arguments.out)
+    show(posterior, arguments.report)
+    print(f"posterior: {arguments.out}")
+
+
+def _episodes(
+    path: Path, problem: Problem, arguments: argparse.Namespace
+) -> tuple[Problem, Array, Array]:
+    """Return the problem with its `leave_out` settled, the rows left out, and the other rows."""
+    from ct_adapt.signals.disturbance_rows import read_rows
+    from ct_adapt.sls.certifier import leaving_out, split_rows
+    from ct_adapt.sls.recorded import Stretch, split_recording
+
+    loop = RecordedLoop(arguments, problem.state_size, problem.command_size)
+    rows = read_rows(path)
+    needs_gap = rows is None and arguments.gap is None
+    problem = leaving_out(problem, needs_gap or bool(arguments.robot))
+    if rows is not None:
+        try:
+            return problem, *split_rows(problem, rows)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+    samples, baseline = loop.samples(path, problem), loop.baseline(problem)
+    stretches = [Stretch(errors, commands - baseline) for errors, commands in samples.stretches()]
+    for notice in samples.notices:
+        print(f"note: {notice}", file=sys.stderr)
+    spent, rows, gap = split_recording(problem, stretches, arguments.gap)
+    print(f"{path}: {len(spent) + len(rows):,} episodes, {gap:,} samples apart.")
+    return problem, spent, rows

@@ -1,0 +1,81 @@
+"""`ct-adapt identify`: fit A and B to a recording, and write a problem file."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from ct_adapt.cli.recorded_loop import RecordedLoop, add_loop_arguments
+from ct_adapt.errors import InputError
+from ct_adapt.sls.problem import ProblemSettings
+from ct_adapt.storage import refuse_overwrite
+
+_COMMENT = """\
+Fitted by `ct-adapt identify` to the first half of {recording}, which `leave_out` keeps out of
+the certificate. Q and R weigh each signal by its recorded variance: set them to what you care
+about. Set rho, or let `ct-adapt certify --robot` estimate it.
+{findings}"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments."""
+    parser.add_argument("recording", type=Path, help="a ROS 2 bag, a ROS 1 bag or a CSV file")
+    add_loop_arguments(parser, ("reference", "angles"), required=True)
+    parser.add_argument("--out", type=Path, required=True, metavar="PROBLEM.yaml")
+    parser.add_argument("--dt", type=float, help="the controller's period (default: the states')")
+    parser.add_argument(
+        "--horizon", type=int, default=20, help="samples in an episode (default 20)"
+    )
+    parser.add_argument("--delay", type=int, help="actuator delay in samples (default: found)")
+    parser.add_argument("--force", action="store_true", help="replace an existing problem file")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Fit, write the problem file, and say how well it fits."""
+    from ct_adapt.signals.control_samples import ControlSamples
+    from ct_adapt.signals.names import printable
+    from ct_adapt.signals.recording import open_recording
+    from ct_adapt.sls.identification import identify
+
+    out, states, commands = arguments.out, arguments.states, arguments.commands
+    refuse_overwrite([out], [arguments.recording])
+    if out.exists() and not arguments.force:
+        raise InputError(f"{out} exists, and may hold your edits: add --force to replace it")
+    if not (states and commands):
+        raise InputError("--states and --commands must each name a signal or more")
+    dt = 1.0 if arguments.dt is None else arguments.dt
+    ProblemSettings(horizon=arguments.horizon, dt=dt, delay=arguments.delay or 0)  # refuse early
+    loop = RecordedLoop(arguments, len(states), len(commands))
+    recording = open_recording(arguments.recording)
+    samples = ControlSamples(
+        recording, states, commands, arguments.dt, loop.reference, loop.settings.angles
+    )
+    stretches = samples.stretches()
+    for notice in samples.notices:
+        print(f"note: {notice}", file=sys.stderr)
+    problem, steady_command, unexplained = identify(
+        stretches,
+        arguments.delay,
+        horizon=arguments.horizon,
+        dt=samples.dt,
+        terminal="lqr",
+        states=states,
+        commands=commands,
+    )
+    findings = [
+        f"dt is {problem.dt:g} s, and the delay {problem.delay} samples.",
+        *(
+            f"The model leaves {share:.0%} of each step of {printable(name)} unexplained."
+            for name, share in zip(states, unexplained, strict=True)
+        ),
+        f"A is known to within {problem.model_error.A:g}, and B to within "
+        f"{problem.model_error.B:g}: estimates, which hold if the plant is linear.",
+    ]
+    if steady_command is not None:
+        offset = steady_command - problem.holding_gain @ loop.reference
+        findings += [
+            "A steady force acts. To cancel it, give certify and the controller this offset:",
+            f"--command-offset={','.join(f'{command:.4g}' for command in offset)}",
+        ]
+    name = printable(arguments.recording.name)
+    problem.save(out, _COMMENT.format(recording=name, findings="\n".join(findings)))
+    print(*findings, f"problem: {out}", sep="\n")

@@ -1,0 +1,170 @@
+"""Fit x[k+1] = A x[k] + B u[k − delay] + c + w[k] to recorded states and commands.
+
+Plain least squares is biased when w is correlated in time, since x[k] then carries part of w[k].
+So each state's equation is filtered by an autoregression of its own residual, and fitted again
+until the two settle (Cochrane and Orcutt).
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ct_adapt.arrays import Array
+from ct_adapt.errors import InputError
+from ct_adapt.sls.linalg import square_root
+from ct_adapt.sls.problem import Problem
+from ct_adapt.sls.recorded import Stretch, split_stretches
+
+FITTED_SHARE = 0.5
+MAX_SIGNALS = 64
+LONGEST_DELAY = 10  # samples; the search ends here
+_ORDER = 4  # of the residuals' autoregression
+_MOST_ROUNDS = 50
+_MOST_VALUES = 2**22  # of the lagged samples that are held at once
+_CONFIDENCE, _DRAWS = 0.99, 2000  # of model_error
+_PARTS = 20  # of the residuals, whose means scatter as their own error does
+
+
+class Identified(NamedTuple):
+    """A fitted problem. `steady_command` is the command that best cancels the constant c."""
+
+    problem: Problem
+    steady_command: Array | None
+    unexplained: Array  # per state: the residual's share of the change from sample to sample
+
+
+class _Row(NamedTuple):
+    """One state's equation, on (x, u)."""
+
+    gains: Array
+    covariance: Array
+    variance: float  # of the filtered residual
+    residual: Array  # gives that residual from the lagged samples, (lag, entry)
+
+
+def identify(stretches: Sequence[Stretch], delay: int | None = None, **entries: Any) -> Identified:
+    """Fit the first half of the samples. `entries` go into the problem: horizon and dt at least.
+
+    Q and R weigh each signal by its recorded variance. `model_error` is the fit's uncertainty.
+    """
+    nx, nu = stretches[0].states.shape[1], stretches[0].commands.shape[1]
+    if nx + nu > MAX_SIGNALS:
+        raise InputError(f"{nx + nu} signals are over the limit of {MAX_SIGNALS}")
+    fitted = split_stretches(stretches, FITTED_SHARE)[0]
+    samples = np.vstack([np.hstack(stretch) for stretch in fitted])
+    centre, scale = samples.mean(axis=0), samples.std(axis=0)
+    names = [*entries.get("states", range(nx)), *entries.get("commands", range(nu))]
+    for name, mean, size in zip(names, centre, scale, strict=True):
+        if size <= 1e-12 * abs(mean):
+            raise InputError(f"{name} never changes in the first half, which the fit uses")
+    scaled = [(np.hstack(stretch) - centre) / scale for stretch in fitted]
+
+    estimated = ("A", "B", "model_error", *["delay"] * (delay is None))
+    if delay is None:
+        delay = _find_delay(scaled, nx)
+    moments, count = _lagged_moments(scaled, nx, delay, delay)
+    rows = [_fit_row(moments, count, state, nx) for state in range(nx)]
+    units = scale[:nx, None] / scale
+    model = np.array([row.gains for row in rows]) * units
+    covariances = np.array([row.covariance for row in rows]) * units[:, None] * units[..., None]
+    residuals = np.array([row.residual.ravel() / math.sqrt(row.variance) for row in rows])
+    correlation = residuals @ moments.reshape(residuals.shape[1], -1) @ residuals.T
+    problem = Problem(
+        model[:, :nx],
+        model[:, nx:],
+        [float(f"{weight:.2g}") for weight in scale[:nx] ** -2],
+        [float(f"{weight:.2g}") for weight in scale[nx:] ** -2],
+        delay=delay,
+        model_error={
+            "A": _error_bound(covariances[:, :nx, :nx], correlation),
+            "B": _error_bound(covariances[:, nx:, nx:], correlation),
+        },
+        leave_out=FITTED_SHARE,
+        estimated=estimated,
+        **entries,
+    )
+    usable = [(x[delay:], u[: len(x) - delay - 1]) for x, u in fitted if len(x) > delay + 1]
+    w = np.vstack([problem.disturbances(*pair) for pair in usable])
+    changes = np.vstack([np.diff(states, axis=0) for states, _ in usable])
+    unexplained = w.std(axis=0) / np.maximum(np.sqrt(np.mean(changes**2, axis=0)), 1e-300)
+    return Identified(problem, _steady_command(problem, w), unexplained)
+
+
+def _find_delay(scaled: Sequence[Array], nx: int) -> int:
+    """Return the delay of greatest likelihood, each being tried on the same samples."""
+    longest = min(LONGEST_DELAY, max(map(len, scaled)) // 4)
+    scores = {}
+    for delay in range(longest + 1):
+        moments, count = _lagged_moments(scaled, nx, delay, longest)
+        rows = [_fit_row(moments, count, state, nx) for state in range(nx)]
+        scores[delay] = sum(math.log(row.variance) for row in rows)
+    return min(scores, key=scores.__getitem__)
+
+
+def _lagged_moments(
+    scaled: Sequence[Array], nx: int, delay: int, longest: int
+) -> tuple[Array, int]:
+    """Return the covariances of (x[k], u[k − delay], x[k+1]) with its own recent past, as
+    (lag, entry, lag, entry), and the number of samples behind them.
+    """
+    width = scaled[0].shape[1] + nx
+    size = (_ORDER + 1) * width
+    products, sums, count = np.zeros((size, size)), np.zeros(size), 0
+    for samples in scaled:
+        for start in range(longest + _ORDER, len(samples) - 1, _MOST_VALUES // size):
+            now = np.arange(start, min(start + _MOST_VALUES // size, len(samples) - 1))
+            k = now[:, None] - np.arange(_ORDER + 1)
+            parts = (samples[k, :nx], samples[k - delay, nx:], samples[k + 1, :nx])
+            block = np.concatenate(parts, axis=-1).reshape(len(now), size)
+            products += block.T @ block
+            sums += block.sum(axis=0)
+            count += len(now)
+    if count < 10 * (width + _ORDER):
+        raise InputError(
+            f"the first half of the recording has {count} usable samples, and the fit needs "
+            f"{10 * (width + _ORDER)}: record for longer, with fewer breaks"
+        )
+    moments = (products - np.outer(sums, sums) / count) / count
+    return moments.reshape(_ORDER + 1, width, _ORDER + 1, width), count
+
+
+def _fit_row(moments: Array, count: int, state: int, nx: int) -> _Row:
+    known = moments.shape[1] - nx
+    columns = [*range(known), known + state]
+    moments = moments[:, columns][..., columns]
+    if np.linalg.eigvalsh(moments[0, :known, 0, :known])[0] < 1e-9:
+        raise InputError(
+            "the commands and states move together, so their effects cannot be told apart: "
+            "record with a random signal added to each command, and name no state twice"
+        )
+    taps, variance = np.eye(_ORDER + 1)[0], math.inf
+    for _ in range(_MOST_ROUNDS):
+        filtered = np.einsum("a,aibj,b->ij", taps, moments, taps)
+        inverse = np.linalg.pinv(filtered[:known, :known], hermitian=True)
+        gains = inverse @ filtered[:known, known]
+        residual = np.append(-gains, 1.0)
+        lagged = np.einsum("i,aibj,j->ab", residual, moments, residual) + 1e-13 * np.eye(len(taps))
+        taps = np.append(1.0, -np.linalg.solve(lagged[1:, 1:], lagged[1:, 0]))
+        variance, previous = max(float(taps @ lagged @ taps), 1e-13), variance
+        if variance > previous * (1 - 0.01 / count):
+            break
+    on_all = np.append(-gains, np.eye(nx)[state])
+    return _Row(gains, variance * inverse / count, variance, np.outer(taps, on_all))
+
+
+def _error_bound(covariances: Array, correlation: Array) -> float:
+    """Return a high quantile of ‖fitted − true‖, for rows of these covariances and correlation."""
+    draws = np.random.default_rng(0).standard_normal((_DRAWS, *covariances.shape[:2]))
+    roots = np.array([square_root(covariance) for covariance in covariances])
+    errors = np.einsum("ijk,nik->nij", roots, square_root(correlation) @ draws)
+    return float(f"{np.quantile(np.linalg.norm(errors, 2, axis=(1, 2)), _CONFIDENCE):.3g}")
+
+
+def _steady_command(problem: Problem, w: Array) -> Array | None:
+    """Return the command that best cancels the mean of w, unless chance may explain it."""
+    parts = np.array([part.mean(axis=0) for part in np.array_split(w, _PARTS)])
+    commands = -parts @ np.linalg.pinv(problem.B).T
+    mean, error = commands.mean(axis=0), commands.std(axis=0, ddof=1) / math.sqrt(_PARTS)
+    return mean if (np.abs(mean) > 4 * error).any() else None

@@ -1,0 +1,117 @@
+"""Episodes of disturbances, reconstructed from recorded states and commands.
+
+Each starts at x0 = 0, the reference. The recorded state tells of the controller that was running
+and not of the disturbances, and `running_bound` covers the starts that a running loop meets.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ct_adapt.arrays import Array
+from ct_adapt.errors import InputError
+from ct_adapt.sls.checks import FEWEST_EPISODES, MAX_VALUES
+from ct_adapt.sls.linalg import row_norms
+from ct_adapt.sls.problem import Problem
+
+_GAP_MARGIN = 1.5  # on the lag at which a correlation sinks into its own noise
+_SAMPLES_FOR_THE_GAP = 2**18
+
+
+class Stretch(NamedTuple):
+    """Consecutive samples: states (n, nx), and the commands (n, nu) sent in answer to them."""
+
+    states: Array
+    commands: Array
+
+
+def split_stretches(
+    stretches: Sequence[Stretch], share: float
+) -> tuple[list[Stretch], list[Stretch]]:
+    """Return the first `share` of the samples, and the rest."""
+    left = math.ceil(share * sum(len(stretch.states) for stretch in stretches))
+    first, rest = [], []
+    for states, commands in stretches:
+        if left > 0:
+            first.append(Stretch(states[:left], commands[:left]))
+        if left < len(states):
+            rest.append(Stretch(states[left:], commands[left:]))
+        left = max(left - len(states), 0)
+    return first, rest
+
+
+def split_recording(
+    problem: Problem, stretches: Sequence[Stretch], gap: int | None = None
+) -> tuple[Array, Array, int]:
+    """Return the rows that the problem leaves out, those to certify on, and the gap between rows.
+
+    The gap is in samples. By default it is found from the part that is left out.
+    """
+    spent, kept = split_stretches(stretches, problem.leave_out)
+    if gap is None:
+        gap = find_gap(problem, spent)
+    samples = sum(len(stretch.states) for stretch in kept)
+    gap = max(gap, math.ceil(samples / (MAX_VALUES // problem.width)) - problem.horizon)
+    rows = cut_episodes(problem, kept, gap)
+    if len(rows) < FEWEST_EPISODES:
+        raise InputError(
+            f"the recording gives {len(rows)} episodes to certify on, and {FEWEST_EPISODES} are "
+            f"needed: {samples:,} samples are left, in {len(kept):,} unbroken stretches, for "
+            f"episodes of {problem.horizon} with gaps of {gap:,}. Record for longer"
+        )
+    return cut_episodes(problem, spent, gap, from_the_end=True), rows, gap
+
+
+def cut_episodes(
+    problem: Problem, stretches: Sequence[Stretch], gap: int, from_the_end: bool = False
+) -> Array:
+    """Return rows (0, w0, ..., w(T-1)), `gap` samples apart.
+
+    `from_the_end` keeps that gap after the last row too, where other rows will follow.
+    """
+    rows = [np.empty((0, problem.width - problem.state_size))]
+    for number, stretch in enumerate(stretches, 1):
+        w = _disturbances(problem, stretch)
+        if from_the_end and number == len(stretches):
+            w = w[: max(len(w) - gap, 0)]
+        if len(w) >= problem.horizon:
+            windows = sliding_window_view(w.ravel(), rows[0].shape[1])
+            rows.append(windows[:: (problem.horizon + gap) * problem.state_size])
+    return np.pad(np.vstack(rows), ((0, 0), (problem.state_size, 0)))
+
+
+def find_gap(problem: Problem, stretches: Sequence[Stretch]) -> int:
+    """Return how many samples must lie between episodes for them to look independent.
+
+    Three things must have lost their correlation: the disturbances at the episodes' facing ends,
+    the episodes' means, and their sizes.
+    """
+    horizon = problem.horizon
+    pieces = [_disturbances(problem, stretch) for stretch in stretches]
+    w = np.vstack([np.empty((0, problem.state_size)), *pieces])[:_SAMPLES_FOR_THE_GAP]
+    if len(w) < 4 * horizon + 2:
+        return horizon
+    sums = np.cumsum(np.column_stack([w, row_norms(w)]), axis=0)
+    lags = np.arange(len(w) // 2)
+    likeness = np.maximum(
+        _autocorrelation(w)[lags + 1],
+        _autocorrelation(sums[horizon:] - sums[:-horizon])[lags + horizon],
+    )
+    is_lost = likeness < 2 * math.sqrt(horizon / len(w))
+    return math.ceil(_GAP_MARGIN * (is_lost.argmax() if is_lost.any() else len(lags)))
+
+
+def _disturbances(problem: Problem, stretch: Stretch) -> Array:
+    states = stretch.states[problem.delay :]
+    return problem.disturbances(states, stretch.commands[: max(len(states) - 1, 0)])
+
+
+def _autocorrelation(series: Array) -> Array:
+    """Return, for each lag, the largest correlation of a column with its own past."""
+    spectrum = np.fft.rfft(series - series.mean(axis=0), 2 * len(series), axis=0)
+    products = np.fft.irfft(np.abs(spectrum) ** 2, axis=0)[: len(series)]
+    # A column that holds nothing but rounding errors has no say.
+    return (products / (products[0] + 1e-9 * products[0].max() + 1e-300)).max(axis=1)
