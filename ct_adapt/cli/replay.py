@@ -1,4 +1,4 @@
-"""`ct-adapt replay`: adapt a model on a recording, and report what that gains."""
+"""`ct-adapt replay`: adapt a model or monitor a certificate on a recording, and report."""
 
 import argparse
 import json
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ct_adapt.adaptation.settings import LawSettings
+from ct_adapt.cli import replay_monitor
 from ct_adapt.cli.options import add_settings, add_signals, given_settings
 from ct_adapt.errors import InputError
 from ct_adapt.storage import atomic_path, refuse_overwrite
@@ -29,9 +30,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments."""
     parser.add_argument("recording", type=Path, help="a ROS 2 bag, a ROS 1 bag or a CSV file")
     parser.add_argument("--model", type=Path, metavar="MODEL.npz", help="the model to adapt")
-    parser.add_argument(
-        "--posterior", type=Path, metavar="POSTERIOR.npz", help="the certificate to monitor"
-    )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     model = parser.add_argument_group("with --model")
     model.add_argument(
@@ -45,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_signals(model, "--targets", "signals for the model's targets, if not its own")
     add_signals(model, "--derivatives", "sta: signals that hold the inputs' time derivatives")
     add_settings(model, LawSettings)
+    replay_monitor.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -60,8 +59,13 @@ def run(arguments: argparse.Namespace) -> None:
     refuse_overwrite([out / name for name in _OUTPUTS], sources)
     page = Page(f"Replay of {arguments.recording.absolute().name}")
     summary: dict[str, Any] = {"recording": str(arguments.recording)}
+    monitor = replay_monitor.run(arguments) if arguments.posterior else None
     if arguments.model:
         summary |= _adapt(arguments, page)
+    if monitor:
+        summary["monitor"] = monitor.summary()
+        monitor.add_to(page)
+        print(monitor)
     with atomic_path(out / _SUMMARY) as scratch:
         scratch.write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
     page.write(out / _REPORT)

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Sequence
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -21,7 +21,7 @@ class PredictionsWriter:
         names = [f"'{name}" if _FORMULA.match(name) else name for name in targets]
         headings = [name + end for name in names for end in ("", "_predicted", "_frozen")]
         has_separator = any(re.search(r"[;\t\r]", name) for name in names)
-        quoting = csv.QUOTE_ALL if has_separator else csv.QUOTE_MINIMAL
+        quoting: Any = csv.QUOTE_ALL if has_separator else csv.QUOTE_MINIMAL
         csv.writer(file, lineterminator="\n", quoting=quoting).writerow(["t", *headings])
         # Python formats up to 14 digits in floating point, three times as fast as more.
         self._row = "%s%d.%09d" + ",%.14g" * len(headings) + "\n"

@@ -185,7 +185,7 @@ def add_data_section(page: Page, dropped: Mapping[str, int], notices: Iterable[s
 def _with_gaps(times: Array, values: Array) -> tuple[Array, Array]:
     """Put a NaN into each pause, so that no line is drawn across it."""
     steps = np.diff(times)
-    pauses = np.flatnonzero(steps > 8 * np.median(steps)) + 1 if len(steps) else []
+    pauses = np.flatnonzero(steps > 8 * np.median(steps)) + 1 if len(steps) else np.zeros(0, int)
     return np.insert(times, pauses, np.nan), np.insert(values, pauses, np.nan, axis=0)
 
 

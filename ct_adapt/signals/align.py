@@ -22,6 +22,7 @@ from ct_adapt.signals.stamps import SECOND, StampGate, share_a_clock, time_after
 
 MAX_BACKLOG = 4096  # messages kept for each topic
 NOT_FINITE = "NaN or infinity"
+NEW_RUN = "the clock jumped: a new run began, and what was learned was kept"
 _STALE_PERIODS = 10
 _MAX_LAYOUTS = 256
 
@@ -197,7 +198,7 @@ class Aligner:
             if restarted:
                 self._release(rows, wait=False)
                 self._restart_followers(reading)
-                self._notice("the clock jumped: a new run began, and what was learned was kept")
+                self._notice(NEW_RUN)
             has_previous = not restarted and (gate.period or len(admitted) > 1)
             self._horizon_ns = self._newest_ns - self._max_wait_ns if has_previous else -math.inf
             self._newest_ns = reading.stamp_ns

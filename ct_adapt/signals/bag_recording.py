@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -74,9 +75,7 @@ class BagRecording(Recording):
         if not all(trial.read(message, time_ns).from_header for _, time_ns, message in first_two):
             reader.clock.distrust_zero()
 
-    def _read(
-        self, readers: dict[str, TopicReader], bar: "tqdm[None]"
-    ) -> Iterator[Batch | Reading]:
+    def _read(self, readers: dict[str, TopicReader], bar: "tqdm[Any]") -> Iterator[Batch | Reading]:
         buffers: dict[str, list[Stored]] = {topic: [] for topic in readers}
         room = dict.fromkeys(readers, 0)  # in bytes; none at first, so that `require` ends early
         for stored in self._bag.in_written_order(readers):

@@ -23,7 +23,7 @@ from ct_adapt.signals.stamps import SECOND
 from ct_adapt.storage import PathLike, read_yaml
 
 MAX_COMPRESSION_RATIO = 1000  # of a compressed file, beyond its first 256 MiB
-_CONTAINERS = {
+_CONTAINERS: dict[bytes, type[Container]] = {
     mcap.MAGIC: mcap.McapFile,
     ros1.MAGIC: ros1.Ros1File,
     sqlite.MAGIC: sqlite.SqliteFile,
@@ -106,13 +106,13 @@ class Bag:
     def definitions(self, channel: Channel) -> tuple[str, Mapping[str, Any]]:
         """Return the name of a channel's type, and the fields of it and of the types within."""
         type_name = ros2_name(channel.type)
-        return type_name, typestore_for(type_name, channel.definition).fielddefs
+        return type_name, typestore_for(type_name, channel.definition, False).fielddefs
 
     def _convert(self, convert: Any, channel: Channel, data: bytes) -> Any:
         if channel.encoding not in ("cdr", "ros1"):
             raise InputError(f"{channel.topic} is stored as {channel.encoding!r}, not as ROS does")
         type_name = ros2_name(channel.type)
-        store = typestore_for(type_name, channel.definition)
+        store = typestore_for(type_name, channel.definition, convert is Typestore.ros1_to_cdr)
         try:
             return convert(store, data, type_name)
         except Exception as error:  # from code that rosbags generates

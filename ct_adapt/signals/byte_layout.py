@@ -5,7 +5,7 @@ of them at once, many times faster than decoding each.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,7 @@ class ByteLayout:
         self, data: bytes, type_name: str, definitions: Mapping[str, Any], is_cdr: bool
     ) -> None:
         self._data, self._definitions, self._is_cdr = data, definitions, is_cdr
-        self._order = ">" if is_cdr and not data[1] else "<"
+        self._order: Literal["big", "little"] = "big" if is_cdr and not data[1] else "little"
         self._position = _CDR_HEADER_BYTES * is_cdr
         self._is_structure = np.zeros(len(data), dtype=bool)  # all but numbers and padding
         self._is_structure[: self._position] = True
@@ -63,7 +63,9 @@ class ByteLayout:
             self._pass_numbers(steps, detail[0], 1)
 
     def _pass_numbers(self, steps: tuple[Step, ...], name: str, count: int) -> None:
-        dtype = np.dtype(_NUMPY_NAMES.get(name, name)).newbyteorder(self._order)
+        dtype = np.dtype(_NUMPY_NAMES.get(name, name)).newbyteorder(
+            ">" if self._order == "big" else "<"
+        )
         if count:
             self._align(dtype.itemsize)
         self._numbers[steps] = self._position, dtype
@@ -71,8 +73,7 @@ class ByteLayout:
 
     def _length(self) -> int:
         self._align(4)
-        field = self._pass_structure(4)
-        return int.from_bytes(field, "little" if self._order == "<" else "big")
+        return int.from_bytes(self._pass_structure(4), self._order)
 
     def _pass_structure(self, size: int) -> bytes:
         span = slice(self._position, self._position + size)

@@ -67,7 +67,7 @@ class CsvRecording(Recording):
 
     def signals(self) -> list[str]:
         """Return the names of the columns that hold numbers."""
-        names = {}
+        names: dict[str | None, None] = {}
         for column in range(len(self._headings)):
             cells = [row[column] for _, row in self._sample if row[column].strip()]
             if column != self._time_column and (not cells or any(map(is_value, cells))):

@@ -24,12 +24,17 @@ def ros2_name(type_name: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def typestore_for(type_name: str, definition: str) -> Typestore:
-    """Return a store that can decode this type. `definition` is .msg or IDL text, or empty."""
+def typestore_for(type_name: str, definition: str, ros2_header: bool) -> Typestore:
+    """Return a store that can decode this type. `definition` is .msg or IDL text, or empty.
+
+    To convert a ROS 1 message, rosbags needs the header of ROS 2, which has no sequence number.
+    """
     if not _TYPE_NAME.fullmatch(type_name) or len(definition) > MAX_DEFINITION_BYTES:
         raise InputError(f"the message type {type_name[:80]!r} is not valid")
     try:
         types = _parse(type_name, definition)
+        if ros2_header:
+            types.pop("std_msgs/msg/Header", None)
         _add_and_count_fields(type_name, types, {})
         store = get_typestore(Stores.EMPTY)
         store.register({name: t for name, t in types.items() if name not in store.fielddefs})
@@ -71,7 +76,7 @@ def _add_and_count_fields(type_name: str, types: dict[str, Any], counts: dict[st
 
 
 def _installed(type_name: str) -> Any:
-    """Bags from Humble and before hold no definitions: use the standard ones, or the workspace's."""
+    """Bags from Humble and before hold no definitions: use the standard or installed ones."""
     standard = get_typestore(Stores.LATEST).fielddefs
     if type_name in standard:
         return standard[type_name]

@@ -188,6 +188,7 @@ class Pairing:
         waiting = self._underived
         while waiting:
             row = waiting[0]
+            values: Sequence[float] | None
             if derivatives.is_whole_in(row.reading):
                 values = derivatives.values_in(row.reading)
             else:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
+from ct_adapt.signals.align import NEW_RUN
 from ct_adapt.signals.bag_recording import BagRecording
 from ct_adapt.signals.bags import is_bag
 from ct_adapt.signals.csv_recording import CsvRecording
@@ -51,16 +52,17 @@ def read_runs(
         size += len(part.stamp_ns) * (len(signals) + len(labels))
         if size > MAX_VALUES:
             raise InputError(f"{path} is over the limit of {MAX_VALUES:,} values; use a part of it")
-    if notices is not None:
-        notices += [*recording.notices, *pairing.notices]
-        notices += [f"{path}: dropped {n:,}: {why}" for why, n in pairing.dropped.items()]
     rows = np.full((pairing.count, len(signals) + len(labels)), np.nan)
-    starts, end = [], 0
+    starts, end = list[int](), 0
     for part in parts:
         starts += [end] * (part.restarted and end > 0)
         end += len(part.stamp_ns)
         rows[end - len(part.stamp_ns) : end, : len(signals)] = part.inputs
         rows[part.label_index, len(signals) :] = part.labels
+    if notices is not None:
+        notices += [text for text in (*recording.notices, *pairing.notices) if text != NEW_RUN]
+        notices += [f"{path} holds {len(starts) + 1:,} runs: its time restarts"] * bool(starts)
+        notices += [f"{path}: dropped {n:,}: {why}" for why, n in pairing.dropped.items()]
     stamps_ns = np.split(np.concatenate([part.stamp_ns for part in parts]), starts)
     times = [(run - run[0]) / SECOND for run in stamps_ns]
     return list(map(Run, times, np.split(rows, starts)))

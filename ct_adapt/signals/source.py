@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
 from ct_adapt.errors import InputError, unknown_name
-from ct_adapt.signals.batches import Batch
+from ct_adapt.signals.batches import Batch, one_by_one
 from ct_adapt.signals.messages import Reading
 
 
@@ -28,6 +29,10 @@ class Recording(ABC):
     ) -> Iterator[Batch | Reading]:
         """Stream these signals under the names as given; `in_order` holds between topics too."""
 
+    def readings(self, signals: Sequence[str], progress: bool = False) -> Iterator[Reading]:
+        """Do as `read`, one reading at a time."""
+        return one_by_one(self.read(signals, progress))
+
     def require(self, signals: Sequence[str]) -> None:
         """Refuse a signal that has no value. This reads only until each has had one."""
         missing = dict.fromkeys(signals)
@@ -45,7 +50,7 @@ class Recording(ABC):
             return InputError(f"{self.path} holds no value of {signal!r}")
         return InputError(f"{self.path}: {unknown_name('signal', signal, known)}")
 
-    def _progress_bar(self, total: int, unit: str, shown: bool) -> "tqdm[None]":
+    def _progress_bar(self, total: int, unit: str, shown: bool) -> "tqdm[Any]":
         """Return a bar that appears only on a terminal."""
         hidden = None if shown else True
         return tqdm(

@@ -35,7 +35,7 @@ def stretches(recording: Recording, pairing: Pairing, progress: bool = False) ->
 def _take_batch(batch: Batch, pairing: Pairing, steps: list[Step]) -> Iterator[Stretch]:
     """Pass the regular parts as they are, and push what lies between them one by one."""
     periods = np.diff(batch.stamp_ns)
-    is_tame = (np.abs(batch.values) < 1e300).all(axis=1)
+    is_tame = np.abs(batch.values).max(axis=1, initial=0.0) < 1e300  # false for NaN too
     follows_on = (periods > 0) & (periods <= SHORTEST_JUMP_NS) & is_tame[1:] & is_tame[:-1]
     edges = np.r_[0, np.flatnonzero(~follows_on) + 1, len(is_tame)]
     done = 0

@@ -132,7 +132,7 @@ def _fit(lines: list[str], separator: str) -> tuple[int, int]:
     """Score a separator by the numbers that it sets free, and then by the fewest other cells."""
     cells = [cell.strip('" \r\n') for line in lines[-40:] for cell in line.split(separator)]
     numbers = sum(map(is_number, cells))
-    return numbers, numbers - sum(map(bool, cells))
+    return numbers, (numbers - sum(map(bool, cells)) if numbers else 0)
 
 
 def read_numbers(path: PathLike) -> Array:

@@ -1,4 +1,9 @@
-"""MCAP files (mcap.dev/spec). A record is an opcode, a 64-bit length and its content."""
+"""MCAP files (mcap.dev/spec). A record is an opcode, a 64-bit length and its content.
+
+rosbags reads nothing of a file that was cut short, and sorts the runs of a reset simulation into
+each other. The `mcap` package loses the chunk that the cut runs through, and has no rosdep key.
+Both inflate a chunk to whatever size it declares.
+"""
 
 import os
 import struct

@@ -1,4 +1,8 @@
-"""ROS 1 bags, format 2.0. A record is a header of `name=value` fields, and then its data."""
+"""ROS 1 bags, format 2.0. A record is a header of `name=value` fields, and then its data.
+
+rosbags refuses a bag with no index, which is what a killed recorder leaves. It also holds an index
+entry for every message in memory, and inflates a chunk to any size.
+"""
 
 import io
 import os

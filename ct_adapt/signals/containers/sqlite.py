@@ -1,4 +1,8 @@
-"""The sqlite3 files of ROS 2 bags."""
+"""The sqlite3 files of ROS 2 bags.
+
+rosbags refuses a database that was cut short, sorts the runs of a reset simulation into each
+other, and loads a message of any size.
+"""
 
 import sqlite3
 import struct
@@ -44,7 +48,8 @@ class SqliteFile(Container):
     def _records(self, channels: Collection[int]) -> Iterator[Record]:
         numbers = ",".join(str(int(number)) for number in channels)
         query = (
-            f"SELECT topic_id, timestamp, CASE WHEN length(data) <= {MAX_RECORD_BYTES} THEN data END"
+            "SELECT topic_id, timestamp,"
+            f" CASE WHEN length(data) <= {MAX_RECORD_BYTES} THEN data END"
             f" FROM messages NOT INDEXED WHERE topic_id IN ({numbers})"
         )
         with self._connect() as database:

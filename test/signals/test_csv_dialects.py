@@ -1,0 +1,201 @@
+"""CSV files as other programs and people save them give the same numbers as a clean one."""
+
+import numpy as np
+import pytest
+
+from ct_adapt import InputError
+from ct_adapt.signals.overview import overview
+from ct_adapt.signals.recording import open_recording, read_runs
+from ct_adapt.signals.table import read_numbers
+
+NAMES = [
+    "/joint_states/elbow/position",
+    "/joint_states/elbow/velocity",
+    "/joint_states/wrist/effort",
+]
+EPOCH = 1_700_000_000
+ROWS = np.random.default_rng(0).normal(size=(250, 3)).round(4).tolist()
+TIMES = [f"{k // 100}.{k % 100:02d}" for k in range(len(ROWS))]
+
+
+def table(headings, rows, separator=","):
+    return "".join(separator.join(map(str, row)) + "\n" for row in [headings, *rows])
+
+
+def with_times(heading, times):
+    return table([heading, *NAMES], [[t, *row] for t, row in zip(times, ROWS, strict=True)])
+
+
+def plotjuggler():
+    """Another topic's samples lie between ours, with empty cells under our columns."""
+    rows = []
+    for k, row in enumerate(ROWS):
+        stamp = f"{EPOCH + k // 100}.{k % 100:02d}"
+        rows += [
+            [f"{stamp}{k % 7}000", "", f"{stamp}0000", *row],
+            [f"{stamp}9", 1.5, "", "", "", ""],
+        ]
+    return table(["__time", "/battery/voltage", "/joint_states/header/stamp", *NAMES], rows)
+
+
+def rostopic():
+    """The joints change places halfway."""
+    fields = [f"{name}{k}" for name in ("name", "position", "velocity", "effort") for k in (0, 1)]
+    rows = []
+    for k, (position, velocity, effort) in enumerate(ROWS):
+        stamp = EPOCH * 10**9 + k * 10**7
+        pairs = [("elbow", "wrist"), (position, 0), (velocity, 0), (0, effort)]
+        cells = [cell for pair in pairs for cell in pair[:: 1 if k < 120 else -1]]
+        rows.append([stamp + 1000 * (k % 7), k, stamp, "", *cells])
+    header = ["header.seq", "header.stamp", "header.frame_id"]
+    return table(["%time", *(f"field.{name}" for name in header + fields)], rows)
+
+
+CLEAN = with_times("t", TIMES)
+DIALECTS = {
+    "PlotJuggler": plotjuggler(),
+    "PlotJuggler with no stamps": with_times("__time", [f"{EPOCH + float(t):.6f}" for t in TIMES]),
+    "rostopic": rostopic(),
+    "German spreadsheet": "\ufeff"
+    + CLEAN.replace(",", ";").replace(".", ",").replace("\n", "\r\n"),
+    "quoted decimal commas": '"'
+    + CLEAN.replace(",", '","').replace(".", ",").replace("\n", '"\n"')[:-1],
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces": CLEAN.replace(",", "  "),
+    "title and empty rows": "Arm test, 3 May\n,,,\n" + CLEAN.replace("\n1.", "\n\n,,,\n1."),
+    "capitals": CLEAN.upper(),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "no last line end": CLEAN.rstrip(),
+    "total row": CLEAN + "Total,1,2,3\n",
+    "numpy.savetxt": "# " + with_times("t", [f"{float(t):.18e}" for t in TIMES]),
+    "milliseconds": with_times("Time (ms)", range(0, 2500, 10)),
+    "epoch nanoseconds": with_times("timestamp", [EPOCH * 10**9 + k * 10**7 for k in range(250)]),
+    "dates": with_times("time", [f"2024-05-01T12:00:0{t}Z" for t in TIMES]),
+}
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(text):
+        path = tmp_path / "recording.csv"
+        path.write_bytes(text.encode() if isinstance(text, str) else text)
+        return path
+
+    return write
+
+
+@pytest.mark.parametrize("dialect", ["clean", *DIALECTS])
+def test_a_dialect_gives_the_same_samples(file, dialect):
+    (run,) = read_runs(file(DIALECTS.get(dialect, CLEAN)), NAMES[:2], labels=NAMES[2:])
+    assert run.values.tolist() == ROWS
+    assert run.t.tolist() == list(map(float, TIMES))
+
+
+@pytest.mark.parametrize("dialect", ["PlotJuggler", "rostopic", "German spreadsheet"])
+def test_a_dialect_gives_the_same_predictions(file, model, replay, dialect):
+    saved = model(NAMES[:2], NAMES[2:])
+    expected = replay(file(CLEAN), saved).predicted
+    np.testing.assert_array_equal(replay(file(DIALECTS[dialect]), saved).predicted, expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (CLEAN.partition("\n")[2], "has no header"),
+        ("1700000000,10000000,base,0.1,0.2,0.3\n" * 5, "has no header"),
+        ("a,b\n1,2\n3,4\n", "no time column"),
+        ("", "is empty"),
+        ("t,a\n", "no rows"),
+        ("t,a\n0,1\n1,oops\n", "line 3: 'oops' in column a is not a number"),
+        ("t,a\n0,1\n1,2,3\n", "line 3: it has 3 cells"),
+        ("t,a,a\n0,1,2\n", "2 columns named 'a'"),
+        ("t;a\n0;1,234\n1;2\n", "may or may not mean thousands"),
+        ("t,a\n" + "1.7E+18,1\n" * 5, "rounded"),
+        ("t,a\n0,1\n10000,1\n20000,1\n", "put its unit in the heading"),
+        ("t,a\n0,nan\n1,inf\n", r"no usable sample; dropped: NaN or infinity \(2\)"),
+        ("t,a,b\n0,,1\n1,,1\n", "holds no value of 'a'"),
+        ("t,aa,bcd\n0,1,1\n", "did you mean 'aa'"),
+        ("t,a\n0,1\n".encode("utf-16"), "UTF-8"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_file_that_cannot_be_read_as_meant_is_refused_with_the_cause(file, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read_runs(file(text), ["a"])
+
+
+@pytest.mark.parametrize("ending", ["2.50,0.1", "\0" * 100])
+def test_a_file_cut_short_is_read_up_to_the_cut(file, ending):
+    notices = []
+    (run,) = read_runs(file(CLEAN + ending), NAMES, notices=notices)
+    assert run.values.tolist() == ROWS
+    assert "cut short" in notices[0]
+
+
+def test_time_that_restarts_is_several_runs(file):
+    runs = read_runs(file(CLEAN * 3), NAMES)
+    assert [run.values.tolist() for run in runs] == [ROWS] * 3
+
+
+@pytest.mark.parametrize("name", ["crazypad_normal", "husky_snow", "husky_ice"])
+def test_the_public_recordings_are_read_as_numpy_reads_them(public_data, name):
+    path = public_data / "recordings" / f"{name}.csv"
+    expected = np.loadtxt(path, delimiter=",", skiprows=1)
+    runs = read_runs(path, open_recording(path).signals())
+    np.testing.assert_array_equal(np.vstack([run.values for run in runs]), expected[:, 1:])
+    assert len(runs) == len(np.unique(expected[:, 1]))
+
+
+def test_inspect_prints_one_line_for_each_signal(file, command):
+    result = command("inspect", file("t,a,note,b\x1b\n0,1,x,\n0.5,nan,y,\n1,-3,z,7\n"))
+    assert [line.split() for line in result.out.splitlines()] == [
+        ["a", "3", "samples", "2", "Hz", "-3", "to", "1", "(1", "not", "finite)"],
+        [r"'b\x1b'", "1", "samples", "7", "to", "7"],
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.5,2,3\n4,5,6\n",
+        "x0;x1;w\n1,5;2;3\n\n4;5;6",
+        ",0,1,2\n0,1.5,2,3\n1,4,5,6\n",
+        "# note\n1.5 2 3\n4 5 6\n",
+    ],
+)
+def test_bare_rows_of_numbers_are_read_with_or_without_a_header(file, text):
+    assert read_numbers(file(text)).tolist() == [[1.5, 2, 3], [4, 5, 6]]
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_random_edits_are_read_or_refused_but_never_crash(file, dialect):
+    random = np.random.default_rng(0)
+    pieces = [
+        *',;"\n\r\t .-e#%:/0²٣',
+        "",
+        "1e999",
+        "9" * 5000,
+        "nan",
+        "\0",
+        "time",
+        "1_0",
+        "1e9999999",
+    ]
+    whole, read = "".join(DIALECTS[dialect].splitlines(keepends=True)[:25]), 0
+    for _ in range(40):
+        text = whole
+        for _ in range(random.integers(1, 4)):
+            place = random.integers(len(text))
+            piece = pieces[random.integers(len(pieces))]
+            text = text[:place] + piece + text[place + random.integers(9) :]
+        for attempt in (
+            lambda p: read_runs(p, NAMES),
+            lambda p: overview(open_recording(p)),
+            read_numbers,
+        ):
+            try:
+                attempt(file(text))
+                read += 1
+            except InputError:
+                pass
+    assert read
