@@ -1,6 +1,7 @@
 """The `ct-adapt` command. Each verb is a module with `add_arguments(parser)` and `run(args)`."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -37,6 +38,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
     try:
         module.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (InputError, OSError) as error:
         print(f"ct-adapt {arguments.verb}: {error}", file=sys.stderr)
         return 1

@@ -4,15 +4,12 @@ import argparse
 import itertools
 import os
 import shutil
-import subprocess
-import sys
-import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ct_adapt.errors import InputError
-from ct_adapt.nodes.main import catch_stop_signals, ros_executor, spin
+from ct_adapt.nodes.main import catch_stop_signals, ros_executor
 from ct_adapt.scenarios import children, processes
 from ct_adapt.scenarios.file import Scenario, ScenarioNode, load_scenario
 from ct_adapt.scenarios.isolation import isolated_environment
@@ -20,10 +17,6 @@ from ct_adapt.scenarios.settings import PlayerNodeSettings
 from ct_adapt.storage import refuse_overwrite
 
 SIMULATED_DURATION = 30.0  # s
-START_TIMEOUT = 180.0  # s; the first start compiles the kernels
-DRAIN_TIME = 0.3  # s for the last messages to arrive
-
-Children = dict[str, subprocess.Popen[bytes]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,18 +50,38 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"On this host only, with ROS_DOMAIN_ID={os.environ['ROS_DOMAIN_ID']}", flush=True)
 
     stop_signals = catch_stop_signals()
+    # rclpy starts second: it has threads, which a fork must not meet.
     with (
         children.running(plan) as nodes,
         ros_executor(["--ros-args", "-r", f"__ns:={plan.namespace or '/'}"]) as executor,
     ):
-        failure = _record(plan, nodes, executor, bag, stop_signals)
-    if bag.exists():
+        from ct_adapt.nodes.supervision import Supervisor
+
+        supervisor = Supervisor(plan, nodes, executor, stop_signals)
+        renames = _set_aside(bag, report)
+        supervisor.record(bag)
+    if not supervisor.has_started:
+        shutil.rmtree(bag)
+        for old, new in renames:
+            new.rename(old)
+    else:
+        for old, new in renames:
+            print(f"The earlier {old.name} is now {new}")
         from ct_adapt.reports.run import write_run_report
 
-        write_run_report(bag, plan, scenario.path.stem, report)
-        print(f"bag:    {bag}\nreport: {report}")
-    if failure:
-        raise InputError(failure)
+        findings = write_run_report(bag, plan, scenario.path.stem, report)
+        print(*findings, f"bag:    {bag}", f"report: {report}", sep="\n")
+    if supervisor.failure:
+        raise InputError(supervisor.failure)
+
+
+def _set_aside(*paths: Path) -> list[tuple[Path, Path]]:
+    """Rename an earlier run's files to bag_1, report_1.html and so on; return (old, new) pairs."""
+    for number in itertools.count(1):
+        renames = [(path, path.with_stem(f"{path.stem}_{number}")) for path in paths]
+        if not any(new.exists() for _, new in renames):
+            break
+    return [(old, old.rename(new)) for old, new in renames if old.exists()]
 
 
 def _simulation(scenario: Scenario, arguments: argparse.Namespace) -> processes.Plan:
@@ -99,69 +112,3 @@ def _replay(scenario: Scenario, arguments: argparse.Namespace) -> processes.Plan
         wait_for=(*(node.name for node in plan.nodes), processes.RECORDER),
     )
     return replace(plan, nodes=(ScenarioNode("player", "player", settings), *plan.nodes))
-
-
-def _record(
-    plan: processes.Plan, nodes: Children, executor: Any, bag: Path, stop_signals: list[int]
-) -> str:
-    """Record until the source, the first node, ends. Return what went wrong, if anything."""
-    from rosbags.rosbag2 import StoragePlugin, Writer
-
-    from ct_adapt.nodes.recorder import Recorder
-
-    def spin_until(is_over: Any, longest: float = float("inf")) -> None:
-        end = time.monotonic() + longest
-        spin(recorder, executor, lambda: is_over() or time.monotonic() > end)
-
-    def ended() -> list[str]:
-        return [name for name, process in nodes.items() if process.poll() is not None]
-
-    source = plan.nodes[0]
-    _set_aside(bag)
-    with Writer(bag, version=8, storage_plugin=StoragePlugin.MCAP) as writer:
-        recorder = Recorder(writer, list(nodes), getattr(source.settings, "lock_step", False))
-        executor.add_node(recorder)
-        spin_until(lambda: stop_signals or ended() or recorder.has_samples, START_TIMEOUT)
-        has_started = recorder.has_samples or nodes[source.name].poll() == 0
-        while has_started and not stop_signals and source.name not in ended():
-            _show_status(recorder.statuses, list(nodes))
-            spin_until(lambda: stop_signals, 0.25 if sys.stdout.isatty() else 1.0)
-        spin_until(lambda: False, DRAIN_TIME * has_started)
-        failed = [name for name in ended() if nodes[name].returncode]
-        children.ask_to_stop(nodes)
-        spin_until(lambda: len(ended()) == len(nodes), 5.0)
-        spin_until(lambda: False, 0.1)
-        executor.remove_node(recorder)
-        recorder.destroy_node()
-    print("\n" * (has_started and sys.stdout.isatty()), end="")
-    if not has_started:
-        shutil.rmtree(bag)
-    if failed:
-        return f"{' and '.join(failed)} failed" + " to start" * (not has_started)
-    if not (has_started or stop_signals):
-        return "no sample came: " + _status_line(recorder.statuses, list(nodes))
-    return ""
-
-
-def _set_aside(bag: Path) -> None:
-    """Keep an earlier run's bag and report, as bag_1 and report_1.html and so on."""
-    if bag.exists():
-        number = next(n for n in itertools.count(1) if not bag.with_name(f"bag_{n}").exists())
-        bag.rename(bag.with_name(f"bag_{number}"))
-        if (report := bag.with_name("report.html")).exists():
-            report.rename(bag.with_name(f"report_{number}.html"))
-        print(f"The earlier bag is now {bag}_{number}", flush=True)
-
-
-def _status_line(statuses: dict[str, Any], names: list[str]) -> str:
-    return " | ".join(
-        f"{name}: {statuses[name].message if name in statuses else 'silent'}" for name in names
-    )
-
-
-def _show_status(statuses: dict[str, Any], names: list[str]) -> None:
-    line = _status_line(statuses, names)
-    if sys.stdout.isatty():
-        print(f"\r\033[K{line[: shutil.get_terminal_size().columns - 1]}", end="", flush=True)
-    else:
-        print(line, flush=True)

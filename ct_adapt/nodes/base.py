@@ -152,6 +152,8 @@ class ManagedNode(LifecycleNode, Generic[S]):
         """Stop if active, then undo `configure`."""
         try:
             self._stop()
+            if self.is_configured:
+                self.publish_diagnostics()  # the final counts
         finally:
             self.is_configured = False
             self.on_release.close()

@@ -32,7 +32,7 @@ class PlantNode(ManagedNode[PlantNodeSettings]):
         subscription = self.create_subscription(JointState, "command", self._on_command, 10)
         self.on_release.callback(self.destroy_subscription, subscription)
         self._command: Array | None = None
-        self._samples = self._refused_commands = self._stamp_ns = 0
+        self._samples = self._refused_commands = self._timeouts = self._stamp_ns = 0
         self._due = self._published_at = -math.inf
 
     def retune(self, settings: PlantNodeSettings) -> None:
@@ -65,7 +65,11 @@ class PlantNode(ManagedNode[PlantNodeSettings]):
     def health(self) -> Health:
         """Report the plant's time, and what it waits for."""
         elapsed = max(self._samples - 1, 0) * self.settings.dt
-        values = {"time": elapsed, "refused commands": self._refused_commands}
+        values = {
+            "time": elapsed,
+            "refused commands": self._refused_commands,
+            "command timeouts": self._timeouts,
+        }
         if self._plant.timed_out:
             return Health(ERROR, "command timeout: applying zero", values)
         if self._followers.absent:
@@ -80,7 +84,9 @@ class PlantNode(ManagedNode[PlantNodeSettings]):
             self.is_finished = True
             return
         else:
+            had_timed_out = self._plant.timed_out
             self._plant.advance(self._command)
+            self._timeouts += self._plant.timed_out and not had_timed_out
             self._applied.publish(self._stamp_ns, effort=self._plant.applied)
             self._command = None
             self._stamp_ns += round(settings.dt * 1e9)

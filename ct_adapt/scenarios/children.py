@@ -16,13 +16,15 @@ _PR_SET_PDEATHSIG = 1
 _STOP_TIME = 10.0  # s between asking a node to stop and killing it
 _LOG_FORMAT = "\r\033[K[{name}] {message}" if sys.stderr.isatty() else "[{name}] {message}"
 
+Children = dict[str, subprocess.Popen[bytes]]
+
 
 @contextmanager
-def running(plan: Plan) -> Iterator[dict[str, subprocess.Popen[bytes]]]:
+def running(plan: Plan) -> Iterator[Children]:
     """Start each node, and yield the processes by name. None outlives this one, however it ends."""
     prctl = ctypes.CDLL(None).prctl
     environment = {"RCUTILS_CONSOLE_OUTPUT_FORMAT": _LOG_FORMAT, **os.environ}
-    children: dict[str, subprocess.Popen[bytes]] = {}
+    children: Children = {}
     with TemporaryDirectory(prefix="ct_adapt_") as folder:
         try:
             for node in plan.nodes:
@@ -44,7 +46,7 @@ def running(plan: Plan) -> Iterator[dict[str, subprocess.Popen[bytes]]]:
                     child.wait()
 
 
-def ask_to_stop(children: dict[str, subprocess.Popen[bytes]]) -> None:
+def ask_to_stop(children: Children) -> None:
     """Ask each node that still runs to stop."""
     for child in children.values():
         child.terminate()

@@ -1,185 +1,32 @@
-"""Starts each node as its own process, and talks to it over DDS."""
-
-import itertools
-import os
-import signal
-import subprocess
-import sys
-import time
-from collections import defaultdict
+from contextlib import closing
+from importlib.util import find_spec
 
 import pytest
-import yaml
 
-rclpy = pytest.importorskip("rclpy")
+from ct_adapt.scenarios.isolation import isolated_environment
 
-from diagnostic_msgs.msg import DiagnosticArray  # noqa: E402
-from lifecycle_msgs.srv import ChangeState  # noqa: E402
-from rcl_interfaces.srv import SetParameters  # noqa: E402
-from rclpy.executors import SingleThreadedExecutor  # noqa: E402
-from rclpy.parameter import Parameter  # noqa: E402
-from rclpy.qos import DurabilityPolicy, QoSProfile  # noqa: E402
-from rclpy.signals import SignalHandlerOptions  # noqa: E402
-from sensor_msgs.msg import JointState  # noqa: E402
-from std_srvs.srv import Trigger  # noqa: E402
+if not find_spec("rclpy"):
 
-from ct_adapt.scenarios.isolation import isolated_environment  # noqa: E402
+    class Skipped(pytest.Module):
+        def collect(self):
+            pytest.skip("needs rclpy: source ROS 2, or install the `standalone` extra")
 
-PATIENCE = 120.0  # s; only a failing test waits this long
-_numbers = itertools.count()
-
-
-class Process(subprocess.Popen):
-    def __init__(self, command, log, **options):
-        self._log = log
-        with log.open("w") as file:
-            super().__init__(command, stdout=file, stderr=subprocess.STDOUT, **options)
-
-    @property
-    def output(self):
-        return self._log.read_text()
-
-    def stop(self, number=signal.SIGINT):
-        self.send_signal(number)
-        return self.wait(PATIENCE)
-
-
-class Ros:
-    """A node of the test's own, in a namespace of the test's own."""
-
-    def __init__(self, context, environment, folder):
-        self.namespace = f"/test{next(_numbers)}"
-        self.environment = {**os.environ, **environment}
-        self.domain = environment["ROS_DOMAIN_ID"]
-        self.node = rclpy.create_node("tester", namespace=self.namespace, context=context)
-        self._executor = SingleThreadedExecutor(context=context)
-        self._executor.add_node(self.node)
-        self._folder, self._processes = folder, []
-        self._statuses = defaultdict(list)
-        self.node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 100)
-
-    def spawn(self, *command, **options):
-        log = self._folder / f"process{len(self._processes)}.log"
-        self._processes.append(
-            Process(list(map(str, command)), log, env=self.environment, **options)
-        )
-        return self._processes[-1]
-
-    def start(self, kind, name=None, *, wait=True, remap=(), **parameters):
-        file = self._folder / f"parameters{len(self._processes)}.yaml"
-        values = {"queue_size": 400, **parameters}
-        file.write_text(yaml.safe_dump({"/**": {"ros__parameters": values}}))
-        rules = [f"__ns:={self.namespace}", f"__node:={name or kind}", "/clock:=clock", *remap]
-        remaps = [word for rule in rules for word in ("-r", rule)]
-        arguments = ["--ros-args", "--params-file", file, *remaps]
-        process = self.spawn(sys.executable, "-m", "ct_adapt.nodes", kind, *arguments)
-        if wait:
-            self.wait(lambda: "]: ready" in process.output or process.poll() is not None)
-            assert process.poll() is None, process.output
-        return process
-
-    def listen(self, topic, kind=JointState, latched=False, wait=True):
-        """Return a list that gains each message."""
-        messages = []
-        durability = DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE
-        qos = QoSProfile(depth=400, durability=durability)
-        subscription = self.node.create_subscription(kind, topic, messages.append, qos)
-        if wait:
-            self.wait(subscription.get_publisher_count)
-            self.spin(0.3)  # for the publisher to learn of us too
-        return messages
-
-    def publisher(self, topic, kind=JointState, qos=400, subscribers=1):
-        publisher = self.node.create_publisher(kind, topic, qos)
-        self.wait(lambda: publisher.get_subscription_count() >= subscribers)
-        self.spin(0.3 * bool(subscribers))
-        return publisher
-
-    def call(self, service, kind=Trigger, **request):
-        client = self.node.create_client(kind, service)
-        self.wait(client.service_is_ready)
-        self.spin(0.2)  # an answer is lost if the server has not yet discovered the client
-        future = client.call_async(kind.Request(**request))
-        self.wait(future.done)
-        self.node.destroy_client(client)
-        return future.result()
-
-    def transition(self, node, label):
-        transition = ChangeState.Request().transition
-        transition.label = label
-        return self.call(f"{node}/change_state", ChangeState, transition=transition).success
-
-    def set(self, node, name, value):
-        parameters = [Parameter(name, value=value).to_parameter_msg()]
-        return self.call(f"{node}/set_parameters", SetParameters, parameters=parameters).results[0]
-
-    def status(self, node, containing=""):
-        """Return the message and values of the node's next diagnostics that hold this text."""
-        statuses = self._statuses[f"{self.namespace}/{node}"]
-        statuses.clear()
-
-        def text(status):
-            return status.message + "".join(f" {v.key}={v.value};" for v in status.values)
-
-        try:
-            self.wait(lambda: statuses and containing in text(statuses[-1]), 30)
-        except AssertionError:
-            pytest.fail(f"{containing!r} is not in {[text(status) for status in statuses[-1:]]}")
-        return statuses[-1].message, {value.key: value.value for value in statuses[-1].values}
-
-    def wait(self, condition, patience=PATIENCE):
-        end = time.monotonic() + patience
-        while not condition():
-            has_crashed = any(p.poll() and "Traceback" in p.output for p in self._processes)
-            if has_crashed or time.monotonic() > end:
-                raise AssertionError("\n".join(p.output for p in self._processes))
-            self._executor.spin_once(timeout_sec=0.02)
-
-    def spin(self, seconds):
-        end = time.monotonic() + seconds
-        self.wait(lambda: time.monotonic() >= end)
-
-    def close(self):
-        for process in self._processes:
-            process.terminate()
-        for process in self._processes:
-            process.wait(PATIENCE)
-        self._executor.shutdown()
-        self.node.destroy_node()
-        for process in self._processes:
-            assert "Traceback" not in process.output, process.output
-
-    @staticmethod
-    def joints(t, names, **fields):
-        """Return a JointState stamped t seconds."""
-        message = JointState(name=names, **{k: [float(x) for x in v] for k, v in fields.items()})
-        message.header.stamp.sec, message.header.stamp.nanosec = divmod(round(t * 1e9), 10**9)
-        return message
-
-    @staticmethod
-    def seconds(message):
-        return message.header.stamp.sec + message.header.stamp.nanosec / 1e9
-
-    def _on_diagnostics(self, message):
-        for status in message.status:
-            self._statuses[status.name].append(status)
+    def pytest_pycollect_makemodule(module_path, parent):
+        return Skipped.from_parent(parent, path=module_path)
 
 
 @pytest.fixture(scope="session")
-def ros_context():
+def ros_domain():
+    from benchmarks.nodes.harness import ros_context
+
     environment = isolated_environment()
-    context = rclpy.Context()
-    rclpy.init(
-        context=context,
-        domain_id=int(environment["ROS_DOMAIN_ID"]),
-        signal_handler_options=SignalHandlerOptions.NO,
-    )
-    yield context, environment
-    context.shutdown()
+    with ros_context(environment) as context:
+        yield context, environment
 
 
 @pytest.fixture
-def ros(ros_context, tmp_path):
-    harness = Ros(*ros_context, tmp_path)
-    yield harness
-    harness.close()
+def ros(ros_domain, tmp_path):
+    from benchmarks.nodes.harness import Ros
+
+    with closing(Ros(*ros_domain, tmp_path)) as harness:
+        yield harness
