@@ -4,22 +4,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from ct_adapt.arrays import Array
 from ct_adapt.reports.page import Page
+from ct_adapt.reports.prediction_plots import PredictionPlots
 from ct_adapt.reports.scores import Scores
 from ct_adapt.signals.replay import Block
 
 MAX_PLOTTED_TARGETS = 32
 ERROR_HEADINGS = ("Adapted", "Frozen network", "Last label")
-_NAMES = ("label", "adapted", "frozen network", "last label")
-_COLOURS = ("#1c2430", "#0072b2", "#e69f00", "#999999")
-_ERROR_WINDOWS = 60
 _DOMINATED = 5  # RMSE over the median window's
-_BINS_DRAWN_AS_A_LINE = 4  # samples in a bin, at most; larger bins are drawn as their range
 
 
 class PredictionReport(Scores):
@@ -57,78 +50,13 @@ class PredictionReport(Scores):
                 ["Target", *ERROR_HEADINGS, "Adapted / frozen", "Adapted / last label"],
                 [(n, a, f, last, _ratio(a, f), _ratio(a, last)) for n, a, f, last in rows],
             )
+        plots = PredictionPlots(self)
+        spread = f" Shading spans the range of each {self.bin_size} samples." * plots.is_shaded
         for column, target in enumerate(self.targets[:MAX_PLOTTED_TARGETS]):
-            spread = f" Shading spans the range of each {self.bin_size} samples." * self._is_shaded
-            page.figure(
-                self.figure(column),
-                f"{target}: the whole recording, the error over time, and a close-up.{spread}",
-            )
+            page.paragraph(f"Target {target}:")  # not in the plot, whose font lacks many scripts
+            page.figure(plots.draw(column), f"Predictions of {target}, and their errors.{spread}")
         if len(self.targets) > MAX_PLOTTED_TARGETS:
             page.paragraph(f"Only the first {MAX_PLOTTED_TARGETS} targets are plotted.")
-
-    def figure(self, column: int) -> Figure:
-        """Plot one target."""
-        self.flush()
-        figure = Figure(figsize=(9, 5))
-        grid = figure.add_gridspec(
-            2, 2, left=0.08, right=0.985, bottom=0.09, top=0.88, hspace=0.42, wspace=0.18
-        )
-        whole, errors, close_up = map(figure.add_subplot, (grid[0, :], grid[1, 0], grid[1, 1]))
-        self._plot_whole(whole, column)
-        self._plot_errors(errors, column)
-        self._plot_close_up(close_up, column)
-        target = self.targets[column]
-        titles = (
-            target if len(target) < 90 else f"…{target[-88:]}",
-            "RMSE over time",
-            f"Last {len(self.recent)} samples",
-        )
-        for plot, title in zip((whole, errors, close_up), titles, strict=True):
-            plot.set_title(title, loc="left", fontsize=10, y=1.0)
-            plot.set_xlabel("time (s)", fontsize=9, labelpad=2)
-            plot.xaxis.set_major_locator(MaxNLocator(5))
-            plot.tick_params(labelsize=9)
-            plot.grid(alpha=0.3)
-        lines = [close_up.lines[-1], *errors.lines]
-        figure.legend(lines, _NAMES, loc="upper center", ncol=4, frameon=False)
-        return figure
-
-    @property
-    def _is_shaded(self) -> bool:
-        return self.bin_size > _BINS_DRAWN_AS_A_LINE
-
-    def _plot_whole(self, plot: Axes, column: int) -> None:
-        lows, highs = self.lows[:, :3, column], self.highs[:, :3, column]
-        times, ranges = _with_gaps(self.bin_times, np.stack([lows, highs], axis=2))
-        for series, alpha in ((2, 0.6), (0, 0.45), (1, 0.7)):
-            (low, high), colour = ranges[:, series].T, _COLOURS[series]
-            if self._is_shaded:
-                plot.fill_between(times, low, high, color=colour, alpha=alpha, lw=0.5)
-            else:
-                plot.plot(times, (low + high) / 2, color=colour, lw=0.9)
-        _limit_to_the_bulk(plot, np.concatenate([lows, highs]))
-
-    def _plot_errors(self, plot: Axes, column: int) -> None:
-        times, errors = self.windows(min(_ERROR_WINDOWS, max(1, self.count // 5)))
-        errors = errors[:, :, column]
-        errors = errors.clip(1e-6 * np.median(errors) or 1e-9 * errors.max() or 1e-12)
-        for method, (colour, order) in enumerate(zip(_COLOURS[1:], (4, 3, 2), strict=True)):
-            plot.plot(times, errors[:, method], color=colour, lw=1.4, zorder=order)
-        plot.set_ylim(errors.min() / 1.5, errors.max() * 1.5)
-        plot.set_yscale("log")
-        is_narrow = errors.max() < 30 * errors.min()
-        plot.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if is_narrow else (1,), numticks=7))
-        plot.yaxis.set_minor_locator(NullLocator())
-        plot.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-
-    def _plot_close_up(self, plot: Axes, column: int) -> None:
-        order = np.argsort(self.recent_times, kind="stable")
-        times, values = self.recent_times[order], self.recent[order, :3, column]
-        line_times, lines = _with_gaps(times, values)
-        for series in (2, 1):
-            plot.plot(line_times, lines[:, series], color=_COLOURS[series], lw=1.2)
-        plot.plot(times, values[:, 0], ".", color=_COLOURS[0], ms=2.5)
-        _limit_to_the_bulk(plot, values)
 
 
 class ReplayReport(PredictionReport):
@@ -182,21 +110,5 @@ def add_data_section(page: Page, dropped: Mapping[str, int], notices: Iterable[s
         page.paragraph(f"Note: {notice}.")
 
 
-def _with_gaps(times: Array, values: Array) -> tuple[Array, Array]:
-    """Put a NaN into each pause, so that no line is drawn across it."""
-    steps = np.diff(times)
-    pauses = np.flatnonzero(steps > 8 * np.median(steps)) + 1 if len(steps) else np.zeros(0, int)
-    return np.insert(times, pauses, np.nan), np.insert(values, pauses, np.nan, axis=0)
-
-
 def _ratio(error: float, baseline: float) -> float | str:
     return float(f"{error / baseline:.3g}") if baseline else "–"
-
-
-def _limit_to_the_bulk(plot: Axes, values: Array) -> None:
-    """Keep a few wild values from flattening the plot."""
-    plot.yaxis.set_major_locator(MaxNLocator(5))
-    low, high = np.percentile(values, [2, 98])
-    span = high - low
-    if span > 0 and np.ptp(values) > 5 * span:
-        plot.set_ylim(low - span, high + span)

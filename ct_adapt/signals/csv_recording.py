@@ -192,16 +192,16 @@ class CsvRecording(Recording):
 
     def _timed_rows(self, progress: bool) -> Iterator[_TimedRow]:
         table, width, column = self._table, len(self._headings), self._time_column
-        first_line, untimed = self._sample[0][0], 0
+        untimed = first_untimed = 0
         with self._progress_bar(self.path.stat().st_size, "B", progress) as bar:
             for line, row in table.rows():
-                if line < first_line:
+                if line <= self._header_line:
                     continue
                 if line % _ROWS_PER_UPDATE == 0:
                     bar.update(table.characters_read - bar.n)
                 time_ns = self._times.read(row[column], line) if column < len(row) else None
                 if time_ns is None:  # a comment, a total, or the header again
-                    untimed += 1
+                    untimed, first_untimed = untimed + 1, first_untimed or line
                     continue
                 if len(row) < width and table.line_is_open:
                     table.is_cut = True
@@ -214,4 +214,5 @@ class CsvRecording(Recording):
         if table.is_cut:
             self._notice(f"{self.path} was cut short: read up to the cut")
         if untimed:
-            self._notice(f"{self.path}: left out {untimed:,} rows that have no time")
+            count = f"{untimed:,}, from line {first_untimed}"
+            self._notice(f"{self.path}: rows with no time were left out: {count}")

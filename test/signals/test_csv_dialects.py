@@ -132,6 +132,13 @@ def test_a_file_cut_short_is_read_up_to_the_cut(file, ending):
     assert "cut short" in notices[0]
 
 
+def test_a_row_with_no_time_is_counted(file):
+    notices = []
+    (run,) = read_runs(file("t,a\n#N/A,1\n1,2\n,3\n2,4\n"), ["a"], notices=notices)
+    assert run.values.tolist() == [[2], [4]]
+    assert notices[0].endswith("left out: 2, from line 2")
+
+
 def test_time_that_restarts_is_several_runs(file):
     runs = read_runs(file(CLEAN * 3), NAMES)
     assert [run.values.tolist() for run in runs] == [ROWS] * 3

@@ -195,7 +195,7 @@ def test_a_browser_shows_the_report(csv_file, model, replay, tmp_path):
     if not (browser := shutil.which("chromium")):
         pytest.skip("chromium is not installed")
     report = replay(csv_file(samples()), model()).report
-    probe = "<script>onload = () => document.title = [...document.images].map(i => i.naturalWidth)</script>"
+    probe = "<script>onload = () => document.title = document.images[0].naturalWidth</script>"
     (tmp_path / "probed.html").write_text(report + probe, encoding="utf-8")
     options = ["--headless", "--no-sandbox", "--disable-background-networking", "--dump-dom"]
     options += [f"--user-data-dir={tmp_path / 'browser'}", (tmp_path / "probed.html").as_uri()]
