@@ -2,9 +2,13 @@
 
 import argparse
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from ct_adapt.arrays import Array
 from ct_adapt.cli.options import add_settings, add_signals, given_settings
 from ct_adapt.errors import InputError
 from ct_adapt.network.settings import TrainingSettings
@@ -27,21 +31,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Train, save the model, and print its held-out error beside the baselines'."""
-    import numpy as np
-
-    from ct_adapt.signals.recording import read_runs
-
     settings = given_settings(arguments, TrainingSettings)
     inputs, targets = arguments.inputs, arguments.targets
     if not (inputs and targets):
         raise InputError("--inputs and --targets must each name at least one signal")
     refuse_overwrite([arguments.out], arguments.recordings)
 
-    notices: list[str] = []
-    files = [read_runs(path, inputs, True, targets, notices) for path in arguments.recordings]
-    for notice in dict.fromkeys(notices):
-        print(f"note: {notice}", file=sys.stderr)
-    values = np.concatenate([run.values for runs in files for run in runs])
+    t, values, lengths = read_samples(arguments.recordings, inputs, targets)
 
     from ct_adapt.network.training import train
 
@@ -50,13 +46,28 @@ def run(arguments: argparse.Namespace) -> None:
         values[:, len(inputs) :],
         inputs=inputs,
         targets=targets,
-        t=np.concatenate([run.t for runs in files for run in runs]),
-        recordings=[sum(len(run.t) for run in runs) for runs in files],
+        t=t,
+        recordings=lengths,
         progress=True,
         **settings,
     )
     result.network.save(arguments.out)
     _print_result(result, arguments.out)
+
+
+def read_samples(
+    paths: Sequence[Path], inputs: Sequence[str], targets: Sequence[str]
+) -> tuple[Array, Array, list[int]]:
+    """Return the stamps and the rows [inputs, targets] of all the files, and each one's length."""
+    from ct_adapt.signals.recording import read_runs
+
+    notices: list[str] = []
+    files = [read_runs(path, inputs, True, targets, notices) for path in paths]
+    for notice in dict.fromkeys(notices):
+        print(f"note: {notice}", file=sys.stderr)
+    runs = [run for file in files for run in file]
+    lengths = [sum(len(run.t) for run in file) for file in files]
+    return np.concatenate([r.t for r in runs]), np.concatenate([r.values for r in runs]), lengths
 
 
 def _print_result(result: "TrainingResult", path: Path) -> None:

@@ -146,6 +146,21 @@ class Network:
                 raise unknown_name("field", name, _FIELDS)
         return Network(**{**self._fields(), **changes})
 
+    def with_samples(self, x: ArrayLike, t: ArrayLike | None = None) -> "Network":
+        """Return a copy that takes the raw signals `x` (n, inputs) for its training inputs.
+
+        A model with features needs their stamps `t` (n,), in seconds.
+        """
+        x = finite_array("x", x, (None, self.features.size))
+        if len(x) == 0 or (t is None and self.features.width != self.features.size):
+            raise InputError("x must have rows, and a model with features needs their stamps t")
+        rows = spread_sample(x if t is None else self.features.compute(t, x))
+        return self.replace(
+            training_inputs=rows,
+            target_std=self(rows).std(axis=0),
+            sample_period=None if t is None else median_period(np.asarray(t, dtype=float)),
+        )
+
     def save(self, path: PathLike) -> None:
         """Write the model to a `.npz` file, atomically."""
         arrays = {name: getattr(self, name) for name in _OPTIONAL_ARRAYS}
@@ -207,6 +222,12 @@ def spread_sample(rows: Array) -> Array:
     places = np.arange(MAX_TRAINING_INPUTS) * (5**0.5 - 1) / 2 % 1
     edges = np.linspace(0, len(rows), MAX_TRAINING_INPUTS + 1).astype(int)
     return rows[edges[:-1] + (places * np.diff(edges)).astype(int)]
+
+
+def median_period(stamps: Array) -> float | None:
+    """Return the usual time between stamps, or None if they never advance."""
+    periods = np.diff(stamps)
+    return float(np.median(periods[periods > 0])) if (periods > 0).any() else None
 
 
 def _from_fields(fields: dict[str, Any]) -> Network:

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 
 from ct_adapt.errors import InputError
 from ct_adapt.settings import Settings, setting
+from ct_adapt.storage import PathLike, existing_file
 
 ACTIVATIONS = ("relu", "tanh", "elu")
 
@@ -13,6 +15,7 @@ MAX_LAYERS = 64
 MAX_WIDTH = 4096
 MAX_WEIGHTS = 2**23
 MAX_TRAINING_INPUTS = 2048
+MAX_FILE_BYTES = 512 * 2**20  # of a file to import
 
 
 @dataclass(frozen=True)
@@ -64,3 +67,17 @@ def check_size(sizes: Sequence[int]) -> None:
             raise InputError(f"a layer's width must be 1 to {MAX_WIDTH}, not {width}")
     if sum(columns * rows for columns, rows in pairwise(sizes)) > MAX_WEIGHTS:
         raise InputError(f"the network is over the limit of {MAX_WEIGHTS:,} weights")
+
+
+def check_stored(count: int) -> None:
+    """Refuse to convert this many stored values, which leaves room for biases and normalisers."""
+    if count > 2 * MAX_WEIGHTS:
+        raise InputError(f"the network is over the limit of {MAX_WEIGHTS:,} weights")
+
+
+def network_file(path: PathLike) -> Path:
+    """Return the path of a file to import, if it is there and within the limit."""
+    path = existing_file(path, "network")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB")
+    return path

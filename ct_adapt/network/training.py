@@ -1,4 +1,4 @@
-"""Training on time series: the split, the choice of features, and the held-out error."""
+"""Training on time series: the choice of features, and the held-out error."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -10,20 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from ct_adapt.arrays import Array, finite_array
+from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
 from ct_adapt.network.features import Features
 from ct_adapt.network.fitting import BATCH, Fit, linear_slopes, spread, torch
-from ct_adapt.network.model import Network, signal_names, spread_sample
+from ct_adapt.network.model import Network, median_period, signal_names, spread_sample
+from ct_adapt.network.samples import WILD, Indices, checked_samples, split, thinned
 from ct_adapt.network.settings import MAX_WIDTH, TrainingSettings, check_size
 
-MIN_SAMPLES = 10
 MAX_FITTED_SAMPLES = 250_000  # a longer recording is thinned, after its features are computed
 
 _MOST_FITTED_VALUES = 2**24
-_LARGEST_VALUE = 1e100  # squares must not overflow
-_MOST_VALIDATION_SAMPLES = 4096
-_WILD = 10.0  # in ranges of the signal
 _FEATURES_MUST_GAIN = 0.95  # in mean square error
 _GOOD_WITHOUT_FEATURES = 0.01  # share of the targets' variance left
 
@@ -64,31 +61,19 @@ def train(
     settings: those of `TrainingSettings`, except that `features` defaults to "none".
     """
     chosen = TrainingSettings.from_mapping({"features": "none", **settings})
-    x, y, stamps, source = _checked(x, y, t, recordings)
+    x, y, stamps, source, labelled, outliers = checked_samples(x, y, t, recordings)
     if t is None and chosen.features not in ("none", "auto"):
         raise InputError(f"features {chosen.features!r} need the stamps t")
     inputs = signal_names("input", inputs, x.shape[1])
     targets = signal_names("target", targets, y.shape[1])
 
-    tame = ~_wild_rows(x)
-    if not tame.all():
-        x, y, stamps, source = x[tame], y[tame], stamps[tame], source[tame]
-    labelled = np.flatnonzero(np.isfinite(y).all(axis=1))
-    wild_labels = _wild_rows(y[labelled])
-    labelled = labelled[~wild_labels]
-    if len(labelled) < MIN_SAMPLES:
-        raise InputError(
-            f"training needs at least {MIN_SAMPLES} labelled samples, and there are {len(labelled)}"
-        )
-    if max(np.abs(x).max(), np.abs(y[labelled]).max()) > _LARGEST_VALUE:
-        raise InputError(f"the data hold values over the limit of {_LARGEST_VALUE:g}")
-    period = None if t is None else _median_period(stamps)
+    period = None if t is None else median_period(stamps)
     candidates = _candidate_features(x, period, chosen)
     check_size((candidates[-1].width, *chosen.hidden, y.shape[1]))
     most = min(MAX_FITTED_SAMPLES, _MOST_FITTED_VALUES // candidates[-1].width)
-    kept = _thinned(labelled, most)
+    kept = thinned(labelled, most)
     labels = y[kept]
-    fitted, validation, held_out = _split(source[kept])
+    fitted, validation, held_out = split(source[kept])
 
     steps = chosen.steps or int(np.clip(20 * len(kept) // BATCH, 4000, 12000))
     with _threads(chosen), _progress_bar((len(candidates) + 1) * steps, progress) as bar:
@@ -123,7 +108,7 @@ def train(
         _held_out_errors(best, labels, held_out, last_labels),
         held_out_samples=len(held_out),
         samples=len(labelled),
-        outliers=int((~tame).sum() + wild_labels.sum()),
+        outliers=outliers,
         constant=tuple(np.array(inputs + targets)[spreads == 0].tolist()),
     )
 
@@ -139,7 +124,7 @@ class _Trial(NamedTuple):
 
 
 def _held_out_errors(
-    trial: _Trial, labels: Array, held_out: Array, last_labels: Array
+    trial: _Trial, labels: Array, held_out: Indices, last_labels: Array
 ) -> dict[str, Array]:
     x, y = np.delete(trial.rows, held_out, axis=0), np.delete(labels, held_out, axis=0)
     new_x, new_y = trial.rows[held_out], labels[held_out]
@@ -170,78 +155,6 @@ def _progress_bar(total: int, shown: bool) -> "tqdm[NoReturn]":
     return tqdm(total=total, desc="training", unit="step", mininterval=interval, disable=not shown)
 
 
-def _median_period(stamps: Array) -> float | None:
-    periods = np.diff(stamps)
-    return float(np.median(periods[periods > 0])) if (periods > 0).any() else None
-
-
-def _checked(
-    x: ArrayLike, y: ArrayLike, t: ArrayLike | None, recordings: Sequence[int]
-) -> tuple[Array, Array, Array, Array]:
-    """Return x, y, the stamps, and the number of each row's recording."""
-    x, y = _columns("x", x), _columns("y", y)
-    x = finite_array("x", x, (None, None))
-    if len(y) != len(x):
-        raise InputError(f"x has {len(x)} rows, but y has {len(y)}")
-    stamps = np.arange(len(x), dtype=float) if t is None else finite_array("t", t, (len(x),))
-    lengths = list(recordings) or [len(x)]
-    if sum(lengths) != len(x) or min(lengths) < 0:
-        raise InputError(f"the recordings' lengths {lengths} do not add up to {len(x)} samples")
-    return x, y, stamps, np.repeat(np.arange(len(lengths)), lengths)
-
-
-def _columns(name: str, value: ArrayLike) -> Array:
-    """Return rows of numbers; a flat array is one column."""
-    try:
-        array = np.asarray(value, dtype=np.float64)
-    except (TypeError, ValueError, OverflowError):
-        raise InputError(f"{name} must hold only numbers, in rows of equal length") from None
-    if array.ndim not in (1, 2) or array.shape[1:] == (0,):
-        raise InputError(f"{name} has shape {array.shape}; expected (samples, signals)")
-    return array[:, None] if array.ndim == 1 else array
-
-
-def _wild_rows(columns: Array) -> Array:
-    """Mark rare values that are far outside all that their signal holds for three samples."""
-    wild = np.zeros(len(columns), dtype=bool)
-    for column in columns.T if len(columns) >= 50 else ():
-        triples = (column[:-2], column[1:-1], column[2:])
-        low, high = np.maximum.reduce(triples).min(), np.minimum.reduce(triples).max()
-        low, high = min(low, high), max(low, high)
-        margin = _WILD * (high - low)
-        outside = (column < low - margin) | (column > high + margin)
-        if margin > 0 and outside.sum() <= max(1, 0.02 * len(column)):
-            wild |= outside
-    return wild
-
-
-def _thinned(indices: Array, most: int) -> Array:
-    if len(indices) <= most:
-        return indices
-    return np.sort(np.random.default_rng(0).choice(indices, most, replace=False))
-
-
-def _split(source: Array) -> tuple[Array, Array, Array]:
-    """Return the rows to fit, to validate on and to hold out, given each row's recording.
-
-    Neighbours in time are near copies, so each part is made of unbroken stretches: the last fifth
-    of each recording is held out, and four stretches of the rest, 4% each, validate.
-    """
-    lengths = np.bincount(source)
-    if lengths.max() < MIN_SAMPLES:
-        return _split(np.zeros_like(source))
-    place = (np.arange(len(source)) - (lengths.cumsum() - lengths)[source]) / lengths[source]
-    is_held_out = place >= 0.8
-    validates = ~is_held_out & (np.abs(place % 0.2 - 0.12) <= 0.02)
-    if not validates.any():
-        validates[np.flatnonzero(~is_held_out)[2::5]] = True
-    return (
-        np.flatnonzero(~is_held_out & ~validates),
-        _thinned(np.flatnonzero(validates), _MOST_VALIDATION_SAMPLES),
-        np.flatnonzero(is_held_out),
-    )
-
-
 def _candidate_features(
     x: Array, period: float | None, settings: TrainingSettings
 ) -> list[Features]:
@@ -259,7 +172,7 @@ def _candidate_features(
         x.shape[1],
         smoothing=() if kind == "difference" else settings.smoothing or (3 * period, 15 * period),
         difference=0.0 if kind == "smoothed" else period,
-        jump_limits=tuple(_WILD * np.where(ranges > 0, ranges, 1.0)),
+        jump_limits=tuple(WILD * np.where(ranges > 0, ranges, 1.0)),
     )
     if kind == "auto" and extended.width > MAX_WIDTH:
         return [plain]

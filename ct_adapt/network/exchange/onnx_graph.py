@@ -1,0 +1,238 @@
+"""ONNX files. Only the nodes on which the chosen output depends are read."""
+
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ct_adapt.arrays import Array
+from ct_adapt.errors import InputError, unknown_name
+from ct_adapt.network.exchange.affine import SUPPORTED, Affine, joined
+from ct_adapt.network.extras import require
+from ct_adapt.network.model import Network
+from ct_adapt.network.settings import MAX_WIDTH, check_stored, network_file
+from ct_adapt.storage import PathLike
+
+MAX_NODES = 2000
+_MOST_VALUES_HELD = 2**27
+
+Value = Affine | Array
+
+# These leave a flat vector as it is, and their other inputs, which give shapes, are not needed.
+_RESHAPING = {"Identity", "Dropout", "Cast", "Flatten", "Reshape", "Squeeze", "Unsqueeze", "Expand"}
+_FLOATS = (1, 10, 11, 16)  # TensorProto's codes
+_ON_CONSTANTS: dict[str, Callable[..., Array]] = {
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Div": np.divide,
+    "Pow": np.power,
+    "Sqrt": np.sqrt,
+    "Neg": np.negative,
+    "Reciprocal": np.reciprocal,
+}
+
+
+def from_onnx(
+    path: PathLike, inputs: Sequence[str] = (), targets: Sequence[str] = (), *, output: str = ""
+) -> Network:
+    """Return the network that computes `output` of an ONNX file; by default, its first.
+
+    Several inputs of the graph are put end to end, in its order.
+    """
+    onnx, path = require("onnx"), network_file(path)
+    from google.protobuf.message import DecodeError
+
+    try:
+        graph = _Graph(onnx, onnx.load(path, format="protobuf", load_external_data=False), path)
+        with np.errstate(all="ignore"):  # Network refuses what is not finite
+            return graph.evaluate(output).network(inputs, targets)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (
+        *(DecodeError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError),
+        *(ValueError, LookupError, TypeError, AttributeError),  # nodes that do not fit together
+    ) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise InputError(f"{path} is damaged or is not an ONNX file: {cause}") from None
+
+
+class _Graph:
+    """The value of each of a graph's tensors: a constant, or a function of the input."""
+
+    def __init__(self, onnx: Any, model: Any, path: Path) -> None:
+        self._onnx, self._folder, self._graph = onnx, str(path.parent), model.graph
+        if not self._graph.output:
+            raise InputError("it holds no ONNX graph")
+        if len(self._graph.node) > MAX_NODES:
+            raise InputError(f"the graph is over the limit of {MAX_NODES:,} nodes")
+        del model.functions[:]  # none is supported, and inference would expand them
+        inferred = onnx.shape_inference.infer_shapes(model).graph
+        self._shapes = {
+            tensor.name: [axis.dim_value for axis in tensor.type.tensor_type.shape.dim]
+            for tensor in (*inferred.input, *inferred.value_info, *inferred.output)
+        }
+        self._values: dict[str, Value | None] = {"": None}
+
+    def evaluate(self, output: str) -> Affine:
+        """Return the value of this output, or of the first."""
+        graph = self._graph
+        outputs = [tensor.name for tensor in graph.output]
+        if output and output not in outputs:
+            raise unknown_name("output", output, outputs)
+        output = output or outputs[0]
+        needed, nodes = {output}, list[Any]()
+        for node in reversed(graph.node):
+            if needed.intersection(node.output):
+                nodes.insert(0, node)
+                needed.update(_operands(node))
+        _refuse_unknown(nodes)
+
+        stored = [tensor for tensor in graph.initializer if tensor.name in needed]
+        check_stored(sum(math.prod(tensor.dims) for tensor in stored))
+        self._values |= {tensor.name: self._constant(tensor) for tensor in stored}
+        self._set_inputs([t.name for t in graph.input if t.name in needed - set(self._values)])
+        held = 0
+        for node in nodes:
+            result = self._values[node.output[0]] = self._apply(node)
+            if isinstance(result, Affine) and node.op_type not in _RESHAPING:
+                held += sum(matrix.size for matrix in result.terms.values())
+            if held > _MOST_VALUES_HELD:
+                raise InputError("the graph is over the limit: it has too many wide nodes")
+        value = self._values[output]
+        if not isinstance(value, Affine):
+            raise InputError(f"the output {output!r} does not depend on the input")
+        return value
+
+    def _set_inputs(self, names: list[str]) -> None:
+        widths = [self._width(name) for name in names]
+        if not all(widths):
+            raise InputError(f"the size of the input {names[widths.index(0)]!r} is not stated")
+        whole = Affine.input(sum(widths))
+        for name, width in zip(names, widths, strict=True):
+            self._values[name], whole = whole[:width], whole[width:]
+
+    def _width(self, name: str) -> int:
+        """Return a sample's size, or 0 if unknown. Of several axes, the first is the batch."""
+        shape = self._shapes.get(name) or [0]
+        return math.prod(shape[1:] or shape)
+
+    def _constant(self, tensor: Any) -> Array:
+        check_stored(math.prod(tensor.dims))
+        return self._onnx.numpy_helper.to_array(tensor, self._folder).astype(np.float64)
+
+    def _apply(self, node: Any) -> Value:
+        kind, name = node.op_type, node.output[0]
+        options = {a.name: self._onnx.helper.get_attribute_value(a) for a in node.attribute}
+        operands = [self._values[operand] for operand in _operands(node)]
+        value: Value | None
+        if kind == "Constant":
+            (held,) = options.values()
+            return self._constant(held) if "value" in options else np.array(held, dtype=float)
+        if kind in _RESHAPING:
+            value = operands[0] if options.get("to", 1) in _FLOATS else None
+        elif any(isinstance(operand, Affine) for operand in operands):
+            value = _on_signal(kind, operands, options)
+        else:
+            value = _on_constants(kind, operands, options)
+        axes = self._shapes.get(name, [])[1:]
+        if isinstance(value, Affine) and axes and all(axes):  # it must still be one flat vector
+            value = value if max(axes) == math.prod(axes) == len(value) else None
+        if value is None:
+            raise InputError(f"this use of {_label(node)} is not supported; {SUPPORTED}")
+        return value
+
+
+def _refuse_unknown(nodes: list[Any]) -> None:
+    """Name the kinds of node that are not supported, layers before the glue around them."""
+    unknown: dict[str, Any] = {}
+    for node in sorted(nodes, key=lambda node: node.op_type in _GLUE):
+        if node.op_type not in _KNOWN or node.domain not in ("", "ai.onnx"):
+            unknown.setdefault(node.op_type, node)
+    if unknown:
+        listed = ", ".join(map(_label, list(unknown.values())[:3]))
+        raise InputError(f"not supported: {listed}; {SUPPORTED}")
+
+
+def _operands(node: Any) -> list[str]:
+    return list(node.input[:1] if node.op_type in _RESHAPING else node.input)
+
+
+def _label(node: Any) -> str:
+    return f"{node.op_type} (node {node.name or node.output[0]!r})"
+
+
+def _on_constants(kind: str, operands: list[Any], options: dict[str, Any]) -> Array | None:
+    if kind == "Transpose":
+        return np.transpose(operands[0], options.get("perm"))
+    if kind not in _ON_CONSTANTS or np.broadcast(*operands).size > MAX_WIDTH:
+        return None
+    return _ON_CONSTANTS[kind](*operands)
+
+
+def _on_signal(kind: str, operands: list[Any], options: dict[str, Any]) -> Affine | None:
+    """Return a node's output, or None if it is not one that a network can compute."""
+    if kind == "Concat":
+        parts = [o if isinstance(o, Affine) else Affine(o.ravel(), {}) for o in operands]
+        return joined(parts)
+    if kind in ("Add", "Mul") and not isinstance(operands[0], Affine):
+        operands = operands[::-1]
+    x, *others = operands
+    if kind == "Sub":
+        negated = others[0].scaled(-1.0) if isinstance(others[0], Affine) else -others[0]
+        return _on_signal("Add", [x, negated], options)
+    if kind == "Add" and isinstance(others[0], Affine):
+        return x + others[0] if len(x) == len(others[0]) else None
+    if not isinstance(x, Affine) or any(isinstance(other, Affine) for other in others):
+        return None
+    if kind in ("Gemm", "MatMul"):
+        weight = others[0] if options.get("transB") else others[0].T
+        if options.get("transA") or weight.shape[1:] != (len(x),):
+            return None
+        bias = np.ravel(others[1]) if len(others) > 1 and others[1] is not None else 0.0
+        return x.linear(weight).scaled(options.get("alpha", 1.0), options.get("beta", 1.0) * bias)
+    vectors = [None if other is None else other.ravel() for other in others]
+    if kind not in _ELEMENTWISE or any(
+        v is not None and len(v) not in (1, len(x)) for v in vectors
+    ):
+        return None
+    return _ELEMENTWISE[kind](x, *vectors, **options)
+
+
+def _batch_norm(
+    x: Affine, gain: Array, shift: Array, mean: Array, variance: Array, **options: Any
+) -> Affine | None:
+    if options.get("training_mode"):
+        return None
+    deviation = np.sqrt(variance + options.get("epsilon", 1e-5))
+    return x.scaled(shift=-mean).scaled(gain / deviation, shift)
+
+
+_ELEMENTWISE: dict[str, Callable[..., Affine | None]] = {
+    "Add": lambda x, shift: x.scaled(shift=shift),
+    "Mul": lambda x, gain: x.scaled(gain),
+    "Div": lambda x, divisor: x.scaled(1 / divisor),
+    "Neg": lambda x: x.scaled(-1.0),
+    "BatchNormalization": _batch_norm,
+    "Relu": lambda x: x.activated("relu"),
+    "Tanh": lambda x: x.activated("tanh"),
+    "Sigmoid": lambda x: x.activated("sigmoid"),
+    "Elu": lambda x, alpha=1.0: x.activated("elu") if alpha == 1.0 else None,
+    "LeakyRelu": lambda x, alpha=0.01: x.leaky(alpha),
+    "Clip": lambda x, min=None, max=None: x.clipped(min, max),
+    "Max": lambda x, low: x.clipped(low, None),
+    "Min": lambda x, high: x.clipped(None, high),
+}
+_KNOWN = {
+    *_RESHAPING,
+    *_ON_CONSTANTS,
+    *_ELEMENTWISE,
+    "Constant",
+    "Concat",
+    "Gemm",
+    "MatMul",
+    "Transpose",
+}
+_GLUE = {"Shape", "Gather", "Slice", "ConstantOfShape"}
