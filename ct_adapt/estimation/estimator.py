@@ -45,14 +45,14 @@ class Estimator:
         self._bank = np.full((3, 1), 3.0) if self.settings.bandwidth else kalman.default_bank()
         filters, states = self._bank.shape[1], kalman.STATES
         self._tracks = np.zeros(size, dtype=screen.TRACK)
-        self._mixtures = np.zeros((size, 2, filters))
+        self._weights = np.zeros((size, filters))
         self._arrays = (
             self._tracks,
             self._bank,
             np.zeros((states, states, filters)),
             np.zeros((size, states, filters)),
             np.zeros((size, states, states, filters)),
-            self._mixtures,
+            self._weights,
         )
         self._fits = np.zeros((size, 3))
         keeps_history = self.settings.method == "savitzky_golay"
@@ -77,7 +77,7 @@ class Estimator:
         self._tracks["is_angle"] = self._angles
         self._tracks["stamp"] = self._stamp = -math.inf
         self._tracks["value"] = math.nan
-        self._mixtures[:] = kalman.first_mixture(self._bank)
+        self._weights[:] = kalman.first_weights(self._bank)
         self._period, self._periods = _SHORTEST_FIRST_PERIOD, 0
         self._stray_stamp, self._long_gaps = math.inf, 0
         self._latest = np.stack([np.full(self.size, math.nan), np.zeros(self.size)])

@@ -19,29 +19,28 @@ STATES = 4
 FASTEST = 2.5  # radians per sample
 # Rows of a bank: n, ω·h, and the ω·h of the filter of order 3 that would stand in for this one.
 ORDER, BANDWIDTH, EQUIVALENT = range(3)
-PENALTY, WEIGHT = range(2)  # rows of a mixture
 
 _FACTORIALS = (1.0, 1.0, 2.0, 6.0)
 _FIRST_DOUBT = 1e6  # variance of a derivative at the start, per sample period
 _NEGLIGIBLE = 1e-100  # keeps a standstill out of the subnormal numbers, which are slow
-_LARGEST_PENALTY = 12.0
-_MEMORY = 0.998
-_SHARPNESS = 0.5
+_SHARPNESS = 0.15
+_BANDWIDTH_COST = 0.05
+_LEAST_WEIGHT = 1e-6
 
 
 def default_bank() -> Array:
-    """Return orders 2 to 4, each at 16 bandwidths from 0.004 to 2.5 radians per sample."""
+    """Return orders 2 to 4, each at 20 bandwidths from 0.005 to 2.5 radians per sample."""
     orders, bandwidths = np.meshgrid(
-        [2.0, 3.0, 4.0], np.geomspace(0.004, FASTEST, 16), indexing="ij"
+        [2.0, 3.0, 4.0], np.geomspace(0.005, FASTEST, 20), indexing="ij"
     )
-    equivalent = bandwidths * np.array([[0.8], [1.0], [1.25]])
+    equivalent = bandwidths * np.array([[0.8], [1.0], [1.5]])
     return np.stack([orders.ravel(), bandwidths.ravel(), equivalent.ravel()])
 
 
-def first_mixture(bank: Array) -> Array:
+def first_weights(bank: Array) -> Array:
     """Favour the low orders, whose first estimates make the least of the noise."""
-    penalty = 3.0 * (bank[ORDER] - bank[ORDER].min())
-    return np.stack([penalty, np.exp(-penalty) / np.exp(-penalty).sum()])
+    weights = np.exp(-2.0 * bank[ORDER])
+    return weights / weights.sum()
 
 
 @njit(cache=True)
@@ -104,31 +103,33 @@ def correct(step: float, state: Array, covariance: Array) -> None:
         state[0, k] -= step
 
 
-@njit(cache=True)
-def reweigh(step: float, variance: float, state: Array, mixture: Array) -> None:
-    """Charge each filter for its miss: c ← λ·c + η·e²/variance, and w ∝ exp(−c).
+@njit(cache=True, error_model="numpy")
+def reweigh(
+    bank: Array, step: float, variance: float, quantum: float, state: Array, weights: Array
+) -> None:
+    """Charge each filter for its miss e: w ← w·exp(−η·(e²/variance + κ·ω·h)), normalised, + ε.
 
-    No filter falls further behind than a fixed penalty, so any of them can take over in a few
-    samples when the signal changes its character.
+    A miss within an encoder's rounding is free. κ stands for the noise that a fast filter lets
+    into the derivative. With ε, any filter can take over soon after the signal changes character.
     """
-    least = np.inf
-    for k in range(state.shape[1]):
-        miss = (step - state[0, k]) ** 2 / variance
-        mixture[PENALTY, k] = _MEMORY * mixture[PENALTY, k] + _SHARPNESS * miss
-        least = min(least, mixture[PENALTY, k])
+    nearest = np.inf
+    for k in range(weights.size):
+        nearest = min(nearest, abs(step - state[0, k]))
+    least = max(nearest - quantum / 2, 0.0) ** 2
     total = 0.0
-    for k in range(state.shape[1]):
-        mixture[PENALTY, k] = min(mixture[PENALTY, k] - least, _LARGEST_PENALTY)
-        mixture[WEIGHT, k] = math.exp(-mixture[PENALTY, k])
-        total += mixture[WEIGHT, k]
-    for k in range(state.shape[1]):
-        mixture[WEIGHT, k] /= total
+    for k in range(weights.size):
+        excess = max(abs(step - state[0, k]) - quantum / 2, 0.0) ** 2 - least
+        charge = excess / variance + _BANDWIDTH_COST * bank[BANDWIDTH, k]
+        weights[k] *= math.exp(-_SHARPNESS * charge) if charge < 200.0 else 0.0
+        total += weights[k]
+    for k in range(weights.size):
+        weights[k] = weights[k] / total * (1.0 - weights.size * _LEAST_WEIGHT) + _LEAST_WEIGHT
 
 
 @njit(cache=True, fastmath={"reassoc"})
-def mix(mixture: Array, values: Array) -> float:
+def mix(weights: Array, values: Array) -> float:
     """Return the weighted mean of one value per filter."""
     total = 0.0
     for k in range(values.size):
-        total += mixture[WEIGHT, k] * values[k]
+        total += weights[k] * values[k]
     return total

@@ -17,7 +17,7 @@ from ct_adapt.estimation.screen import Track
 LONGEST_GAP = 20.0  # sample periods; after a longer one a signal's filters start afresh
 
 _WINDOW_TIMES_BANDWIDTH = 4.8
-_LIPSCHITZ_FACTOR = 0.8
+_LIPSCHITZ_FACTOR = 0.6
 
 
 @njit(cache=True)
@@ -31,7 +31,7 @@ def step_bank(
     noise: Array,
     states: Array,
     covariances: Array,
-    mixtures: Array,
+    all_weights: Array,
     estimates: Array,
 ) -> int:
     """Fill `estimates` (2, signals), leave a verdict in each track, and count the refusals."""
@@ -39,11 +39,12 @@ def step_bank(
         kalman.process_noise(bank, period, dt, noise)
     refused = 0
     for i in range(x.size):
-        track, state, covariance, mixture = tracks[i], states[i], covariances[i], mixtures[i]
+        track, state, covariance, weights = tracks[i], states[i], covariances[i], all_weights[i]
         is_lost = t - track.stamp > LONGEST_GAP * period
         if is_lost:
             kalman.start(bank, period, state, covariance)
             track.used = track.suspects = 0
+            track.jerk = 0.0
         else:
             kalman.predict(dt, noise, state, covariance)
 
@@ -52,14 +53,14 @@ def step_bank(
         elif is_lost:
             track.verdict = screen.STARTED
         else:
-            expected = kalman.mix(mixture, state[0])
-            inflation = 1.0 + kalman.mix(mixture, covariance[0, 0])
+            expected = kalman.mix(weights, state[0])
+            inflation = 1.0 + kalman.mix(weights, covariance[0, 0])
             track.verdict = screen.judge(track, x[i], expected, inflation)
             if track.verdict == screen.JUMPED:
                 track.step = expected
             elif track.verdict == screen.USED and track.used >= 2:
-                variance = (track.variance + track.quantum**2 / 12) * inflation
-                kalman.reweigh(track.step, variance, state, mixture)
+                variance = (track.lasting_variance + track.quantum**2 / 12) * inflation
+                kalman.reweigh(bank, track.step, variance, track.quantum, state, weights)
             if track.verdict != screen.OUTLIER:
                 kalman.correct(track.step, state, covariance)
 
@@ -68,10 +69,11 @@ def step_bank(
         else:
             track.dt, track.stamp, track.value = t - track.stamp, t, x[i]
             track.used += 1
-            found = kalman.mix(mixture, bank[kalman.EQUIVALENT]) / period
+            found = kalman.mix(weights, bank[kalman.EQUIVALENT]) / period
             track.bandwidth += max(0.05, 1.0 / track.used) * (found - track.bandwidth)
-        estimates[0, i] = track.value + kalman.mix(mixture, state[0])
-        estimates[1, i] = kalman.mix(mixture, state[1])
+            track.jerk = max(0.99 * track.jerk, abs(kalman.mix(weights, state[3])))
+        estimates[0, i] = track.value + kalman.mix(weights, state[0])
+        estimates[1, i] = kalman.mix(weights, state[1])
     return refused
 
 
@@ -113,7 +115,7 @@ def step_levant(
             continue
         if track.verdict < screen.NOT_FINITE:
             noise = math.sqrt(track.variance + track.quantum**2 / 12)
-            bound = lipschitz or _LIPSCHITZ_FACTOR * noise * track.bandwidth**3
+            bound = lipschitz or max(_LIPSCHITZ_FACTOR * noise * track.bandwidth**3, track.jerk)
             levant_update(z, track.dt, track.step, bound)
             z[0] -= track.step
         estimates[0, i], estimates[1, i] = _extrapolate(track, z, t)

@@ -18,7 +18,8 @@ TRACK = np.dtype(
         ("stamp", float),  # of the last sample that was used; −inf before the first
         ("value", float),  # of that sample
         ("used", np.int64),  # samples since the filters started
-        ("variance", float),  # of the noise
+        ("variance", float),  # of the noise, over some 50 samples
+        ("lasting_variance", float),  # over some 200
         ("quantum", float),  # the smallest step so far, as of an encoder; 0 before the first
         ("suspects", np.int64),  # outliers in a row
         ("suspect_miss", float),  # of the last of them
@@ -26,6 +27,7 @@ TRACK = np.dtype(
         ("step", float),  # from the sample before it, less any wrap
         ("dt", float),  # likewise
         ("bandwidth", float),  # the bank's, in rad/s
+        ("jerk", float),  # the bank's recent peak of the third derivative
     ],
     align=True,
 )
@@ -38,7 +40,6 @@ LARGEST_VALUE = 1e100  # beyond it a value counts as infinite, since its square 
 _GATE = 7.0  # standard deviations
 WARM_UP = 8  # samples before the noise level is trusted
 _MOST_SUSPECTS = 3
-_NOISE_WEIGHT = 0.02
 _LEAST_VARIANCE = 1e-200
 
 
@@ -58,7 +59,9 @@ def judge(track: Track, value: float, expected_step: float, inflation: float) ->
         step -= hidden_turn(track.value, value, expected_step if is_warm else 0.0, doubt)
     track.step = step
     miss = step - expected_step
-    gate = (_GATE if is_warm else 1e3) * deviation + 2.5 * track.quantum
+    # Few samples give a poor noise level. A bounce, or an encoder's tick, is no outlier.
+    gate = _GATE * (1.0 + (12.0 / track.used) ** 2) * deviation
+    gate += 2.5 * (abs(expected_step) + track.quantum)
     if track.used >= 3 and abs(miss) > gate and not _is_manoeuvre(track, miss, gate):
         track.suspects += 1
         track.suspect_miss = miss
@@ -71,9 +74,9 @@ def judge(track: Track, value: float, expected_step: float, inflation: float) ->
     if step != 0.0 and not 0.0 < track.quantum < abs(step):
         track.quantum = abs(step)
     if track.used >= 2:  # the first misses measure the signal's speed, not its noise
-        weight = max(_NOISE_WEIGHT, 1.0 / (track.used - 1))
-        track.variance += weight * (miss * miss / inflation - track.variance)
-    track.variance = max(track.variance, _LEAST_VARIANCE)
+        square, share = miss * miss / inflation + _LEAST_VARIANCE, 1.0 / (track.used - 1)
+        track.variance = _blend(track.variance, square, max(0.02, share))
+        track.lasting_variance = _blend(track.lasting_variance, square, max(0.005, share))
     return USED
 
 
@@ -83,3 +86,9 @@ def _is_manoeuvre(track: Track, miss: float, gate: float) -> bool:
     if track.suspects == 0 or miss * track.suspect_miss <= 0.0:
         return False
     return abs(miss) < 3.0 * gate or 1.3 < miss / track.suspect_miss < 100.0
+
+
+@njit(cache=True)
+def _blend(old: float, new: float, weight: float) -> float:
+    """Written so that a huge old value cannot cancel a tiny new one to zero."""
+    return (1.0 - weight) * old + weight * new
