@@ -14,10 +14,10 @@ from rclpy.validate_topic_name import validate_topic_name
 
 from ct_adapt.errors import InputError
 from ct_adapt.nodes.base import OK, WARN, Health, ManagedNode
+from ct_adapt.nodes.link import Link
 from ct_adapt.signals.messages import Reading, TopicReader
 
 SILENCE = 2.0  # s without a message, after which a topic is called silent
-CLOCK_STEP = 5.0  # s for which all messages seem late before a clock is taken to have been set
 
 
 def message_class(type_name: str) -> type:
@@ -46,26 +46,22 @@ class Stream(Protocol):
 
 
 class _Topic:
-    """One subscription, with its count of lost messages and its measure of their age."""
+    """One subscription, which hands its readings to its owner."""
 
     def __init__(self, owner: "SignalInputs", name: str, signals: Sequence[str]) -> None:
-        self._owner, self._reader = owner, TopicReader(name, signals)
+        self._owner, self.reader = owner, TopicReader(name, signals)
+        self.link = Link(owner.dropped, owner.max_age)
         self.problem = ""
-        self.heard_at = -math.inf  # monotonic
-        self.has_one_publisher = False  # sequence numbers and clocks are per publisher
-        self._sequence = self._least_transit = self._late_since = math.inf
         self.subscription: Any = None
 
     def receive(self, message: Any, info: Any = None) -> None:
         if type(message) is tuple:  # the events executor passes both as one argument
             message, info = message
         owner = self._owner
-        self.heard_at = time.monotonic()
-        if info and self.has_one_publisher and self._is_too_old(info):
-            owner.dropped["too long on the way"] += 1
+        if not self.link.admits(time.monotonic(), info):
             return
         try:
-            reading = self._reader.read(message, owner.node.now_ns())
+            reading = self.reader.read(message, owner.node.now_ns())
         except InputError as error:
             self.problem = str(error)
             owner.dropped["unreadable"] += 1
@@ -73,26 +69,15 @@ class _Topic:
         self.problem = ""
         owner.on_reading(reading)
 
-    def _is_too_old(self, info: Any) -> bool:
-        sequence = info["publication_sequence_number"] or 0
-        if sequence > self._sequence + 1:
-            self._owner.dropped["lost or overrun"] += int(sequence - self._sequence - 1)
-        # The sender's clock has an unknown offset, so age is counted from the quickest message.
-        transit = self.heard_at - info["source_timestamp"] * 1e-9
-        if sequence < self._sequence or self.heard_at - self._late_since > CLOCK_STEP:
-            self._least_transit = transit
-        self._sequence = sequence
-        self._least_transit = min(self._least_transit + 1e-6, transit)  # clocks drift
-        is_too_old = transit - self._least_transit > self._owner.max_age
-        self._late_since = min(self._late_since, self.heard_at) if is_too_old else math.inf
-        return is_too_old
-
 
 class SignalInputs:
     """Calls `on_reading` for each message that holds any of `signals`.
 
     Messages that took `max_age` seconds longer to arrive than usual are dropped. Topics that
     are silent are reported only if `is_periodic`.
+
+    Reliable delivery holds back all that follows a lost packet, for seconds. So on wall time a
+    periodic topic is read best-effort if it has a `max_age`, or once it has been held up.
     """
 
     def __init__(
@@ -109,6 +94,8 @@ class SignalInputs:
         self.dropped: Counter[str] = Counter()
         self._notices_told = 0
         self._silence = SILENCE if is_periodic else math.inf
+        self._may_lose = is_periodic and not node.uses_sim_time
+        self._lossy: set[str] = set()
         self._candidates = {signal: self._possible_topics(signal) for signal in signals}
         self._unmatched = list(self._candidates)
         self._topics: dict[str, _Topic] = {}
@@ -120,14 +107,19 @@ class SignalInputs:
         for notice in self.stream.notices[self._notices_told :] if self.stream else ():
             self.node.get_logger().warning(notice)
             self._notices_told += 1
-        if self.problems():
+        for name, topic in self._topics.items():
+            topic.link.idle_at = time.monotonic()
+            if topic.link.was_held_up and self._may_lose and name not in self._lossy:
+                self._lossy.add(name)
+                self.node.get_logger().info(f"{name} was held up; reading it best-effort from now")
+        if self.problems() or any(self._plans.get(name, [False])[-1] for name in self._lossy):
             self._follow_graph()
         counts = [
             t.subscription.get_publisher_count() if t.subscription else 0
             for t in self._topics.values()
         ]
         for topic, count in zip(self._topics.values(), counts, strict=True):
-            topic.has_one_publisher = count == 1
+            topic.link.has_one_publisher = count == 1
         return all(counts) and not self._unmatched
 
     def problems(self) -> list[str]:
@@ -136,7 +128,7 @@ class SignalInputs:
         for name, topic in self._topics.items():
             if topic.problem:
                 found.append(topic.problem)
-            elif topic.heard_at < 0 or time.monotonic() - topic.heard_at > self._silence:
+            elif time.monotonic() - topic.link.heard_at >= self._silence:
                 found.append(f"{self.node.resolve_topic_name(name)} is silent")
         if not found and self.stream and self.node.is_active:
             found = [f"no message has held {signal}" for signal in self.stream.missing]
@@ -179,14 +171,21 @@ class SignalInputs:
                 self._topics.setdefault(name, _Topic(self, name, signals))
                 continue
             offers = {publisher.qos_profile.reliability for publisher in publishers}
-            plan = (signals, publishers[0].topic_type, offers == {ReliabilityPolicy.RELIABLE})
+            if self._may_lose and self.max_age < math.inf:
+                self._lossy.add(name)
+            is_reliable = offers == {ReliabilityPolicy.RELIABLE} and name not in self._lossy
+            plan = (tuple(signals), publishers[0].topic_type, is_reliable)
             if plan != self._plans.get(name):
-                self._unsubscribe(name)
                 self._subscribe(name, *plan)
                 self._plans[name] = plan
 
-    def _subscribe(self, name: str, signals: list[str], type_name: str, is_reliable: bool) -> None:
-        topic = self._topics[name] = _Topic(self, name, signals)
+    def _subscribe(
+        self, name: str, signals: tuple[str, ...], type_name: str, is_reliable: bool
+    ) -> None:
+        topic = self._unsubscribe(name)
+        if topic is None or topic.reader.signals != signals:
+            topic = _Topic(self, name, signals)
+        self._topics[name] = topic
         try:
             kind = message_class(type_name)
         except InputError as error:
@@ -203,11 +202,13 @@ class SignalInputs:
         if hasattr(Subscription, "CallbackType"):  # Humble has no message info
             topic.subscription._callback_type = Subscription.CallbackType.WithMessageInfo
 
-    def _unsubscribe(self, name: str) -> None:
+    def _unsubscribe(self, name: str) -> _Topic | None:
         self._plans.pop(name, None)
         topic = self._topics.pop(name, None)
         if topic and topic.subscription:
             self.node.destroy_subscription(topic.subscription)
+            topic.subscription = None
+        return topic
 
     def _close(self) -> None:
         for name in list(self._topics):

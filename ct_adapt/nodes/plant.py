@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import JointState
 
 from ct_adapt.arrays import Array
@@ -29,7 +30,9 @@ class PlantNode(ManagedNode[PlantNodeSettings]):
         self._applied = VectorOutput(self, "~/applied_command", plant.command_names)
         self._clock_output = ClockOutput(self) if self.settings.lock_step else None
         self._followers = Followers(self, self.settings.wait_for)
-        subscription = self.create_subscription(JointState, "command", self._on_command, 10)
+        # On wall time a lost command must not hold up the newer ones.
+        qos = 10 if self.settings.lock_step else qos_profile_sensor_data
+        subscription = self.create_subscription(JointState, "command", self._on_command, qos)
         self.on_release.callback(self.destroy_subscription, subscription)
         self._command: Array | None = None
         self._samples = self._refused_commands = self._timeouts = self._stamp_ns = 0
