@@ -29,7 +29,7 @@ def add_settings(parser: Any, group: type) -> None:
     for name, setting in declarations(group).items():
         default = ",".join(map(str, setting.default)) if setting.is_list else setting.default
         notes = [setting.unit, setting.allowed, f"default {default}" * (default not in ("", None))]
-        text = f"{setting.description} ({'; '.join(filter(None, notes))})"
+        text = f"{setting.description} ({'; '.join(filter(None, notes))})".removesuffix(" ()")
         parser.add_argument(
             f"--{name.replace('_', '-')}",
             type=comma_list if setting.is_list else str,

@@ -185,7 +185,7 @@ class Aligner:
         if last and not reading.from_header and reading.stamp_ns == last.stamp_ns:
             track.history.append(reading)  # a coarse receive clock: the newer value counts
             return
-        admitted = track.gate.admit(reading, dropped)
+        admitted = track.gate.admit(reading, dropped, self._tracks[0].gate.last)
         if track.gate.restarted:
             self._release(rows, wait=False)
             track.history.clear()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ct_adapt.arrays import Array
+from ct_adapt.errors import InputError
 from ct_adapt.signals.messages import Reading
 from ct_adapt.signals.pairing import MAX_UNLABELLED, Input, Label, Pairing, Step
 from ct_adapt.signals.stamps import SECOND
@@ -38,6 +39,23 @@ class Score(NamedTuple):
     last_label: Array
 
 
+def pairing_for(
+    predictor: "Predictor",
+    inputs: Sequence[str],
+    targets: Sequence[str],
+    derivatives: Sequence[str],
+    label_delay: int,
+) -> Pairing:
+    """Return a pairing whose labels come while the predictor still remembers their inputs."""
+    pairing, history = (
+        Pairing(inputs, targets, derivatives, label_delay),
+        predictor.settings.history,
+    )
+    if label_delay >= history:
+        raise InputError(f"label_delay must be below history ({history}), not {label_delay}")
+    return pairing
+
+
 class PredictionStream:
     """Predicts at once from each input sample, and learns from its label when that has come."""
 
@@ -50,7 +68,7 @@ class PredictionStream:
         label_delay: int = 0,
     ) -> None:
         self.predictor = predictor
-        self.pairing = Pairing(inputs, targets, derivatives, label_delay)
+        self.pairing = pairing_for(predictor, inputs, targets, derivatives, label_delay)
         self._origin_ns: int | None = None  # epoch seconds in a float would lose the nanoseconds
         self._issued: dict[int, tuple[Prediction, Array]] = {}
         self._last_label: Array | None = None

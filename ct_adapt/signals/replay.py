@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from ct_adapt.arrays import Array
 from ct_adapt.signals.batches import Integers
-from ct_adapt.signals.pairing import MAX_UNLABELLED, Pairing, Stretch
+from ct_adapt.signals.pairing import MAX_UNLABELLED, Stretch
+from ct_adapt.signals.prediction import pairing_for
 from ct_adapt.signals.source import Recording
 from ct_adapt.signals.stamps import SECOND
 from ct_adapt.signals.stretches import stretches
@@ -55,8 +56,12 @@ class Replay:
     ) -> None:
         network = predictor.network
         self._recording, self._predictor, self._progress = recording, predictor, progress
-        self._pairing = Pairing(
-            inputs or network.inputs, targets or network.targets, derivatives, label_delay
+        self._pairing = pairing_for(
+            predictor,
+            inputs or network.inputs,
+            targets or network.targets,
+            derivatives,
+            label_delay,
         )
         self._origin_ns: int | None = None
         self._count = 0

@@ -46,15 +46,23 @@ class StampGate:
         self._run_start_ns = 0
         self._held: list[Reading] = []
 
-    def admit(self, reading: Reading, dropped: Counter[str]) -> Sequence[Reading]:
-        """Return the readings that may now be used, in order, and count the refused ones."""
+    def admit(
+        self, reading: Reading, dropped: Counter[str], witness: Reading | None = None
+    ) -> Sequence[Reading]:
+        """Return the readings that may now be used, in order, and count the refused ones.
+
+        `witness` is the latest reading of another source, which shows how far time has come.
+        """
         last = self.last
         self.restarted = False
         if last is None or last.from_header != reading.from_header:
             self._drop_held(dropped)
             return self._start_run([reading], restarted=last is not None)
         step = reading.stamp_ns - last.stamp_ns
-        if step > 0 and (step <= SHORTEST_JUMP_NS or self._is_plausible(reading, last, step)):
+        if step >= _NEW_RUN_NS and not (reading.from_header or witness):  # the clock was set
+            self._drop_held(dropped)
+            return self._start_run([reading], restarted=True)
+        if step > 0 and (step <= SHORTEST_JUMP_NS or self._is_plausible(reading, last, witness)):
             if self._held:
                 self._drop_held(dropped)
             self._advance(reading, step)
@@ -107,8 +115,13 @@ class StampGate:
         vars(twin).update(vars(self), _held=list(self._held))
         return twin
 
-    def _is_plausible(self, reading: Reading, last: Reading, step: int) -> bool:
-        """A long step is an outage, not a wild stamp, if the receive clock saw it too."""
+    def _is_plausible(self, reading: Reading, last: Reading, witness: Reading | None) -> bool:
+        """A long step is a pause, not a wild stamp, if the receive clock or a witness saw it too."""
+        if not reading.from_header or (
+            witness and abs(reading.stamp_ns - witness.stamp_ns) < SECOND
+        ):
+            return True
+        step = reading.stamp_ns - last.stamp_ns
         if reading.received_ns != reading.stamp_ns:
             step -= 2 * max(reading.received_ns - last.received_ns, 0)
         return step <= max(_JUMP_PERIODS * self.period or SECOND, SHORTEST_JUMP_NS)

@@ -108,6 +108,18 @@ def test_a_sensor_that_stops_goes_stale_and_a_command_stays_in_force():
     assert run(from_header=False) == (300, {})
 
 
+@pytest.mark.parametrize(
+    ("from_header", "pause"), [(False, 5000), (False, 4_000_000), (True, 5000)]
+)
+def test_one_message_after_a_long_pause_counts_at_once(from_header, pause):
+    commands = [reading("b", s, from_header=from_header) for s in (0, 10, 20, pause)]
+    states = [reading("a", stamp, received=stamp + 1) for stamp in range(0, pause + 900, 200)]
+    rows = aligned(Aligner(["a", "b"]), by_arrival(commands + states))
+    assert [row.values for row in rows[-5:]] == [[pause + 200 * k, pause] for k in range(5)]
+    alone = Aligner(["b"])
+    assert from_header or [len(alone.push(each)) for each in commands] == [1] * 4
+
+
 def test_a_topic_that_never_arrives_is_named():
     aligner = Aligner(["a", "b"])
     assert aligned(aligner, [reading("a", stamp) for stamp in range(0, 100, 10)]) == []

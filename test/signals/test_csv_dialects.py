@@ -98,6 +98,24 @@ def test_a_dialect_gives_the_same_predictions(file, model, replay, dialect):
     np.testing.assert_array_equal(replay(file(DIALECTS[dialect]), saved).predicted, expected)
 
 
+def test_an_export_of_three_topics_gives_the_samples_of_its_bag(public_data, file):
+    """The commands have no header, and the recorder's clock is coarser than the stamps."""
+    bag = public_data / "bags" / "turtlebot3.bag"
+    names = ["/odom/twist/twist/angular/z", "/cmd_vel/angular/z", "/imu/angular_velocity/z"]
+    headings, rows = ["__time", "/odom/header/stamp", "/imu/header/stamp", *names], []
+    for each in open_recording(bag).readings(names):
+        (name,), (value,) = each.signals, each.values
+        times = {"__time": each.received_ns, f"/{name.split('/')[1]}/header/stamp": each.stamp_ns}
+        cells = {key: f"{ns // 10**9}.{ns % 10**9:09d}" for key, ns in times.items()} | {
+            name: value
+        }
+        rows.append([cells.get(heading, "") for heading in headings])
+    export = file(table(headings, rows))
+    (expected,), (found,) = (read_runs(path, names[:2], labels=names[2:]) for path in (bag, export))
+    assert len(found.t) == 2741
+    np.testing.assert_array_equal(np.column_stack(found), np.column_stack(expected))
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

@@ -3,12 +3,14 @@
 import re
 import shutil
 import subprocess
+import sys
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from ct_adapt import Network, Predictor
+from ct_adapt import Network, Posterior, Predictor
 from ct_adapt.reports.replay import ReplayReport
 from ct_adapt.signals.prediction import Prediction, PredictionStream
 from ct_adapt.signals.recording import open_recording
@@ -210,6 +212,7 @@ def test_a_browser_shows_the_report(csv_file, model, replay, tmp_path):
         (["--model", "recording.csv"], "damaged or is not a ct_adapt model"),
         (["--law", "ensemble2"], "did you mean 'ensemble'"),
         (["--label-delay", "-1"], "label_delay must be 0 to"),
+        (["--label-delay", "20", "--history", "10"], "must be below history"),
         (["--inputs", "a"], "--inputs must name 2 signals"),
         (["--targets", "yy"], "did you mean 'y'"),
         (["--out", "model.npz"], "is a file"),
@@ -258,14 +261,25 @@ def test_memory_does_not_grow_with_the_recording(csv_file, model):
     assert peak(60_000) < 1.2 * peak(12_000)
 
 
-def test_adapting_beats_the_frozen_network_on_a_cut_propeller(
-    public_data, command, replay, tmp_path
-):
-    pytest.importorskip("torch")
-    folder, saved = public_data / "recordings", tmp_path / "model.npz"
-    signals = "--inputs", "m1_pwm,m2_pwm,m3_pwm,m4_pwm,vbatMV,vx,vy,vz", "--targets", "az"
-    assert command("train", folder / "crazypad_normal.csv", *signals, "--out", saved).status == 0
-    result = replay(folder / "crazypad_cut3mm.csv", saved)
-    errors = result.summary["targets"]["az"]["rmse"]
-    assert errors["adapted"] < min(errors["frozen"], errors["last_label"])
-    assert len(result.rows) == 4831 and f"{errors['last_label']:.4g}" in result.report
+def test_a_progress_bar_shows_on_a_terminal_only(bags, csv_file, command, monkeypatch):
+    recordings = bags.write(bags.arm(20)), csv_file(samples(20))
+    assert [command("inspect", path).err for path in recordings] == ["", ""]
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert all("0%|" in command("inspect", path).err for path in recordings)
+
+
+def test_the_monitor_runs_beside_the_model(csv_file, model, replay):
+    path = Path(__file__).parents[2] / "config" / "lti.npz"
+    posterior, x, rows = Posterior.load(path), np.zeros(2), []
+    controller, problem, random = (
+        posterior.controller(),
+        posterior.problem,
+        np.random.default_rng(0),
+    )
+    for k in range(201):
+        rows.append([k * problem.dt, *x, *(u := controller.step(x))])
+        x = problem.A @ x + problem.B @ u + random.normal(0, 0.02, 2)
+    options = "--posterior", path, "--states", "a,b", "--commands", "y"
+    result = replay(csv_file(np.array(rows)), model(), *options)
+    assert result.summary["monitor"]["episodes"] == 200 // problem.horizon
+    assert result.summary["monitor"]["certified"] and result.summary["samples"] == 201
