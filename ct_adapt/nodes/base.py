@@ -39,7 +39,10 @@ class Health(NamedTuple):
 
 def key_values(values: Mapping[str, object]) -> list[KeyValue]:
     """Return the values as diagnostics spell them."""
-    return [KeyValue(key=key, value=str(value)) for key, value in values.items()]
+    return [
+        KeyValue(key=key, value=f"{value:.9g}" if isinstance(value, float) else str(value))
+        for key, value in values.items()
+    ]
 
 
 class ManagedNode(LifecycleNode, Generic[S]):

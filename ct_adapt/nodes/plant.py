@@ -83,7 +83,7 @@ class PlantNode(ManagedNode[PlantNodeSettings]):
         settings = self.settings
         if self._samples == 0:
             self._stamp_ns = SIMULATED_START_NS if settings.lock_step else self.now_ns()
-        elif 0 < settings.duration < (self._samples + 1e-6) * settings.dt:
+        elif 0 < settings.duration < (self._samples - 1e-6) * settings.dt:
             self.is_finished = True
             return
         else:

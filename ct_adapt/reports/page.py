@@ -16,11 +16,11 @@ matplotlib.rcParams["text.parse_math"] = False
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff;
-       max-width: 60rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
+       max-width: 60rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
 h2 { margin-top: 2.5rem; border-bottom: 1px solid #d5dae1 }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin: 1rem 0 }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin: 1rem 0;
+        display: block; overflow-x: auto }
 th, td { padding: .3rem .8rem; border-bottom: 1px solid #e4e8ed; text-align: left }
-th, td.number { overflow-wrap: normal }
 figure { margin: 1.5rem 0 } img { max-width: 100% } figcaption { color: #556; font-size: .9rem }
 """
 
@@ -44,6 +44,11 @@ class Page:
     def heading(self, text: str) -> None:
         """Start a section."""
         self._parts.append(f"<h2>{escape(text)}</h2>")
+
+    def summary(self, findings: Iterable[str]) -> None:
+        """List the findings at the top, under the title."""
+        items = "".join(f"<li>{escape(finding)}</li>" for finding in findings)
+        self._parts.insert(1, f"<ul>{items}</ul>")
 
     def paragraph(self, text: str) -> None:
         """Add plain text."""

@@ -92,6 +92,7 @@ def write_run_report(bag: PathLike, plan: Plan, title: str, path: PathLike) -> l
             for name, s in last
         ],
     )
+    page.summary(findings)
     page.write(path)
     return findings
 

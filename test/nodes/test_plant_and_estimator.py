@@ -50,7 +50,7 @@ def test_the_lifecycle_goes_round(ros):
 
 
 def test_lock_step_waits_for_each_answer(ros):
-    process = ros.start("plant", lock_step=True, wait_for=["tester"], duration=0.5)
+    process = ros.start("plant", lock_step=True, wait_for=["tester"], duration=0.49)
     states, clock, ack = (
         ros.listen("state"),
         ros.listen("clock", Clock),

@@ -70,7 +70,7 @@ def test_a_bag_feeds_the_nodes_under_the_replays_namespace(ros, tmp_path):
     finish(ros, tmp_path / "live.yaml", "--lock-step", "--duration", 2, "--out", live)
     finish(ros, tmp_path / "robot.yaml", "--bag", live / "bag", "--rate", 3, "--out", replayed)
     states = [m.position for m in recorded(replayed, "/replay/state")]
-    np.testing.assert_array_equal(states, simulate(VanDerPolSettings(epsilon=1.5), 2.0)[1])
+    np.testing.assert_array_equal(states, simulate(VanDerPolSettings(epsilon=1.5), 2.01)[1])
     np.testing.assert_array_equal(
         [m.position for m in recorded(live, "/predictor/prediction")],
         [m.position for m in recorded(replayed, "/replay/predictor/prediction")],
