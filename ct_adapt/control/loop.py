@@ -19,9 +19,10 @@ MAX_SETTLING_EPISODES = 20
 
 
 class ControlLoop:
-    """u = clip(feed-forward + offset + controller(x − reference)), or the safe command.
+    """u = clip(feed-forward + controller(x − reference)), or the safe command.
 
-    `stopped` gives the reason once the loop has given up, and stands until `engage`.
+    `stopped` gives the reason once the loop has given up, and stands until `engage`. While
+    `is_under_way`, `error` (nx,) and `feedback` (nu,) are those of the latest command.
     """
 
     def __init__(self, posterior: Posterior, settings: ControlSettings) -> None:
@@ -53,6 +54,7 @@ class ControlLoop:
         least_step = self._cost_floor / math.sqrt(np.linalg.norm(self._problem.Q, 2))
         self._gate = JumpGate(least_step, np.isin(np.arange(states), settings.angles))
         self._meter = PeriodMeter()
+        self.error, self.feedback = np.zeros(states), np.zeros(commands)
         self._last_reference = self.reference
         self._last_arrival = self._last_used = -math.inf
         self.engage()
@@ -62,12 +64,17 @@ class ControlLoop:
         self.stopped: str | None = None
         self._controller.reset()
         self.monitor.reset()
-        self._is_under_way = False
+        self.is_under_way = False
         self._watch_afresh()
 
     def set_reference(self, values: tuple[float, ...]) -> None:
         """Hold another state. The error that this causes is no sign of instability."""
         self.reference = np.array(one_or_each("reference", values, len(self.reference)))
+        self._watch_afresh()
+
+    def tolerate(self, cost: float) -> None:
+        """Take no error whose xᵀQx is below `cost` for a sign of instability."""
+        self._cost_floor = max(self._cost_floor, math.sqrt(cost))
         self._watch_afresh()
 
     @property
@@ -98,7 +105,7 @@ class ControlLoop:
         """Return the command (nu,) for the state (nx,) stamped t seconds, or None to skip it.
 
         `reference` (nx,) defaults to the fixed one, and `feedforward` (nu,) to the command that
-        holds the reference on the linear model.
+        holds the reference on the linear model, `command_offset` included.
         """
         if not self._admits(t, state):
             return None
@@ -123,22 +130,28 @@ class ControlLoop:
         if is_saturated:
             self._controller.record_applied(feedback)
         self.monitor.step(error, feedback, is_saturated)
-        self._is_under_way = True
+        self.error, self.feedback, self.is_under_way = error, feedback, True
         return command
 
-    def preview(self, t: float, state: Array, reference: Array | None = None) -> Array | None:
+    def preview(
+        self,
+        t: float,
+        state: Array,
+        reference: Array | None = None,
+        feedforward: Array | None = None,
+    ) -> Array | None:
         """Return the command that would go out if the loop were engaged at this sample."""
         self.engage()
-        command = self.step(t, state, reference)
+        command = self.step(t, state, reference, feedforward)
         self.engage()  # the command was not sent, so it must leave no history
         return command
 
     def interrupt(self, reason: str) -> None:
         """End the episode, because the controller's history no longer fits the plant's."""
-        if self._is_under_way:
+        if self.is_under_way:
             self._controller.reset()
             self.monitor.interrupt(reason)
-            self._is_under_way = False
+            self.is_under_way = False
 
     def _admits(self, t: float, state: Array) -> bool:
         """Keep the timing's books, and say whether this sample gets a command."""
@@ -181,8 +194,8 @@ class ControlLoop:
         if True in is_angle.tolist():
             error[is_angle] = short_way(error[is_angle])
         if feedforward is None:
-            feedforward = self._holding_gain @ reference
-        return error, feedforward + self._offset
+            feedforward = self._holding_gain @ reference + self._offset
+        return error, feedforward
 
     def _reason_to_stop(self, error: Array, wanted: Array) -> str | None:
         if not math.isfinite(wanted.sum()):

@@ -2,6 +2,7 @@
 
 import math
 import time
+from typing import TYPE_CHECKING
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
@@ -20,6 +21,9 @@ from ct_adapt.scenarios.wiring import chosen_signals, needed_file
 from ct_adapt.signals.align import Aligner, Sample
 from ct_adapt.signals.messages import Reading
 from ct_adapt.sls.posterior import Posterior
+
+if TYPE_CHECKING:
+    from ct_adapt.nodes.tracking import Tracking
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 STOPPED_CLOCK_TIMEOUT = 2.0  # s of wall time, for a simulated clock that stops with the states
@@ -43,8 +47,9 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         names = command_names(settings, command_count)
         self._commands = CommandOutput(self, names)
         self._intended = VectorOutput(self, "~/intended_command", names)
-        self._tracking = VectorOutput(self, "~/error", states)
+        self._error = VectorOutput(self, "~/error", states)
         self._verdicts = self.add_publisher(String, "~/monitor", LATCHED)
+        self._tracking = self._tracking_if_wanted(states, names)
         self._aligner = Aligner(states, max_age=self._timeout)
         max_age = math.inf if self.uses_sim_time else self._timeout
         self.inputs = SignalInputs(self, states, self._on_state, self._aligner, max_age)
@@ -52,6 +57,7 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         self._stamp_ns = self._heard_ns = 0
         self._heard_at, self._safe_due = time.monotonic(), 0.0
         self._is_stale, self._verdict = True, ""
+        self._tracking_problems: list[str] = []
         certificate = DiagnosticStatus(
             name=self.get_fully_qualified_name(),
             message=f"mean cost per episode at most {posterior.running_bound:.4g}",
@@ -66,6 +72,8 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         if missing := [name for name in needed if not getattr(self.settings, name)]:
             raise InputError(f"cannot activate the controller without {' and '.join(missing)}")
         self._loop.engage()
+        if self._tracking:
+            self._tracking.restart()
 
     def deactivate(self) -> None:
         """Leave the robot under the safe command."""
@@ -75,17 +83,22 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
     def retune(self, settings: ControllerNodeSettings) -> None:
         """Take on another fixed reference."""
         self._loop.set_reference(settings.reference)
+        if self._tracking:
+            self._tracking.restart()
 
     def housekeep(self) -> bool:
         """Keep the inputs connected, and tell of each change in the verdict."""
         is_connected = self.inputs.connect()
         if self._references:
             self._references.connect()
-        objection = self._objection()
+        objection, earlier_problems = self._objection(), self._tracking_problems
+        self._tracking_problems = self._tracking.problems() if self._tracking else []
         verdict = f"not certified: {objection}" if objection else "certified"
         if verdict != self._verdict:
             self._verdict = verdict
             self._verdicts.publish(String(data=verdict))
+            self.publish_diagnostics()
+        elif self._tracking_problems != earlier_problems:
             self.publish_diagnostics()
         return is_connected
 
@@ -109,7 +122,7 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         is_safe = self.is_active and bool(
             self._is_stale or loop.stopped or loop.rate_error > SAFE_RATE_ERROR or self._is_unguided
         )
-        values = {
+        values: dict[str, object] = {
             "safe command": is_safe,
             "running bound": loop.posterior.running_bound,
             "mean cost": status.mean_cost,
@@ -118,10 +131,26 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
             "gaps": loop.gaps,
             "saturated samples": loop.saturated_samples,
         }
-        inputs = self.inputs.health("", values, loop.dropped)
-        message = "; ".join(filter(None, [self._verdict, *self.inputs.problems()]))
-        level = ERROR if is_safe else OK if self._verdict == "certified" else WARN
+        dropped, problems = loop.dropped, self._tracking_problems
+        if self._tracking:
+            values |= self._tracking.values()
+            dropped = dropped + self._tracking.tracker.dropped
+        inputs = self.inputs.health("", values, dropped)
+        message = "; ".join(filter(None, [self._verdict, *problems, *self.inputs.problems()]))
+        level = ERROR if is_safe else OK if self._verdict == "certified" and not problems else WARN
         return Health(level, message + "; sending the safe command" * is_safe, inputs.values)
+
+    def _tracking_if_wanted(
+        self, states: tuple[str, ...], commands: tuple[str, ...]
+    ) -> "Tracking | None":
+        """Only a controller with a model pays for importing tracking."""
+        if self.settings.model:
+            from ct_adapt.nodes.tracking import Tracking
+
+            return Tracking(self, self._loop, states, commands)
+        if self.settings.sine_amplitude or self.settings.trajectory_topic:
+            raise InputError("to follow a motion, the controller needs a model: set `model`")
+        return None
 
     def _follow_references(self, count: int) -> None:
         """References are held for ever, since a set point may be published only once."""
@@ -152,14 +181,21 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
     def _on_state(self, reading: Reading) -> None:
         samples = self._aligner.push(reading)
         # Of samples released together, only the newest is worth a command.
-        if not (samples and self._command(samples[-1])):
+        was_sent = bool(samples) and self._command(samples[-1])
+        if self._tracking:
+            self._tracking.publish(samples[-1].stamp_ns if was_sent else reading.stamp_ns, was_sent)
+        if not was_sent:
             self.acknowledge(reading.stamp_ns)
 
     def _command(self, sample: Sample) -> bool:
         """Answer a state, and say whether a command went to the robot."""
         loop, reference = self._loop, self._reference()
-        step = loop.step if self.is_active and not self._is_unguided else loop.preview
-        command = step(sample.stamp_ns / 1e9, sample.values, reference)
+        t, is_live = sample.stamp_ns / 1e9, self.is_active and not self._is_unguided
+        if self._tracking:
+            command = self._tracking.step(t, sample.values, reference, is_live)
+            reference = self._tracking.tracker.wanted
+        else:
+            command = (loop.step if is_live else loop.preview)(t, sample.values, reference)
         if command is None:
             return False
         if self._is_unguided:
@@ -167,7 +203,7 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         if self.is_active:
             self._commands.send(sample.stamp_ns, command)
         self._intended.publish(sample.stamp_ns, effort=command)
-        self._tracking.publish(sample.stamp_ns, position=sample.values - reference)
+        self._error.publish(sample.stamp_ns, position=sample.values - reference)
         self._stamp_ns, self._heard_ns = sample.stamp_ns, self.now_ns()
         self._heard_at, self._is_stale = time.monotonic(), False
         return self.is_active

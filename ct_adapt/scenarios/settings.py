@@ -6,6 +6,7 @@ from typing import Any
 
 from ct_adapt.adaptation.settings import LawSettings
 from ct_adapt.control.settings import ControlSettings
+from ct_adapt.control.tracking.settings import LearnerNodeSettings, TrackerNodeSettings
 from ct_adapt.errors import InputError
 from ct_adapt.estimation.settings import EstimatorSettings
 from ct_adapt.plants.base import Plant
@@ -83,7 +84,7 @@ class EstimatorNodeSettings(EstimatorSettings, NodeSettings):
 
 
 @dataclass(frozen=True)
-class PredictorNodeSettings(LawSettings, NodeSettings):
+class PredictorNodeSettings(LearnerNodeSettings, LawSettings, NodeSettings):
     """The predictor node's settings."""
 
     model: str = setting("", "The model's file. Needed.")
@@ -100,9 +101,16 @@ class PredictorNodeSettings(LawSettings, NodeSettings):
     save_path: str = setting("", "Where `save` and shutdown write the adapted model.", live=True)
     resume: bool = setting(True, "Start from the model at `save_path`, if there is one.")
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        known = declarations(type(self))
+        for name in (*declarations(LawSettings), "inputs", "targets", "derivatives", "label_delay"):
+            if self.posterior and getattr(self, name) != known[name].default:
+                raise InputError(f"{name} has no effect on a predictor that is given a posterior")
+
 
 @dataclass(frozen=True)
-class ControllerNodeSettings(ControlSettings, NodeSettings):
+class ControllerNodeSettings(TrackerNodeSettings, ControlSettings, NodeSettings):
     """The controller node's settings."""
 
     autostart: bool = setting(False, "Activate at once. Only simulated scenarios set this.")
@@ -129,6 +137,12 @@ class ControllerNodeSettings(ControlSettings, NodeSettings):
     command_names: tuple[str, ...] = setting(
         (), "The commands' joints, or for a twist their fields, such as `angular/z`."
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        motions = [n for n in ("references", "sine_amplitude", "trajectory_topic") if vars(self)[n]]
+        if len(motions) > 1:
+            raise InputError(f"{' and '.join(motions)} each give a motion to follow; keep one")
 
 
 NODES: dict[str, type[NodeSettings]] = {

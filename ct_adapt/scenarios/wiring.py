@@ -60,7 +60,7 @@ def _signals_read(node: ScenarioNode) -> tuple[str, ...]:
     settings = node.settings
     if node.kind == "estimator":
         return settings.signals
-    if node.kind == "predictor":
+    if node.kind == "predictor" and not settings.posterior:
         network = Network.load(needed_file("model", settings.model))
         inputs, targets = settings.inputs or network.inputs, settings.targets or network.targets
         return (*inputs, *targets, *settings.derivatives)

@@ -1,0 +1,194 @@
+"""The inverse model: the command that a motion needs, and the features that correct it."""
+
+import hashlib
+import math
+
+import numpy as np
+from numba import njit
+
+from ct_adapt.arrays import Array
+from ct_adapt.control.tracking.linear import driven_states, regulator, response_samples
+from ct_adapt.control.tracking.references import Reference
+from ct_adapt.errors import InputError
+from ct_adapt.network.kernels import Layout, forward
+from ct_adapt.network.model import Network
+from ct_adapt.sls.problem import Problem
+
+MAX_HIDDEN_FEATURES = 24
+RANGE_MARGIN = 0.25  # of the training range, past which the network's inputs are clipped
+FRICTION_WIDTHS = (0.1, 0.4)  # of tanh(v/width), in standard deviations of the training speed
+
+# Prior standard deviation of each kind of feature's weight. Commands are in standard deviations.
+_PRIOR = {"gain": 0.5, "mode": 3.0, "bias": 0.05, "linear": 0.01, "hidden": 0.005}
+_FRICTION_PRIOR = (0.1, 0.03, 0.03)
+_MODEST_FAULT = 0.5  # standard deviations of the command
+_DISAGREEMENT = 8.0  # largest factor between the inertia in the model and that in B
+_OTHER_JOINTS = 0.03  # on the prior of friction, where the speed is another command's
+
+
+class InverseModel:
+    """u ≈ f₀(z) + θ·φ(z), for the motion z = [x; (x⁺ − x)[driven]/dt].
+
+    The network's first nu outputs are f₀. Each further nu are a mode: a way in which the command
+    varied between the training runs. For command j, φ holds f₀ and the modes of j, a constant, z,
+    the main components of the last hidden layer, and shapes of friction in each driven state.
+    """
+
+    def __init__(self, network: Network, problem: Problem) -> None:
+        self.network, self.dt = network, problem.dt
+        self.states, self.commands = problem.B.shape
+        gain = regulator(problem)
+        self.response = response_samples(problem, gain)
+        self._driven = np.array(driven_states(problem.B))
+        motions = _training_motions(network, problem)
+
+        units, width, outputs = network.units(motions), network.sizes[0], network.sizes[-1]
+        frozen = units[:, -outputs:][:, : self.commands]
+        _check_agreement(motions, frozen, problem.B[self._driven] / self.dt)
+        self.scale = _spread(frozen)  # (nu,), of the commands
+        self.peak = np.abs(frozen).max(axis=0)
+        # The cost xᵀQx of an error that the feedback holds against a modest fault in the model.
+        errors = np.linalg.pinv(gain) * (_MODEST_FAULT * self.scale)
+        self.harmless_cost = float(np.trace(errors.T @ problem.Q @ errors))
+        margin = RANGE_MARGIN * np.ptp(motions, axis=0)
+        self._range = np.array([motions.min(axis=0) - margin, motions.max(axis=0) + margin])
+        self.top_speed = np.abs(self._range[:, self._driven]).max(axis=0)
+        self._widths = np.outer(_spread(motions)[self._driven], FRICTION_WIDTHS)
+
+        # The features that all commands share are one affine map of the network's units.
+        shared = np.zeros((width, units.shape[1]))
+        shared[:, :width] = np.diag(1 / _spread(motions))
+        shared = np.vstack([shared, _hidden_components(network, units)])
+        self._shared = np.column_stack([shared, -shared @ units.mean(axis=0)])
+        self.prior = self._prior(outputs // self.commands - 1, width, len(shared) - width)
+        self.friction = slice(-len(_FRICTION_PRIOR) * self.commands, None)  # of the features
+
+        self._packed, self._units = network.packed(), np.zeros(units.shape[1])
+        identity = (self._packed[1], motions, self._driven, np.array(self.dt))
+        self.fingerprint = hashlib.sha256(b"".join(p.tobytes() for p in identity)).hexdigest()[:12]
+        self.evaluate(np.zeros(self.states), np.zeros(self.states))  # compiles, or loads
+
+    def evaluate(self, state: Array, following: Array) -> tuple[Array, Array]:
+        """Return f₀ (nu,) and φ (nu, features), in the commands' units, for one sample's motion."""
+        frozen, features = np.empty(self.commands), np.empty(self.prior.shape)
+        _place_motion(state, following, self._driven, self.dt, self._range, self._units)
+        _evaluate(*self._packed, self._units, self._shared, self.scale, frozen, features)
+        _friction(state, following, self._driven, self._widths, self.scale, features)
+        return frozen, features
+
+    def along(self, reference: Reference, t: float) -> tuple[Array, Array]:
+        """Return f₀ and φ for the sample of the reference that begins at t seconds."""
+        return self.evaluate(reference.at(t), reference.at(t + self.dt))
+
+    def covers(self, state: Array) -> bool:
+        """Say whether a state (nx,) is within the range beyond which the inputs are clipped."""
+        low, high = self._range[:, : self.states]
+        return bool(((low <= state) & (state <= high)).all())
+
+    def _prior(self, modes: int, linear: int, hidden: int) -> Array:
+        counts = {"gain": 1, "mode": modes, "bias": 1, "linear": linear, "hidden": hidden}
+        smooth = np.repeat([_PRIOR[kind] for kind in counts], list(counts.values()))
+        friction = np.kron(np.maximum(np.eye(self.commands), _OTHER_JOINTS), _FRICTION_PRIOR)
+        return np.hstack([np.tile(smooth, (self.commands, 1)), friction])
+
+
+def _training_motions(network: Network, problem: Problem) -> Array:
+    """Return the network's training inputs, once it is known to be an inverse model."""
+    states, commands = problem.B.shape
+    if network.sizes[0] != states + commands or network.features.width != network.features.size:
+        raise InputError(
+            f"tracking needs a model of {states + commands} plain inputs (the {states} states, "
+            f"then the rates of the {commands} driven ones), not {', '.join(network.inputs)}"
+        )
+    if network.sizes[-1] % commands:
+        raise InputError(f"the model has {network.sizes[-1]} outputs, for {commands} commands")
+    if network.training_inputs is None:
+        raise InputError("tracking needs a model that holds a sample of its training inputs")
+    return network.training_inputs
+
+
+def _check_agreement(motions: Array, commands: Array, push: Array) -> None:
+    """Refuse a model whose command for an acceleration would, by B, cause a very different one."""
+    slopes = np.linalg.lstsq(motions - motions.mean(axis=0), commands, rcond=None)[0]
+    ratios = np.linalg.eigvals(push @ slopes[-len(push) :].T)
+    worst = ratios[np.abs(np.log(ratios + 1e-12j)).argmax()]
+    if abs(np.log(worst + 1e-12j)) > math.log(_DISAGREEMENT):
+        raise InputError(
+            f"the model and the posterior do not describe one robot: by B, the model's commands "
+            f"cause {worst.real:.2g} times the acceleration asked for. Check the order of its "
+            "inputs and outputs"
+        )
+
+
+def _spread(columns: Array) -> Array:
+    spread = columns.std(axis=0)
+    return np.where(spread > 1e-9, spread, 1.0)
+
+
+def _hidden_components(network: Network, units: Array) -> Array:
+    """Return rows that take the units to the last hidden layer's main, half-whitened components."""
+    if len(network.sizes) < 3:
+        return np.zeros((0, units.shape[1]))
+    layer = slice(sum(network.sizes[:-2]), sum(network.sizes[:-1]))
+    centred = units[:, layer] - units[:, layer].mean(axis=0)
+    _, sizes, directions = np.linalg.svd(centred / math.sqrt(len(units)), full_matrices=False)
+    kept = directions[:MAX_HIDDEN_FEATURES]
+    # The solver's signs are arbitrary, and two machines must agree on the features.
+    kept = kept * np.sign(kept @ np.cos(np.arange(kept.shape[1])))[:, None]
+    rows = np.zeros((len(kept), units.shape[1]))
+    rows[:, layer] = kept / (sizes[: len(kept), None] + 0.05 * sizes[0] + 1e-12)
+    return rows
+
+
+@njit(cache=True)
+def _place_motion(
+    state: Array, following: Array, driven: Layout, dt: float, limits: Array, units: Array
+) -> None:
+    for i in range(state.size):
+        units[i] = state[i]
+    for j, i in enumerate(driven):
+        units[state.size + j] = (following[i] - state[i]) / dt
+    for i in range(limits.shape[1]):
+        units[i] = min(max(units[i], limits[0, i]), limits[1, i])
+
+
+@njit(cache=True)
+def _evaluate(
+    layout: Layout,
+    parameters: Array,
+    units: Array,
+    shared: Array,
+    scale: Array,
+    frozen: Array,
+    features: Array,
+) -> None:
+    forward(layout, parameters, units)
+    commands, outputs = frozen.size, layout[-1, 1]
+    heads = outputs // commands
+    for j in range(commands):
+        for head in range(heads):
+            features[j, head] = units[units.size - outputs + head * commands + j]
+        frozen[j] = features[j, 0]
+        features[j, heads] = scale[j]
+    for row in range(len(shared)):
+        value = shared[row, -1]
+        for i in range(units.size):
+            value += shared[row, i] * units[i]
+        for j in range(commands):
+            features[j, heads + 1 + row] = scale[j] * value
+
+
+@njit(cache=True)
+def _friction(
+    state: Array, following: Array, driven: Layout, widths: Array, scale: Array, features: Array
+) -> None:
+    """Fill the last features: the mean of sign(v) over the sample, and each tanh(v/width)."""
+    shapes = 1 + widths.shape[1]
+    for joint, i in enumerate(driven):
+        start = features.shape[1] - (driven.size - joint) * shapes
+        total, path = state[i] + following[i], abs(state[i]) + abs(following[i])
+        for j in range(scale.size):
+            features[j, start] = scale[j] * total / (path + 1e-3 * widths[joint, 0])
+            for shape in range(1, shapes):
+                rounded = math.tanh(0.5 * total / widths[joint, shape - 1])
+                features[j, start + shape] = scale[j] * rounded

@@ -1,0 +1,68 @@
+"""The predictor node's job beside a tracking controller: learn that one's feed-forward."""
+
+import time
+
+import numpy as np
+
+from ct_adapt.arrays import Array
+from ct_adapt.control.tracking.learner import Learner
+from ct_adapt.control.tracking.model import InverseModel
+from ct_adapt.control.tracking.tracker import Sample
+from ct_adapt.network.model import Network
+from ct_adapt.nodes.base import OK, WARN, Health, ManagedNode
+from ct_adapt.nodes.inputs import SILENCE
+from ct_adapt.nodes.tracking_messages import Exchange
+from ct_adapt.scenarios.settings import PredictorNodeSettings
+from ct_adapt.scenarios.wiring import needed_file
+from ct_adapt.sls.posterior import Posterior
+
+
+class FeedForwardJob:
+    """Answers each of the controller's samples with the delay and the weights learned so far."""
+
+    def __init__(self, node: ManagedNode[PredictorNodeSettings], network: Network) -> None:
+        self._node, settings = node, node.settings
+        self._problem = Posterior.load(needed_file("posterior", settings.posterior)).problem
+        self.start_from(network)
+        topics = ("~/adaptation", settings.sample_topic)
+        self._exchange = Exchange(node, self.learner.model.fingerprint, topics, self._on_sample)
+        self._heard_at = -SILENCE
+
+    def start_from(self, network: Network) -> None:
+        """Begin afresh with this network."""
+        self.learner = Learner(InverseModel(network, self._problem), self._node.settings)
+        self._samples = 0
+
+    def finish(self) -> bool:
+        """Say whether any sample has come."""
+        return bool(self._samples)
+
+    def housekeep(self) -> bool:
+        """Say whether the controller is there."""
+        return self._exchange.is_connected
+
+    def health(self) -> Health:
+        """Report the delay that was found."""
+        learner, node = self.learner, self._node
+        values = {"learning": learner.learning, "samples": self._samples, "delay": learner.delay}
+        values |= {f"dropped: {reason}": count for reason, count in learner.dropped.items()}
+        problem = self._exchange.problem if node.is_active else "inactive"
+        if not problem and time.monotonic() - self._heard_at > SILENCE:
+            problem = (
+                f"nothing to learn from on {node.resolve_topic_name(node.settings.sample_topic)}"
+            )
+        if not problem and 0 < learner.delay == node.settings.max_delay:
+            problem = f"the delay may be longer than max_delay, {learner.delay} samples"
+        return Health(WARN if problem else OK, problem or f"delay {learner.delay} samples", values)
+
+    def _on_sample(self, stamp_ns: int, values: Array) -> None:
+        states, commands = self._problem.B.shape
+        if self._node.is_active and len(values) == 2 * states + commands:
+            parts = values[:states], values[states:-commands], values[-commands:]
+            if adaptation := self.learner.update(Sample(stamp_ns / 1e9, *parts)):
+                self._exchange.send(
+                    stamp_ns, np.array([adaptation.delay], float), adaptation.weights
+                )
+                self._samples += 1
+                self._heard_at = time.monotonic()
+        self._node.acknowledge(stamp_ns)
