@@ -1,0 +1,196 @@
+"""What a trial does in the nominal world: identify, collect, train and certify."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ct_adapt.arrays import Array
+from ct_adapt.control.tracking.linear import driven_states, linear_inverse, regulator
+from ct_adapt.control.tracking.model import InverseModel
+from ct_adapt.control.tracking.references import Sines, sines_of
+from ct_adapt.errors import InputError
+from ct_adapt.network.model import Network
+from ct_adapt.settings import one_or_each
+from ct_adapt.sls.certificate import MODEL_BASED, Certificate
+from ct_adapt.sls.certifier import certify
+from ct_adapt.sls.parametrisation import Parametrisation
+from ct_adapt.sls.posterior import Posterior
+from ct_adapt.sls.problem import Problem
+from ct_adapt.trial.rig import Rig
+from ct_adapt.trial.settings import Setup
+
+BURSTS, BURST_SAMPLES = 6, 25  # in open loop, too short for an unstable plant to get far
+BURST_SIZE = 0.01  # of the commands' range
+WIDER, FASTER = 1.5, 1.1  # the training motions, against the scenario's
+DITHER = 0.5  # of the training motion's RMS acceleration
+RECORDED_RUNS, EPISODES = 6, 400  # for the certificate
+_BURSTS, _TRAINING, _RECORD = range(3)  # streams of random numbers
+
+
+class Preparation:
+    """Makes the model and the posterior of a scenario. It never sees the real world."""
+
+    def __init__(self, setup: Setup, rig: Rig) -> None:
+        self._setup, self._rig, self._dt = setup, rig, setup.nominal.dt
+        self._limits = [
+            np.array(one_or_each(name, getattr(setup.controller, name), len(rig.commands)))
+            for name in ("command_min", "command_max")
+        ]
+        self._samples = round(setup.settings.training_duration / self._dt)
+        a, b, self._drift = self._identify()
+        self.problem = self._problem(a, b)
+        self._gain = regulator(self.problem)
+
+    def train(self) -> tuple[Network, dict[str, Array]]:
+        """Return an inverse model of the randomised runs, and its held-out errors."""
+        from ct_adapt.control.tracking.training import fit_inverse_model  # it needs torch
+
+        settings, problem = self._setup.settings, self.problem
+        return fit_inverse_model(
+            self.collect(),
+            states=problem.states,
+            commands=problem.commands,
+            driven=driven_states(problem.B),
+            dt=problem.dt,
+            iterations=settings.training_iterations,
+            seed=settings.seed,
+        )
+
+    def collect(self) -> list[tuple[Array, Array]]:
+        """Return each training run's true states and commands. The first run's plant is nominal."""
+        random, setup = self._random(_TRAINING), self._setup
+        count, runs = setup.settings.training_runs, []
+        # Each setting's range is covered evenly, in an order of its own.
+        places = {name: (random.permutation(count) + 0.5) / count for name in setup.randomised}
+        for run in range(count):
+            drawn = {
+                name: np.add(low, places[name][run] * np.subtract(high, low)).tolist()
+                for name, (low, high) in setup.randomised.items()
+            }
+            world = replace(setup.nominal, **drawn) if run else setup.nominal
+            runs.append(self._training_run(world, random))
+        return runs
+
+    def certify(self, network: Network) -> Posterior:
+        """Certify on what the frozen model leaves in the nominal world, under LQR.
+
+        The episodes are independent draws from all windows of a record. So the certificate is
+        about that record's distribution, whose radius is known exactly.
+        """
+        model, random = InverseModel(network, self.problem), self._random(_RECORD)
+        windows = np.vstack([self._disturbances(model, random) for _ in range(RECORDED_RUNS)])
+        radius = max(float(np.linalg.norm(windows, axis=1).max()), 1e-9)
+        problem = self.problem.replace(noise={"kind": "bounded", "radius": radius})
+        rows = windows[random.integers(len(windows), size=EPISODES)]
+        if self._setup.settings.fit_feedback:
+            return certify(problem, rows)
+        # A fitted controller starts afresh in each episode, so a lasting load makes it saw.
+        gains = Parametrisation(problem).gains()
+        return Posterior(Certificate(problem, gains, rows, MODEL_BASED), {})
+
+    def _random(self, stream: int) -> np.random.Generator:
+        return np.random.default_rng([self._setup.settings.seed, 3, stream])
+
+    def _identify(self) -> tuple[Array, Array, Array]:
+        """Return A, B and c of x⁺ = Ax + Bu + c, by least squares on bursts of random commands."""
+        random, (low, high), rows = self._random(_BURSTS), self._limits, []
+        for _ in range(BURSTS):
+            plant = self._rig.start(self._reseeded(self._setup.nominal, random)).plant
+            steady = random.normal(size=len(low))
+            for _ in range(BURST_SAMPLES):
+                push = BURST_SIZE * (high - low) * (steady + random.normal(size=len(low)))
+                state, command = self._rig.true_state(), np.clip(push, low, high)
+                plant.advance(command)
+                rows.append(np.concatenate([state, command, [1.0], self._rig.true_state()]))
+        states = len(self._setup.controller.states)
+        causes, effects = np.hsplit(np.array(rows), [-states])
+        fit, _, rank, _ = np.linalg.lstsq(causes, effects, rcond=1e-9)
+        if rank < causes.shape[1]:
+            raise InputError(
+                f"commands of {BURST_SIZE:.0%} of their range do not move every state of the "
+                "nominal world: check command_min, command_max and its friction"
+            )
+        return fit.T[:, :states], fit.T[:, states:-1], fit[-1]
+
+    def _problem(self, a: Array, b: Array) -> Problem:
+        """Weigh q, q̇/ω and q̈/ω² alike, so that all modes get the one bandwidth ω."""
+        setup, joints = self._setup, b.shape[1]
+        if driven_states(b) != list(range(joints, 2 * joints)) or len(a) != 2 * joints:
+            raise InputError(
+                f"a trial's states must be {joints} positions, then their {joints} velocities"
+            )
+        push = b[joints:] / (self._dt * setup.settings.bandwidth**2)
+        return Problem(
+            a,
+            b,
+            np.diag(np.repeat([1.0, setup.settings.bandwidth**-2], joints)),
+            push.T @ push,
+            terminal="lqr",
+            horizon=setup.settings.horizon,
+            dt=self._dt,
+            rho=setup.settings.rho,
+            delay=setup.nominal.actuator_delay + setup.nominal.sensor_delay,
+            states=setup.controller.states,
+            commands=self._rig.commands,
+        )
+
+    def _training_run(self, world: Any, random: np.random.Generator) -> tuple[Array, Array]:
+        problem, joints = self.problem, len(self._rig.commands)
+        motion = self._motion(random, WIDER, FASTER)
+        wanted = np.array([motion.at(k * self._dt) for k in range(self._samples + 1)])
+        inverse = linear_inverse(problem.A, problem.B)
+        # Dither parts the accelerations from the positions, which in a sine go together.
+        size = DITHER * np.diff(wanted[:, joints:], axis=0).std(axis=0)
+        following = wanted[1:] - self._drift
+        following[:, joints:] += size * random.normal(size=(self._samples, joints))
+        commands = np.hstack([wanted[:-1], following]) @ inverse.T
+        states = np.empty_like(following)
+        plant = self._rig.start(self._reseeded(world, random)).plant
+        for k, command in enumerate(commands):
+            states[k] = self._rig.true_state()
+            command[:] = np.clip(command - self._gain @ (states[k] - wanted[k]), *self._limits)
+            plant.advance(command)
+        self._check_followed(states - wanted[:-1], wanted)
+        return states, commands
+
+    def _disturbances(self, model: InverseModel, random: np.random.Generator) -> Array:
+        """Return every window (e[k], w[k], …, w[k + T − 1]) of one run, as measured."""
+        problem, motion, dt = self.problem, self._motion(random), self._dt
+        plant = self._rig.start(self._reseeded(self._setup.nominal, random))
+        errors = np.empty((self._samples, problem.state_size))
+        feedback = np.zeros((problem.delay + self._samples, problem.command_size))
+        for k in range(self._samples):
+            errors[k] = self._rig.state(plant.measure()) - motion.at(k * dt)
+            frozen, _ = model.along(motion, (k + problem.delay) * dt)
+            command = np.clip(frozen - self._gain @ errors[k], *self._limits)
+            feedback[problem.delay + k] = command - frozen
+            plant.advance(command)
+        w = errors[1:] - errors[:-1] @ problem.A.T - feedback[: len(errors) - 1] @ problem.B.T
+        steps = sliding_window_view(w, (problem.horizon, problem.state_size))
+        return np.hstack([errors[: len(steps)], steps.reshape(len(steps), -1)])
+
+    def _motion(self, random: np.random.Generator, wider: float = 1, faster: float = 1) -> Sines:
+        settings = self._setup.controller
+        varied = replace(
+            settings,
+            sine_amplitude=tuple(wider * size for size in settings.sine_amplitude),
+            sine_frequency=faster * settings.sine_frequency,
+            sine_seed=int(random.integers(2**32)),
+        )
+        return sines_of(varied, settings.reference, self.problem)
+
+    def _check_followed(self, errors: Array, wanted: Array) -> None:
+        joints = len(self._rig.commands)
+        error = math.sqrt(np.mean(errors[len(errors) // 2 :, :joints] ** 2))
+        if not error < 2 * np.ptp(wanted[:, :joints], axis=0).max():
+            raise InputError(
+                f"LQR cannot follow the training motions (RMS error {error:.3g}): widen "
+                "command_min and command_max, or choose a smaller motion or another bandwidth"
+            )
+
+    @staticmethod
+    def _reseeded(world: Any, random: np.random.Generator) -> Any:
+        return replace(world, seed=int(random.integers(2**32)))
