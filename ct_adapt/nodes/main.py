@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from ct_adapt.errors import InputError
 from ct_adapt.scenarios.processes import REFUSED
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+SLOW_START = 4.0  # s
 
 
 def catch_stop_signals() -> list[int]:
@@ -56,7 +58,10 @@ def spin(node: Any, executor: Any, should_stop: Callable[[], object]) -> None:
 
 def run_node(kind: str, arguments: Sequence[str] | None = None) -> int:
     """Run the node of this kind until it is stopped, and return the exit status."""
-    stop_signals = catch_stop_signals()
+    for (
+        number
+    ) in STOP_SIGNALS:  # until it is configured, a node has nothing to save or to make safe
+        signal.signal(number, lambda *_: os._exit(0))
     # The nodes' matrices are small, and idle BLAS threads spin on cores that others need.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     failure_status = REFUSED
@@ -64,7 +69,8 @@ def run_node(kind: str, arguments: Sequence[str] | None = None) -> int:
         with ros_executor(sys.argv if arguments is None else arguments) as executor:
             node = getattr(import_module(f"ct_adapt.nodes.{kind}"), f"{kind.title()}Node")(kind)
             try:
-                node.trigger_configure()
+                _configure(node)
+                stop_signals = catch_stop_signals()
                 if node.is_configured and node.settings.autostart and not stop_signals:
                     node.trigger_activate()
                 if node.failure:
@@ -81,3 +87,13 @@ def run_node(kind: str, arguments: Sequence[str] | None = None) -> int:
         print(f"{kind}: {error}", file=sys.stderr)
         return failure_status
     return 0
+
+
+def _configure(node: Any) -> None:
+    excuse = "still starting: the first start compiles its kernels, which can take a minute"
+    timer = threading.Timer(SLOW_START, lambda: node.get_logger().info(excuse))
+    timer.start()
+    try:
+        node.trigger_configure()
+    finally:
+        timer.cancel()

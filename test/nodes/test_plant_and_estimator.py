@@ -100,3 +100,11 @@ def test_a_remapped_wrapping_angle_has_a_smooth_derivative(ros):
     for output in outputs:
         np.testing.assert_allclose([m.velocity[0] for m in output[100:]], 4, atol=0.2)
         assert output[-1].header.stamp == message.header.stamp
+
+
+def test_ctrl_c_ends_a_node_that_is_still_compiling(ros, tmp_path):
+    ros.environment["NUMBA_CACHE_DIR"] = str(tmp_path / "empty")
+    process = ros.start("estimator", wait=False, signals=["a/data"])
+    ros.wait(lambda: ("estimator", ros.namespace) in ros.node.get_node_names_and_namespaces())
+    assert process.stop() == 0
+    assert "]: ready" not in process.output

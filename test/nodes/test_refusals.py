@@ -36,7 +36,7 @@ def test_a_mistake_gives_one_message(ros, kind, parameters, cause):
     process = ros.start(kind, wait=False, **parameters)
     assert process.wait(120) == REFUSED
     assert cause in process.output
-    assert len(process.output.splitlines()) == 1
+    assert len(process.output.splitlines()) == 1 + ("still starting" in process.output)
 
 
 @pytest.mark.parametrize(("kind", "setting"), [("predictor", "model"), ("controller", "posterior")])
