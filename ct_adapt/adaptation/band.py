@@ -18,7 +18,6 @@ _MISS_RATE = 0.1
 _STEERING = 0.02  # η
 _MEMORY, _FROZEN_MEMORY = 50.0, 500.0  # labels
 _GAUSSIAN_FACTOR = 2.06  # the 90% point of |e| over the mean of |e|
-_WIDENING_TICKS = 20.0
 
 
 class Band(NamedTuple):
@@ -37,10 +36,10 @@ def new_band(scale: Array) -> Band:
 
 @kernel
 def half_width(band: Band, target: int, overdue: float) -> float:
-    """Return the band for a prediction whose newest label is `overdue` ticks older than usual."""
+    """Return the band; `overdue` goes from 0 for a label of the usual age to 1 in an outage."""
     usual = band.factor[target] * band.error[target]
     widest = max(usual, _GAUSSIAN_FACTOR * band.frozen_error[target])
-    return usual + (widest - usual) * overdue / (overdue + _WIDENING_TICKS)
+    return usual + (widest - usual) * overdue
 
 
 @kernel

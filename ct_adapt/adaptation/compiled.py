@@ -1,9 +1,12 @@
 """How the laws' state reaches their Numba kernels.
 
 A state is a named tuple of arrays, records and other such tuples. Python reads and writes it in
-place. Passing it to a kernel would cost more than the kernel's own work, so it is wrapped once in
-a handle, which crosses as one pointer.
+place. Passing it to a kernel would cost more than the kernel's own work, so it is laid out once
+for the kernels, and crosses as one address.
 """
+
+# mypy: disable-error-code="no-untyped-def"
+# ruff: noqa: ANN001, ANN201, ANN202 (Numba's extension hooks)
 
 import hashlib
 from collections.abc import Callable
@@ -12,30 +15,38 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba import njit, typeof, types
-from numba.experimental import structref
+from numba import extending, njit, typeof, types
+
+_intrinsic: Any = extending.intrinsic  # whose first argument is not the caller's
 
 Record = Any  # mutable named numbers, made by `record`
-Handle = Any  # a state, as `handle.state`
+Address = Any  # of a state; a kernel reads it with `state_at`
 
 # Sums may be reordered and fused, but NaN keeps its meaning. No kernel allocates, so none needs to
 # count references to its arrays (_nrt), which would take longer than its arithmetic.
-kernel = njit(
-    fastmath={"reassoc", "contract"},
-    error_model="numpy",
-    _nrt=False,
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-)
+OPTIONS: Any = {
+    "fastmath": {"reassoc", "contract"},
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+    "no_cpython_wrapper": True,
+    "forceinline": True,
+}
+kernel = njit(**OPTIONS)
 
 
-def entry(function: Any) -> Any:
+def entry(**options: bool) -> Callable[[Any], Any]:
     """Compile a function that Python calls, and cache it with every kernel that it calls.
 
     Numba notices only edits to the function's own file, so the cache is named after all of them.
     """
-    function.__qualname__ += f"_{_sources_digest()}"
-    return njit(cache=True)(function)
+    outer: Any = {**OPTIONS, "no_cpython_wrapper": False, "forceinline": False, **options}
+
+    def compiled(function: Any) -> Any:
+        function.__qualname__ += f"_{_sources_digest()}"
+        return njit(cache=True, **outer)(function)
+
+    return compiled
 
 
 @cache
@@ -52,24 +63,66 @@ def record(**values: float) -> Record:
     return np.rec.array([tuple(values.values())], dtype=np.dtype(fields, align=True))[0]
 
 
-@structref.register
-class _HandleType(types.StructRef):
-    pass
+class _AddressType(types.Type):
+    def __init__(self, state: types.Type) -> None:
+        self.state = state
+        super().__init__(f"Address({state})")
+
+    @property
+    def key(self) -> types.Type:
+        return self.state
 
 
-class _Handle(structref.StructRefProxy):
-    pass
+extending.register_model(_AddressType)(extending.models.OpaqueModel)
 
 
-structref.define_proxy(_Handle, _HandleType, ["state"])
+@extending.unbox(_AddressType)
+def _unbox_address(_, value, context):
+    return extending.NativeValue(context.pyapi.long_as_voidptr(value))
 
 
-@entry
-def make_handle(state: Any) -> Handle:
-    """Wrap `state`, which the caller must keep alive."""
-    return _Handle(state)
+@_intrinsic
+def state_at(_, address):
+    """Return the state that a `Handle` laid out."""
+
+    def load(context, builder, signature, arguments):
+        pointer = context.get_value_type(address.state).as_pointer()
+        return builder.load(builder.bitcast(arguments[0], pointer))
+
+    return address.state(address), load
 
 
-def bind(function: Any, *example: Any) -> Callable[..., Any]:
-    """Compile or load an entry for arguments like these; what is returned skips type dispatch."""
-    return function.compile(tuple(typeof(argument) for argument in example))
+@_intrinsic
+def _store(_, address, state):
+    def store(context, builder, signature, arguments):
+        builder.store(arguments[1], builder.bitcast(arguments[0], arguments[1].type.as_pointer()))
+        return context.get_dummy_value()
+
+    return types.none(address, state), store
+
+
+@entry()
+def _lay_out(address: Address, state: Any) -> None:
+    _store(address, state)
+
+
+def _words(state: Any) -> int:
+    """Return at least the number of 8-byte words in which Numba describes `state`."""
+    return sum(map(_words, state)) if isinstance(state, tuple) else 8 + 2 * np.ndim(state)
+
+
+class Handle:
+    """A state as the kernels see it, at `address`. It is valid for as long as this object lives."""
+
+    def __init__(self, state: Any) -> None:
+        self._state, self._memory = state, np.zeros(_words(state), np.int64)
+        self._type = _AddressType(typeof(state))
+        self.address = self._memory.ctypes.data
+        _lay_out.compile((self._type, self._type.state))(self.address, state)
+
+    def bind(self, function: Any, *example: Any) -> Callable[..., Any]:
+        """Compile or load an entry that takes `address` and arguments like these.
+
+        What is returned skips Numba's dispatch, so it checks no types.
+        """
+        return function.compile((self._type, *map(typeof, example)))

@@ -1,5 +1,6 @@
 """The compiled entries behind `Predictor`: the same steps around whichever law it holds."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,44 +8,39 @@ from numba.extending import overload
 from numpy.typing import NDArray
 
 from ct_adapt.adaptation import stream as streams
-from ct_adapt.adaptation.compiled import Handle, entry, kernel
+from ct_adapt.adaptation.compiled import OPTIONS, Address, entry, state_at
 from ct_adapt.adaptation.ensemble import Ensemble
 from ct_adapt.adaptation.frozen import Frozen
 from ct_adapt.adaptation.law import Law
 from ct_adapt.adaptation.sta import SuperTwisting
 from ct_adapt.adaptation.stream import Stream
+from ct_adapt.adaptation.vectors import copy
 from ct_adapt.arrays import Array
-
 
 LAWS: dict[str, type[Law]] = {"ensemble": Ensemble, "sta": SuperTwisting, "frozen": Frozen}
 
 
-def _law_of(state_type: Any) -> type[Law]:
-    return next(law for law in LAWS.values() if law.state_class is state_type.instance_class)
+def _law_step(name: str) -> Callable[[Any, Stream, int], None]:
+    """Return a function that kernels call as the step of this name, of the state's own law."""
+
+    def step(state: Any, stream: Stream, index: int) -> None:
+        raise NotImplementedError("only a kernel can call this")
+
+    @overload(step, jit_options=OPTIONS, strict=False)
+    def choose(state: Any, stream: Any, index: Any) -> Any:
+        (law,) = (law for law in LAWS.values() if law.state_class is state.instance_class)
+        return getattr(law, name)
+
+    return step
 
 
-def _law_predict(state: Any, stream: Stream, slot: int) -> None:
-    """Stands for the kernel `predict` of the state's law."""
+_law_predict, _law_learn = _law_step("predict"), _law_step("learn")
 
 
-def _law_learn(state: Any, stream: Stream, number: int) -> None:
-    """Stands for the kernel `learn` of the state's law."""
-
-
-@overload(_law_predict, jit_options={"_nrt": False})
-def _choose_predict(state, stream, slot):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
-    chosen = _law_of(state).predict
-    return lambda state, stream, slot: chosen(state, stream, slot)
-
-
-@overload(_law_learn, jit_options={"_nrt": False})
-def _choose_learn(state, stream, number):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
-    chosen = _law_of(state).learn
-    return lambda state, stream, number: chosen(state, stream, number)
-
-
-@kernel
-def _predict(stream: Stream, state: Any, t: float) -> None:
+@entry()
+def predict(address: Address, t: float) -> None:
+    """Fill `stream.latest` for the input `stream.x`."""
+    stream, state = state_at(address)
     slot = streams.take_input(stream, t)
     if slot >= 0:
         _law_predict(state, stream, slot)
@@ -52,34 +48,24 @@ def _predict(stream: Stream, state: Any, t: float) -> None:
     stream.x_dot[0] = np.nan
 
 
-@kernel
-def _update(stream: Stream, state: Any, t: float) -> None:
+@entry()
+def update(address: Address, t: float) -> None:
+    """Learn from the label `stream.y`."""
+    stream, state = state_at(address)
     number = streams.take_label(stream, t)
     if number >= 0:
         _law_learn(state, stream, number)
 
 
-@entry
-def predict(handle: Handle, t: float) -> None:
-    """Fill `stream.latest` for the input `stream.x`."""
-    _predict(handle.state[0], handle.state[1], t)
-
-
-@entry
-def update(handle: Handle, t: float) -> None:
-    """Learn from the label `stream.y`."""
-    _update(handle.state[0], handle.state[1], t)
-
-
-@entry
-def restart(handle: Handle) -> None:
+@entry()
+def restart(address: Address) -> None:
     """Begin a new run."""
-    streams.restart(handle.state[0])
+    streams.restart(state_at(address)[0])
 
 
-@entry
+@entry(nogil=True)
 def run(
-    handle: Handle,
+    address: Address,
     inputs: Array,
     labels: Array,
     label_after: NDArray[np.int64],
@@ -87,17 +73,17 @@ def run(
     out_of_range: NDArray[np.bool_],
 ) -> None:
     """Interleave rows [t, x] or [t, x, ẋ] with rows [t, y], and keep each prediction."""
-    stream, state = handle.state
+    stream = state_at(address)[0]
     size, label = stream.x.size, 0
     for k in range(-1, len(inputs)):
         if k >= 0:
-            streams.copy(inputs[k, 1:], stream.x)
+            copy(inputs[k, 1:], stream.x)
             if inputs.shape[1] > 1 + size:
-                streams.copy(inputs[k, 1 + size :], stream.x_dot)
-            _predict(stream, state, inputs[k, 0])
-            streams.copy(stream.latest, predictions[k])
+                copy(inputs[k, 1 + size :], stream.x_dot)
+            predict(address, inputs[k, 0])
+            copy(stream.latest, predictions[k])
             out_of_range[k] = stream.status.out_of_range
         while label < len(labels) and label_after[label] <= k:
-            streams.copy(labels[label, 1:], stream.y)
-            _update(stream, state, labels[label, 0])
+            copy(labels[label, 1:], stream.y)
+            update(address, labels[label, 0])
             label += 1

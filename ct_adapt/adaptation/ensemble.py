@@ -1,108 +1,147 @@
-"""The law `ensemble`: a bank of Kalman filters on the frozen network's residual."""
+"""The law `ensemble`: the network as feed-forward, and a bank of Kalman filters on its residual.
 
+The members' predictions are mixed by how well each has lately done, and the mix is corrected from
+the latest labels. While labels are overdue, the mix leans to the members whose old weights have
+held up best. Those are also the model that is kept.
+"""
+
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from ct_adapt.adaptation import stream as streams
-from ct_adapt.adaptation import timeline
-from ct_adapt.adaptation.compiled import kernel
+from ct_adapt.adaptation import ages, correction, timeline
+from ct_adapt.adaptation import bank as banks
+from ct_adapt.adaptation.bank import LASTING, LOADED, MEMBERS, RECENT
+from ct_adapt.adaptation.basis import OWN, Basis, find_features, new_basis
+from ct_adapt.adaptation.compiled import entry
+from ct_adapt.adaptation.correction import LAGS
 from ct_adapt.adaptation.law import Law
 from ct_adapt.adaptation.settings import LawSettings
-from ct_adapt.arrays import Array
-from ct_adapt.network.kernels import add_product
+from ct_adapt.adaptation.stream import FROZEN, PREDICTED, Stream
+from ct_adapt.adaptation.vectors import dot
+from ct_adapt.arrays import Array, finite_array
 from ct_adapt.network.model import Network
 
-_MEMBERS = np.array([(1e-8, 1e-4), (1e-5, 1.0), (1e-3, 10.0), (0.1, 100.0)])  # q, p0
+_SAVED = ("own", "phases", "smooth", "theta", "covariance")
+_LONG_OUTAGE = 0.99  # the share overdue, after about 1,000 ticks
 
 
 class State(NamedTuple):
-    """The filters, and by slot the features and each filter's prediction."""
+    """The stages, and by slot the features that a late label needs."""
 
-    basis: Array
-    centre: Array
-    theta: Array
-    covariance: Array
-    losses: Array
+    basis: Basis
+    bank: banks.Bank
+    correction: correction.Correction
     features: Array
-    issued: Array
-    gain: Array
+    residuals: Array
+    work: Array  # (3, members)
 
 
-@kernel
-def _learn(state: State, stream: streams.Stream, number: int) -> None:
+def _predict(state: State, stream: Stream, slot: int) -> None:
+    bank, features, age = state.bank, state.features[slot], stream.ages
+    fading, weights, lasting = state.work[0], state.work[1], state.work[2]
+    find_features(state.basis, stream.model.units, bank.work[0], features)
+    banks.find_fading(stream.line.ticks[slot] - bank.scalars.tick, fading)
+    for target in range(stream.y.size):
+        overdue = ages.overdue(age, slot, target)
+        is_kept_model = overdue > _LONG_OUTAGE or not stream.status.learning
+        values = state.correction.issued[slot, target, LAGS : LAGS + MEMBERS]
+        banks.predict_each(bank, features, fading, is_kept_model, target, values)
+        if is_kept_model:
+            overdue, state.correction.unbroken[target] = 1.0, 0.0
+        banks.find_weights(bank.losses[RECENT, target], RECENT, False, weights)
+        mixed = dot(weights, values)
+        if overdue > 0.0:
+            banks.find_weights(bank.losses[LASTING, target], LASTING, is_kept_model, lasting)
+            mixed += overdue * (dot(lasting, values) - mixed)
+        frozen = stream.latest[FROZEN, target]
+        for member in range(MEMBERS):
+            values[member] -= mixed
+        stream.latest[PREDICTED, target] = correction.corrected(
+            state.correction, age, slot, target, frozen + mixed
+        )
+
+
+def _learn(state: State, stream: Stream, number: int) -> None:
     slot = timeline.slot_of(stream.line, number)
-    g, v = state.features[slot], state.gain
-    for k in range(len(_MEMBERS)):
-        p, total = state.covariance[k], 1.0
-        decay = 1.0 - _MEMBERS[k, 0] / _MEMBERS[k, 1]
-        for i in range(g.size):
-            v[i] = 0.0
-            for j in range(g.size):
-                p[i, j] = decay * p[i, j] + (_MEMBERS[k, 0] if i == j else 0.0)
-                v[i] += p[i, j] * g[j]
-            total += v[i] * g[i]
-        for i in range(g.size):
-            for j in range(g.size):
-                p[i, j] -= v[i] * v[j] / total
-        for o in range(stream.y.size):
-            if stream.usable[o]:
-                error = stream.y[o] - stream.issued[slot, streams.FROZEN, o]
-                state.losses[k, o] *= 0.995
-                state.losses[k, o] += (error - state.issued[slot, k, o]) ** 2
-                for i in range(g.size):
-                    error -= g[i] * state.theta[k, o, i]
-                for i in range(g.size):
-                    state.theta[k, o, i] += v[i] * error / total
+    bank, features, tick = state.bank, state.features[slot], stream.line.ticks[slot]
+    errors = state.work[0]
+    for target, y in enumerate(stream.y):
+        # After a resume the filters go on with the residual of the network as first trained.
+        loaded = dot(bank.theta[LOADED, target], features[OWN])
+        state.residuals[target] = y - stream.issued[slot, FROZEN, target] + loaded
+        if math.isnan(y):
+            continue
+        issued = state.correction.issued[slot, target]
+        for member in range(MEMBERS):
+            errors[member] = y - issued[LAGS + MEMBERS] - issued[LAGS + member]
+        banks.score(bank, features, target, state.residuals[target], errors)
+        correction.learn(state.correction, slot, target, y)
+        if tick == stream.ages.newest[target]:
+            is_after_outage = ages.overdue(stream.ages, slot, target) > 0.0
+            correction.keep_label(state.correction, target, y, is_after_outage)
+    banks.learn(bank, features, tick, state.residuals)
 
 
-@kernel
-def _predict(state: State, stream: streams.Stream, slot: int) -> None:
-    g = state.features[slot]
-    streams.copy(state.centre, g)
-    add_product(state.basis, stream.model.units[: state.basis.size // g.size], g)
-    for o in range(stream.y.size):
-        total = weights = 0.0
-        for k in range(len(_MEMBERS)):
-            value = 0.0
-            for i in range(g.size):
-                value += state.theta[k, o, i] * g[i]
-            state.issued[slot, k, o] = value
-            weight = ((state.losses[0, o] + 1e-30) / (state.losses[k, o] + 1e-30)) ** 4
-            total, weights = total + weight * value, weights + weight
-        stream.latest[streams.PREDICTED, o] = stream.latest[streams.FROZEN, o] + total / weights
+@entry()
+def _find_kept_weights(losses: Array, weights: Array) -> None:
+    for target in range(len(weights)):
+        banks.find_weights(losses[target], LASTING, True, weights[target])
 
 
 class Ensemble(Law):
-    """Mixes the filters by how well each has lately predicted."""
+    """Leaves what it learns in the network's read-out, with its filters to resume from."""
 
     state_class, predict, learn = State, _predict, _learn
 
     def __init__(self, network: Network, typical: Array, settings: LawSettings) -> None:
         super().__init__(network, typical, settings)
-        units = network.units(typical)[:, : -len(network.targets)]
-        _, values, axes = np.linalg.svd(units - units.mean(axis=0), full_matrices=False)
-        variances = values[:40] ** 2 / len(units)
-        basis = axes[:40] / np.sqrt(variances + 0.02 * variances[0] + 1e-12)[:, None]
-        basis = np.vstack([basis, 0.0 * basis[0]])
-        centre = np.append(-basis[:-1] @ units.mean(axis=0), 3.0)
-        size, slots, shape = len(basis), settings.history + 1, (len(_MEMBERS), len(network.targets))
-        covariance = _MEMBERS[:, 1, None, None] * np.eye(size)
+        targets, slots = len(network.targets), settings.history + 1
+        basis = new_basis(network, typical)
+        bank = banks.new_bank(basis, targets)
         self.state = State(
-            *(basis.ravel(), centre, np.zeros((*shape, size)), covariance, np.zeros(shape)),
-            *(np.zeros((slots, size)), np.zeros((slots, *shape)), np.zeros(size)),
+            basis,
+            bank,
+            correction.new_correction(slots, targets, MEMBERS),
+            features=np.zeros((slots, 2, len(basis.own))),
+            residuals=np.zeros(targets),
+            work=np.zeros((3, MEMBERS)),
         )
+        self._resume()
+        self._kept_theta()  # compiles its kernel, or loads it
+
+    def _saved_parts(self) -> dict[str, Array]:
+        parts = (*self.state.basis, self.state.bank.theta, self.state.bank.covariance)
+        return {f"ensemble_{name}": part for name, part in zip(_SAVED, parts, strict=True)}
+
+    def _resume(self) -> None:
+        """Take up the saved filters. Lacking any that fit, the read-out is a start all the same."""
+        saved, parts, bank = self.network.adaptation, self._saved_parts(), self.state.bank
+        if all(np.shape(saved.get(name, ())) == part.shape for name, part in parts.items()):
+            for name, part in parts.items():
+                part[:] = finite_array(f"the model's {name}", saved[name], part.shape)
+            bank.snapshots[..., :-1] = bank.theta[..., :-1]
+
+    def _kept_theta(self) -> Array:
+        """Return the weights (targets, features) of the model to keep."""
+        bank = self.state.bank
+        weights = np.empty_like(bank.losses[LASTING])
+        _find_kept_weights(bank.losses[LASTING], weights)
+        theta = np.einsum("tm,mtf->tf", weights, bank.theta)
+        theta[:, -1] = 0.0
+        return theta
+
+    def last_layer(self) -> tuple[Array, Array, Array | None]:
+        """Return the last layer with the kept weights in its bias and read-out."""
+        weight, bias, readout = super().last_layer()
+        change = (self._kept_theta() - self.state.bank.theta[LOADED]) @ self.state.basis.own
+        return weight, bias + change[:, -1], change[:, :-1] + (0.0 if readout is None else readout)
 
     def adapted_network(self) -> Network:
-        """Return the network with a slow filter's weights as its read-out."""
-        network, state = self.network, self.state
-        readout = state.theta[1] @ state.basis.reshape(len(state.centre), -1)
-        return network.replace(
-            readout=readout + (0.0 if network.readout is None else network.readout),
-            biases=[*network.biases[:-1], network.biases[-1] + state.theta[1] @ state.centre],
-            gamma=None,
-        )
-
-    def lipschitz_bound(self) -> float:
-        """Return that network's bound."""
-        return self.adapted_network().lipschitz_bound()
+        """Return the model to keep. Its read-out is under no cap, so it has no γ."""
+        if self.state.bank.scalars["labels"] == 0:
+            return self.network
+        saved = {name: part.copy() for name, part in self._saved_parts().items()}
+        saved["ensemble_theta"][LOADED] = self._kept_theta()
+        return self._with_last_layer(gamma=None, adaptation=saved)

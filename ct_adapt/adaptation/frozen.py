@@ -2,18 +2,16 @@
 
 from typing import NamedTuple
 
-from ct_adapt.adaptation.compiled import kernel
 from ct_adapt.adaptation.law import Law
-from ct_adapt.adaptation.stream import FROZEN, PREDICTED, Stream, copy
+from ct_adapt.adaptation.stream import FROZEN, PREDICTED, Stream
+from ct_adapt.adaptation.vectors import copy
 from ct_adapt.network.model import Network
 
 
-@kernel
 def _predict(state: "State", stream: Stream, slot: int) -> None:
     copy(stream.latest[FROZEN], stream.latest[PREDICTED])
 
 
-@kernel
 def _learn(state: "State", stream: Stream, number: int) -> None:
     pass
 

@@ -1,6 +1,7 @@
 """What an update law offers to the predictor."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,9 +14,11 @@ from ct_adapt.network.model import Network
 class Law(ABC):
     """Builds a law's state, and turns it back into a network.
 
-    `state` is a named tuple of a class of the law's own, and two kernels act on it:
+    `state` is a named tuple of a class of the law's own, and two functions, which the engine
+    compiles as kernels, act on it:
     `predict(state, stream, slot)` fills `stream.latest[PREDICTED]` for the input in that slot, and
-    `learn(state, stream, number)` takes in `stream.y`, the label of the input with that number.
+    `learn(state, stream, number)` takes in `stream.y`, the label of the input with that number,
+    which is NaN for the targets that have none.
     """
 
     state: Any
@@ -25,12 +28,10 @@ class Law(ABC):
 
     def __init__(self, network: Network, typical: Array, settings: LawSettings) -> None:
         self.network = network
-        norms = [np.linalg.norm(weight, 2) for weight in network.weights[:-1]]
-        self._gains = np.cumprod([1.0, *norms])  # from the input to each layer's units
 
-    def last_layer(self) -> tuple[Array, Array | None]:
-        """Return the present last layer's weights, and the read-out."""
-        return self.network.weights[-1], self.network.readout
+    def last_layer(self) -> tuple[Array, Array, Array | None]:
+        """Return the present last layer's weights and bias, and the read-out."""
+        return self.network.weights[-1], self.network.biases[-1], self.network.readout
 
     @abstractmethod
     def adapted_network(self) -> Network:
@@ -38,8 +39,19 @@ class Law(ABC):
 
     def lipschitz_bound(self) -> float:
         """Return that network's bound, without going through its hidden layers again."""
-        weight, readout = self.last_layer()
+        weight, _, readout = self.last_layer()
         if readout is None:
             return float(self._gains[-1] * np.linalg.norm(weight, 2))
         *blocks, last = np.split(readout, np.cumsum(self.network.sizes[:-2], dtype=int), axis=1)
         return float(self._gains @ [np.linalg.norm(block, 2) for block in (*blocks, last + weight)])
+
+    @cached_property
+    def _gains(self) -> Array:
+        """Bounds on the gain from the input to each layer's units."""
+        norms = [float(np.linalg.norm(weight, 2)) for weight in self.network.weights[:-1]]
+        return np.cumprod([1.0, *norms], dtype=np.float64)
+
+    def _with_last_layer(self, **changes: Any) -> Network:
+        network, (weight, bias, readout) = self.network, self.last_layer()
+        weights, biases = [*network.weights[:-1], weight], [*network.biases[:-1], bias]
+        return network.replace(weights=weights, biases=biases, readout=readout, **changes)

@@ -8,12 +8,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from ct_adapt.adaptation import engine
 from ct_adapt.adaptation import stream as streams
-from ct_adapt.adaptation.compiled import bind, make_handle
+from ct_adapt.adaptation.compiled import Handle
 from ct_adapt.adaptation.ranges import typical_inputs
-from ct_adapt.adaptation.settings import LawSettings
+from ct_adapt.adaptation.settings import MAX_HISTORY_BYTES, LawSettings
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
 from ct_adapt.network.model import Network
+
+_ARRAY, _FLOAT = np.ndarray, np.dtype(np.float64)
 
 
 class Predictions(NamedTuple):
@@ -38,6 +40,12 @@ class Predictor:
             raise InputError(f"a Predictor takes a Network, not a {type(network).__name__}")
         self.network = network
         self.settings = LawSettings.from_mapping(law_settings)
+        longest = MAX_HISTORY_BYTES // _bytes_per_input(network)
+        if self.settings.history > longest:
+            raise InputError(
+                f"history must be at most {longest} for this network, "
+                f"to stay under {MAX_HISTORY_BYTES >> 20} MiB"
+            )
         self._start()
 
     def predict(self, t: float, x: ArrayLike, x_dot: ArrayLike | None = None) -> Array:
@@ -46,20 +54,24 @@ class Predictor:
         `x_dot` (n,) is their derivative, which only `sta` uses, and can do without. A NaN or a
         wild `x` gets the previous prediction, with `out_of_range` set.
         """
-        if type(t) is not float:
+        if not isinstance(t, float):
             t = _seconds(t)
-        self._x[:] = _shaped("x", x, self._x_shape)
+        if type(x) is not _ARRAY or x.dtype is not _FLOAT or x.shape != self._x_shape:
+            x = _shaped("x", x, self._x_shape)
         if x_dot is not None:
             self._x_dot[:] = _shaped("x_dot", x_dot, self._x_shape)
-        self._predict(self._handle, t)
+        self._x[...] = x
+        self._predict(self._address, t)
         return self._predicted.copy()
 
     def update(self, t: float, y: ArrayLike) -> None:
         """Take the label `y` (m,) of the input at `t`: late, out of order, or NaN in part."""
-        if type(t) is not float:
+        if not isinstance(t, float):
             t = _seconds(t)
-        self._y[:] = _shaped("y", y, self._y_shape)
-        self._update(self._handle, t)
+        if type(y) is not _ARRAY or y.dtype is not _FLOAT or y.shape != self._y_shape:
+            y = _shaped("y", y, self._y_shape)
+        self._y[...] = y
+        self._update(self._address, t)
 
     def run(
         self,
@@ -84,7 +96,7 @@ class Predictor:
             raise InputError(f"label_after must not fall, and must lie from -1 to {count - 1}")
         kept, out_of_range = np.empty((count, *stream.latest.shape)), np.empty(count, np.bool_)
         tables = (np.ascontiguousarray(np.column_stack(parts)) for parts in (columns, rows))
-        engine.run(self._handle, *tables, after.astype(np.int64), kept, out_of_range)
+        self._run(self._address, *tables, after.astype(np.int64), kept, out_of_range)
         return Predictions(kept[:, 0], kept[:, 1], kept[:, 2], out_of_range)
 
     @property
@@ -123,7 +135,7 @@ class Predictor:
 
     def restart(self) -> None:
         """Begin a new run: clear filters and the inputs that await labels; keep what is learned."""
-        self._restart(self._handle)
+        self._restart(self._address)
 
     def reset(self) -> None:
         """Go back to the model as loaded. `learning` stays as it is."""
@@ -151,19 +163,26 @@ class Predictor:
     def _connect(self) -> None:
         """Compile or load the kernels, and name the arrays that each call touches."""
         stream = self._stream
-        self._handle = make_handle((stream, self._law.state))
-        self._predict = bind(engine.predict, self._handle, 0.0)
-        self._update = bind(engine.update, self._handle, 0.0)
-        self._restart = bind(engine.restart, self._handle)
-        self.run([], np.zeros((0, stream.x.size)), [], np.zeros((0, stream.y.size)), [])
+        self._handle = handle = Handle((stream, self._law.state))
+        self._address = handle.address
+        self._predict = handle.bind(engine.predict, 0.0)
+        self._update = handle.bind(engine.update, 0.0)
+        self._restart = handle.bind(engine.restart)
+        rows, flags = stream.latest, np.zeros(0, np.bool_)
+        self._run = handle.bind(engine.run, rows, rows, stream.dropped, stream.issued, flags)
         self._x, self._x_dot, self._y = stream.x, stream.x_dot, stream.y
         self._x_shape, self._y_shape = stream.x.shape, stream.y.shape
         self._predicted, self._frozen, self._band = stream.latest
 
 
+def _bytes_per_input(network: Network) -> int:
+    """Return the most that any law keeps of an input that waits for its label."""
+    return 8 * (max(128, 2 * network.sizes[-2]) + 20 * network.sizes[-1])
+
+
 def _seconds(t: Any) -> float:
     try:
-        if isinstance(t, float) or np.ndim(t) == 0:
+        if np.ndim(t) == 0:
             return float(t)
     except (TypeError, ValueError, OverflowError):
         pass

@@ -12,7 +12,7 @@ LARGEST = 1e15  # no signal is this large; below it, no product in a law overflo
 
 _MARGIN = 0.1  # of the training span, on each side
 _WILD_SPANS = 10.0
-_PATIENCE = 20  # wild inputs in a row, after which they are taken as real
+_PATIENCE = 10  # wild inputs in a row, after which they are taken as real
 _SHRINK = 1e-3  # per sample, of what the gate has widened by
 
 
@@ -81,7 +81,8 @@ def input_gate(network: Network, typical: Array) -> InputGate:
     raw = typical[:, : len(network.inputs)]
     centre, span = raw.mean(axis=0), np.ptp(raw, axis=0)
     span = np.where(span > 0.0, np.maximum(span, 0.1 * np.abs(centre)), 1.0 + np.abs(centre))
-    return InputGate(centre.copy(), centre, span, span.copy(), record(refused=0))
+    refused = _PATIENCE if network.training_inputs is None else 0  # a guess refuses no first input
+    return InputGate(centre.copy(), centre, span, span.copy(), record(refused=refused))
 
 
 @kernel

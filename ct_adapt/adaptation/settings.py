@@ -6,6 +6,7 @@ from ct_adapt.settings import Settings, setting
 
 LAWS = ("ensemble", "sta", "frozen")
 MAX_HISTORY = 65536
+MAX_HISTORY_BYTES = 2**30
 
 
 @dataclass(frozen=True)

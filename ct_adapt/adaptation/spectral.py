@@ -3,34 +3,34 @@
 import math
 
 from ct_adapt.adaptation.compiled import kernel
+from ct_adapt.adaptation.vectors import dot
 from ct_adapt.arrays import Array
 
 _BISECTIONS = 5
+_SLACK = 0.75  # a bound this far under the cap spares the caller the next calls
 
 
 @kernel
-def norm_above_cap(matrix: Array, cap: float, ceiling: float, work: Array) -> float:
-    """Return `cap` if ‖matrix‖₂ ≤ cap, and otherwise a close upper bound on it.
+def norm_bound(matrix: Array, cap: float, ceiling: float, work: Array) -> float:
+    """Return an upper bound on ‖matrix‖₂, which is above `cap` only if the norm is, and then close.
 
     `ceiling` is a bound known already, and `work` is scratch of shape (2, rows, rows).
     """
     gram, trace = work[0], 0.0
     for i in range(len(matrix)):
         for j in range(i + 1):
-            total = 0.0
-            for k in range(matrix.shape[1]):
-                total += matrix[i, k] * matrix[j, k]
-            gram[i, j] = total
+            gram[i, j] = dot(matrix[i], matrix[j])
         trace += gram[i, i]
     if len(matrix) == 1:
-        return max(cap, math.sqrt(trace))
-    if _is_below(gram, cap, work[1]):
-        return cap
+        return math.sqrt(trace)
+    for bound in (_SLACK * cap, cap):
+        if _is_below(gram, bound, work[1]):
+            return bound
     low, high = cap, min(ceiling, math.sqrt(trace))
     for _ in range(_BISECTIONS):
         middle = 0.5 * (low + high)
         low, high = (low, middle) if _is_below(gram, middle, work[1]) else (middle, high)
-    return max(cap, high)
+    return high
 
 
 @kernel

@@ -7,20 +7,24 @@ With e = ŷ − y, φ the last hidden layer and Γ = W·φ̇, the paper's law is
 Each step has two halves. A label *corrects* the output at its own input by the terms in e. Once
 the input after that one is known, the output *advances* to it by (z − Γ)·dt. So the law runs on
 the labels' time, however late they are, and the layer stands still when there are none.
+
+Two things keep W in hand, and b makes up for both, so neither changes the output at φ: a cap on
+its norm and, unless both gains are given, a leak towards the trained weights.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ct_adapt.adaptation import stream as streams
 from ct_adapt.adaptation import timeline
 from ct_adapt.adaptation.compiled import Record, kernel, record
 from ct_adapt.adaptation.law import Law
 from ct_adapt.adaptation.settings import LawSettings
-from ct_adapt.adaptation.spectral import norm_above_cap
+from ct_adapt.adaptation.spectral import norm_bound
 from ct_adapt.adaptation.stream import FROZEN, PREDICTED, Stream
+from ct_adapt.adaptation.vectors import add_scaled, copy, dot
 from ct_adapt.arrays import Array, finite_array
 from ct_adapt.network.kernels import directional_derivative
 from ct_adapt.network.model import Network
@@ -28,6 +32,7 @@ from ct_adapt.network.model import Network
 _FREE_CAP = 3.0  # times the last layer's norm, for a network trained without γ
 _LONGEST_STEP = 5.0  # ticks; the output does not advance across a longer pause
 _GAIN_STEERING = 0.05
+_LEAK = 0.05  # per label, where the gains are not given
 
 
 class Tracker(NamedTuple):
@@ -50,23 +55,16 @@ class State(NamedTuple):
     hidden_rates: Array  # by slot: φ̇, then the rate of `rest`; NaN first if ẋ was not given
     rates: Array
     change: Array  # of the output at the newest label's input, yet to be made
+    is_due: NDArray[np.bool_]  # the targets that have such a change
     work: Array
     tracker: Tracker
     scalars: Record
 
 
 @kernel
-def _dot(a: Array, b: Array) -> float:
-    total = 0.0
-    for i in range(a.size):
-        total += a[i] * b[i]
-    return total
-
-
-@kernel
 def _output(state: State, slot: int, target: int) -> float:
     offset = state.bias[target] + state.rest[slot, target]
-    return _dot(state.weight[target], state.hidden[slot]) + offset
+    return dot(state.weight[target], state.hidden[slot]) + offset
 
 
 @kernel
@@ -99,12 +97,13 @@ def implicit_step(error: float, a: float, b: float) -> tuple[float, float]:
 
 
 @kernel
-def _correct(stream: Stream, state: State, slot: int, dt: float, is_consecutive: bool) -> None:
+def _correct(stream: Stream, state: State, slot: int) -> None:
     """Set `change` from the terms in e, and integrate z if the output advanced to this label."""
+    dt = state.scalars.dt
     for target in range(stream.y.size):
-        state.change[target] = 0.0
-        if not stream.usable[target]:
+        if math.isnan(stream.y[target]):
             continue
+        state.is_due[target] = True
         error = _output(state, slot, target) - stream.y[target]
         k1, k2 = _gains(state, target, error, stream.line.clock.period)
         if state.scalars.explicit:
@@ -113,7 +112,7 @@ def _correct(stream: Stream, state: State, slot: int, dt: float, is_consecutive:
             state.change[target] = sign * dt * (k2 * dt - k1 * math.sqrt(abs(error)))
         else:
             state.change[target], sign = implicit_step(error, k1 * dt, k2 * dt * dt)
-        if is_consecutive:
+        if state.scalars.is_consecutive:
             state.tracker.z[target] -= k2 * dt * sign
 
 
@@ -128,11 +127,10 @@ def _advance(stream: Stream, state: State, slot: int, following: int) -> None:
         if math.isnan(rates[0]):
             drift = _output(state, following, target) - _output(state, slot, target)
         else:
-            drift = dt * (_dot(state.weight[target], rates) + rates[width + target])
+            drift = dt * (dot(state.weight[target], rates) + rates[width + target])
         # A wild step of the output comes from a wild input, and is not to be learned.
-        if stream.usable[target] and abs(drift) < 8.0 * stream.label_gate.scale[target] + (
-            8.0 * stream.band.frozen_error[target]
-        ):
+        usual = stream.label_gate.scale[target] + stream.band.frozen_error[target]
+        if state.is_due[target] and abs(drift) < 8.0 * usual:
             state.change[target] += dt * state.tracker.z[target] - drift
 
 
@@ -143,26 +141,35 @@ def _move_output(state: State, hidden: Array) -> None:
     If φ is too small for its half, b takes it all. If W passes its cap, it is scaled back and b
     makes up for that, so the output at φ is the same as without the cap.
     """
-    scalars, square = state.scalars, _dot(hidden, hidden)
-    size = 0.5 * math.sqrt(_dot(state.change, state.change))
+    scalars, square = state.scalars, dot(hidden, hidden)
+    size = 0.5 * math.sqrt(dot(state.change, state.change))
     share = 0.5 if size < scalars.cap * math.sqrt(square) else 0.0
     for target, change in enumerate(state.change):
         state.bias[target] += (1.0 - share) * change
-        step = share * change / square if share else 0.0
-        for i in range(hidden.size):
-            state.weight[target, i] += step * hidden[i]
+        add_scaled(state.weight[target], share * change / square if share else 0.0, hidden)
     if share == 0.0:
         return
     scalars.norm_bound += size / math.sqrt(square)
     if scalars.norm_bound > scalars.cap:
-        scale = scalars.cap / norm_above_cap(
-            state.weight, scalars.cap, scalars.norm_bound, state.work
-        )
-        scalars.norm_bound = scalars.cap
+        bound = norm_bound(state.weight, scalars.cap, scalars.norm_bound, state.work)
+        scale, scalars.norm_bound = scalars.cap / bound, min(bound, scalars.cap)
         for target in range(state.change.size if scale < 1.0 else 0):
-            state.bias[target] += (1.0 - scale) * _dot(state.weight[target], hidden)
+            state.bias[target] += (1.0 - scale) * dot(state.weight[target], hidden)
             for i in range(hidden.size):
                 state.weight[target, i] *= scale
+
+
+@kernel
+def _relax(state: State, hidden: Array) -> None:
+    """Move W a little towards the trained one, and b so that the output at φ stays."""
+    scalars = state.scalars
+    scalars.norm_bound += scalars.leak * (scalars.trained_norm - scalars.norm_bound)
+    for target in range(state.bias.size):
+        weight, trained = state.weight[target], state.trained_weight[target]
+        for i in range(hidden.size):
+            step = scalars.leak * (trained[i] - weight[i])
+            weight[i] += step
+            state.bias[target] -= step * hidden[i]
 
 
 @kernel
@@ -170,9 +177,9 @@ def _keep_input(stream: Stream, state: State, slot: int) -> None:
     """Keep φ and, if ẋ is given and believable, φ̇."""
     model, width, targets = stream.model, state.hidden.shape[1], stream.y.size
     start = model.units.size - targets - width
-    streams.copy(model.units[start:], state.hidden[slot])
+    copy(model.units[start:], state.hidden[slot])
     for target in range(targets):
-        through_weight = _dot(state.trained_weight[target], state.hidden[slot])
+        through_weight = dot(state.trained_weight[target], state.hidden[slot])
         state.rest[slot, target] = stream.latest[FROZEN, target] - through_weight
     # The derivatives of differences and smoothed copies are not known from ẋ.
     has_rate = model.layout[0, 0] == stream.x.size
@@ -183,9 +190,9 @@ def _keep_input(stream: Stream, state: State, slot: int) -> None:
     rates[0] = np.nan
     if has_rate:
         directional_derivative(model.layout, model.parameters, model.units, state.rates)
-        streams.copy(state.rates[start:], rates)
+        copy(state.rates[start:], rates)
         for target in range(targets):
-            rates[width + target] -= _dot(state.trained_weight[target], rates)
+            rates[width + target] -= dot(state.trained_weight[target], rates)
 
 
 @kernel
@@ -196,11 +203,12 @@ def _finish_step(stream: Stream, state: State) -> None:
         slot = timeline.slot_of(line, number)
         if state.scalars.is_consecutive:
             _advance(stream, state, slot, timeline.slot_of(line, number + 1))
+        if state.scalars.leak > 0.0:
+            _relax(state, state.hidden[slot])
         _move_output(state, state.hidden[slot])
-        state.scalars.is_pending = False
+        state.change[:], state.is_due[:], state.scalars.is_pending = 0.0, False, False
 
 
-@kernel
 def _predict(state: State, stream: Stream, slot: int) -> None:
     _keep_input(stream, state, slot)
     _finish_step(stream, state)
@@ -208,20 +216,20 @@ def _predict(state: State, stream: Stream, slot: int) -> None:
         stream.latest[PREDICTED, target] = _output(state, slot, target)
 
 
-@kernel
 def _learn(state: State, stream: Stream, number: int) -> None:
     line, scalars = stream.line, state.scalars
-    if number <= scalars.newest or line.clock.period == 0.0:
+    if number < scalars.newest or line.clock.period == 0.0:
         return  # the law cannot step back in time, nor without a period
     slot = timeline.slot_of(line, number)
-    ticks = line.ticks[slot] - scalars.newest_tick
-    scalars.is_consecutive = number == scalars.newest + 1 and ticks <= _LONGEST_STEP
-    if ticks > _LONGEST_STEP:
-        state.tracker.z[:] = 0.0
-    dt = ticks * line.clock.period
-    if not scalars.is_consecutive:  # the explicit step's chatter grows with dt
-        dt = min(ticks, 1.0 if scalars.explicit else _LONGEST_STEP) * line.clock.period
-    _correct(stream, state, slot, dt, scalars.is_consecutive)
+    if number > scalars.newest:  # otherwise these are more targets of the newest label
+        ticks = line.ticks[slot] - scalars.newest_tick
+        scalars.is_consecutive = number == scalars.newest + 1 and ticks <= _LONGEST_STEP
+        if ticks > _LONGEST_STEP:
+            state.tracker.z[:] = 0.0
+        if not scalars.is_consecutive:  # the explicit step's chatter grows with dt
+            ticks = min(ticks, 1.0 if scalars.explicit else _LONGEST_STEP)
+        scalars.dt = ticks * line.clock.period
+    _correct(stream, state, slot)
     scalars.newest, scalars.newest_tick, scalars.is_pending = number, line.ticks[slot], True
     _finish_step(stream, state)
 
@@ -235,7 +243,7 @@ class SuperTwisting(Law):
         super().__init__(network, typical, settings)
         weight, slots = np.array(network.weights[-1]), settings.history + 1
         targets, width = weight.shape
-        cap = self._cap()
+        norm = float(np.linalg.norm(weight, 2))
         self.state = State(
             weight=weight,
             bias=np.zeros(targets),
@@ -245,14 +253,18 @@ class SuperTwisting(Law):
             hidden_rates=np.zeros((slots, width + targets)),
             rates=np.zeros(sum(network.sizes)),
             change=np.zeros(targets),
+            is_due=np.zeros(targets, dtype=np.bool_),
             work=np.zeros((2, targets, targets)),
-            tracker=Tracker(*np.zeros((3, targets)), boldness=np.full(targets, 0.2)),
+            tracker=Tracker(*np.outer([0.0, 0.0, 0.0, 0.2], np.ones(targets))),
             scalars=record(
                 k1=settings.k1 or 0.0,
                 k2=settings.k2 or 0.0,
                 explicit=settings.step == "explicit",
-                cap=cap,
-                norm_bound=cap,
+                cap=self._cap(norm),
+                trained_norm=norm,
+                norm_bound=norm,
+                leak=0.0 if settings.k1 and settings.k2 else _LEAK,
+                dt=0.0,
                 newest=-1,
                 newest_tick=-np.inf,
                 is_pending=False,
@@ -260,9 +272,8 @@ class SuperTwisting(Law):
             ),
         )
 
-    def _cap(self) -> float:
+    def _cap(self, norm: float) -> float:
         network = self.network
-        norm = float(np.linalg.norm(network.weights[-1], 2))
         if network.gamma is not None:
             left = network.gamma / max(self._gains[-1], 1e-300)
             return max(norm, min(network.gamma ** (1 / len(network.weights)), left))
@@ -272,13 +283,9 @@ class SuperTwisting(Law):
 
     def adapted_network(self) -> Network:
         """Return the network with its present last layer."""
-        network, state = self.network, self.state
-        return network.replace(
-            weights=[*network.weights[:-1], state.weight],
-            biases=[*network.biases[:-1], network.biases[-1] + state.bias],
-            adaptation={"sta_cap": np.array(state.scalars.cap)},
-        )
+        return self._with_last_layer(adaptation={"sta_cap": np.array(self.state.scalars.cap)})
 
-    def last_layer(self) -> tuple[Array, Array | None]:
-        """Return the adapted weights, and the read-out as loaded."""
-        return self.state.weight, self.network.readout
+    def last_layer(self) -> tuple[Array, Array, Array | None]:
+        """Return the adapted weights and bias, and the read-out as loaded."""
+        _, bias, readout = super().last_layer()
+        return self.state.weight, bias + self.state.bias, readout

@@ -7,7 +7,6 @@ in ticks: seconds divided by the usual period, so that they need no tuning for t
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ct_adapt.adaptation.compiled import Record, kernel, record
 from ct_adapt.arrays import Array
@@ -24,15 +23,13 @@ class Timeline(NamedTuple):
 
     stamps: Array
     ticks: Array
-    labelled: NDArray[np.bool_]
     clock: Record
 
 
 def new_timeline(capacity: int) -> Timeline:
     """Return an empty timeline."""
     clock = record(first=0, count=0, period=0.0, periods_seen=0, stray=np.inf)
-    slots = capacity + 1
-    return Timeline(np.zeros(slots), np.zeros(slots), np.zeros(slots, dtype=np.bool_), clock)
+    return Timeline(np.zeros(capacity + 1), np.zeros(capacity + 1), clock)
 
 
 @kernel
@@ -78,7 +75,6 @@ def append(line: Timeline, t: float) -> int:
         gap = min(dt / clock.period, LONG_GAP)
     line.ticks[slot] = line.ticks[previous] + gap
     line.stamps[slot] = t
-    line.labelled[slot] = False
     clock.count += 1
     return slot
 

@@ -1,0 +1,102 @@
+"""The last stage of the law `ensemble`: a correction from the latest labels.
+
+With B the mixed prediction and z = [recent labels − B; each member's prediction − B], a Kalman
+filter learns `a` in S = B + aᵀ·z. That picks up what the inputs do not explain: vibration, a
+smooth disturbance, coloured noise. The output moves from B to S as far as S has lately done better.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ct_adapt.adaptation import ages
+from ct_adapt.adaptation.compiled import kernel
+from ct_adapt.adaptation.kalman import TINY, find_gain
+from ct_adapt.adaptation.vectors import add_scaled, dot
+from ct_adapt.arrays import Array
+
+# Each recent label moves this far towards the one before it: plain lags, then ever longer averages.
+_SHIFTS = np.array([1.0, 1.0, 1.0, 1.0, 0.5, 0.3, 0.15, 0.1])
+LAGS = len(_SHIFTS)
+_PRIOR, _DECAY = 0.05, 1.0 - 1e-6
+_LOSS_DECAY, _NOISE_MEMORY = 0.99, 50.0
+
+
+class Correction(NamedTuple):
+    """Per target, but for the filter's constants and scratch."""
+
+    recent: Array
+    unbroken: Array  # labels since the last outage
+    weights: Array
+    covariance: Array
+    noise: Array
+    seen: Array
+    losses: Array  # of B and of S
+    issued: Array  # by slot: z, B and S; S is NaN where there was none
+    constants: Array
+    work: Array
+
+
+def new_correction(slots: int, targets: int, members: int) -> Correction:
+    """Return a correction of zero."""
+    size = LAGS + members
+    return Correction(
+        recent=np.zeros((targets, LAGS)),
+        unbroken=np.zeros(targets),
+        weights=np.zeros((targets, size)),
+        covariance=np.tile(_PRIOR * np.eye(size), (targets, 1, 1)),
+        noise=np.zeros(targets),
+        seen=np.zeros(targets),
+        losses=np.zeros((targets, 2)),
+        issued=np.zeros((slots, targets, size + 2)),
+        constants=np.outer([_PRIOR, _DECAY], np.ones(size)),
+        work=np.zeros((2, size)),
+    )
+
+
+@kernel
+def corrected(state: Correction, age: ages.Ages, slot: int, target: int, mixed: float) -> float:
+    """Return the output. The members' part of z must be in `issued` already."""
+    z, usual = state.issued[slot, target], age.usual[target]
+    size = z.size - 2
+    for i in range(LAGS):
+        z[i] = state.recent[target, i] - mixed
+    z[size], z[size + 1] = mixed, np.nan
+    # The weights hold only for labels as old as those that they were learned on.
+    if state.unbroken[target] < LAGS or abs(age.issued[slot, target] - usual) > 1.0 + 0.1 * usual:
+        return mixed
+    step = dot(state.weights[target], z)
+    z[size + 1] = mixed + step
+    if state.seen[target] < 20.0 + 2.0 * usual:
+        return mixed
+    return mixed + step / (1.0 + (state.losses[target, 1] / state.losses[target, 0]) ** 4)
+
+
+@kernel
+def learn(state: Correction, slot: int, target: int, y: float) -> None:
+    """Score and learn from the label `y` of the input in this slot."""
+    issued, weights = state.issued[slot, target], state.weights[target]
+    z = issued[: weights.size]
+    if np.isnan(issued[z.size + 1]):
+        return
+    for i in range(2):
+        loss = (y - issued[z.size + i]) ** 2 + TINY
+        state.losses[target, i] = _LOSS_DECAY * state.losses[target, i] + loss
+    error = y - issued[z.size] - dot(weights, z)
+    state.seen[target] += 1.0
+    change = error**2 + TINY - state.noise[target]
+    state.noise[target] += change / min(state.seen[target], _NOISE_MEMORY)
+    prior, decay = state.constants[0], state.constants[1]
+    find_gain(state.covariance[target], prior, decay, z, state.noise[target], state.work)
+    add_scaled(weights, error, state.work[0])
+
+
+@kernel
+def keep_label(state: Correction, target: int, y: float, is_after_outage: bool) -> None:
+    """Take in a label that is the newest of its target."""
+    recent = state.recent[target]
+    is_first = is_after_outage or state.unbroken[target] == 0.0
+    for i in range(LAGS - 1, 0, -1):
+        recent[i] = y if is_first else recent[i] + _SHIFTS[i] * (recent[i - 1] - recent[i])
+    recent[0] = y
+    state.unbroken[target] = 1.0 if is_first else state.unbroken[target] + 1.0
