@@ -17,7 +17,10 @@ from std_msgs.msg import Header
 from ct_adapt.nodes.inputs import message_class
 from ct_adapt.scenarios.processes import RECORDER
 
-_NOT_RECORDED = ("/parameter_events", "/rosout", "/transition_event", "/ack", "/clock")
+_NOT_RECORDED = (
+    *("/parameter_events", "/rosout", "/transition_event", "/clock"),
+    *("/ack", "controller/sample", "predictor/adaptation"),  # only for our nodes to read
+)
 _QUEUE_SIZE = 400
 
 

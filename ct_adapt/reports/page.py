@@ -5,14 +5,11 @@ import io
 from collections.abc import Iterable, Sequence
 from html import escape
 
-import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from ct_adapt.storage import PathLike, atomic_path
-
-# Signal names are users' text: a $ in one must not start a formula.
-matplotlib.rcParams["text.parse_math"] = False
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff;
@@ -62,6 +59,9 @@ class Page:
 
     def figure(self, figure: Figure, caption: str) -> None:
         """Embed a plot as a PNG, whose size does not grow with the number of samples."""
+        for label in figure.findobj(Text):  # a $ in a signal's name must not start a formula
+            if "$" in label.get_text():
+                label.set_parse_math(False)
         image = io.BytesIO()
         figure.savefig(image, format="png", dpi=110)
         source = "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()

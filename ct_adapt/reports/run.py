@@ -71,7 +71,7 @@ def write_run_report(bag: PathLike, plan: Plan, title: str, path: PathLike) -> l
     """Write the report on a plan's run, and return its findings, one line each."""
     run, page, findings = _Run(bag, plan), Page(f"ct_adapt run: {title}"), []
     for node in plan.nodes:
-        if node.kind == "predictor":
+        if node.kind == "predictor" and not node.settings.posterior:
             findings += _add_predictor(page, run, node.name, node.settings.law)
         elif node.kind == "controller":
             findings += _add_controller(page, run, node.name)
@@ -115,8 +115,10 @@ def _add_predictor(page: Page, run: _Run, name: str, law: str) -> list[str]:
 
 def _add_controller(page: Page, run: _Run, name: str) -> list[str]:
     plots = [
+        (f"{name}/reference", "position", "reference"),
         (f"{name}/error", "position", "state − reference"),
         (f"{name}/intended_command", "effort", "command"),
+        (f"{name}/correction", "effort", "learned correction"),
     ]
     _add_plots(page, run, "Controller", plots)
     statuses = [status for status in run.statuses[name] if 0 < status.time <= run.duration]
@@ -151,7 +153,7 @@ def _add_plots(page: Page, run: _Run, heading: str, plots: list[tuple[str, str, 
         plot.legend(lines, names[:MAX_LINES], loc="upper right", ncol=4, fontsize=8)
         plot.set_ylabel(label)
     axes[-1].set_xlabel("time (s)")
-    page.figure(figure, f"{heading}: {' and '.join(label for *_, label in found)}.")
+    page.figure(figure, f"{heading}: {'; '.join(label for *_, label in found)}.")
 
 
 def _stamp_ns(message: Any) -> int:
