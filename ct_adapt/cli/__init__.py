@@ -23,9 +23,8 @@ VERBS = {
 }
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run one verb, and return the exit status."""
-    argv = sys.argv[1:] if argv is None else list(argv)
+def parse(argv: list[str]) -> argparse.Namespace:
+    """Return the arguments, with the verb's function as `run_verb`."""
     parser = argparse.ArgumentParser(
         prog="ct-adapt", description="Carry models and controllers from simulation to real robots."
     )
@@ -35,9 +34,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         if argv[:1] == [verb]:
             module = import_module(f"ct_adapt.cli.{module_name}")
             module.add_arguments(verb_parser)
-    arguments = parser.parse_args(argv)
+            verb_parser.set_defaults(run_verb=module.run)
+    return parser.parse_args(argv)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one verb, and return the exit status."""
+    arguments = parse(sys.argv[1:] if argv is None else list(argv))
     try:
-        module.run(arguments)
+        arguments.run_verb(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
