@@ -17,6 +17,8 @@ from ct_adapt.sls.problem import Problem
 from ct_adapt.sls.synthesis import Synthesis, shrunk_moment
 
 METHODS = ("structured", "paper")
+_CLEAR_SAVING = 0.03  # of the cost: worth a looser bound
+_FEWEST_TO_COMPARE = 16
 
 
 def certify(problem: Problem, disturbances: ArrayLike, method: str = "structured") -> Posterior:
@@ -71,15 +73,32 @@ def certify_split(problem: Problem, spent: Array, rows: Array, method: str) -> P
 
 
 def _best(candidates: list[Certificate]) -> Posterior:
-    """Return the candidate of least bound, among those that are stable when repeated."""
+    """Return the candidate of least bound, or a clearly cheaper one, if it is stable repeated.
+
+    The candidates share δ, so their bounds hold together and any rule may choose between them.
+    """
     bounds = {each.candidate: each.parts.total for each in candidates}
     refusals = []
-    for certificate in sorted(candidates, key=lambda each: each.parts.total):
+    ranked = sorted(candidates, key=lambda each: each.parts.total)
+    if ranked[-1].candidate == HOLD_OUT and _is_clearly_cheaper(ranked[-1], ranked[0]):
+        ranked.reverse()  # its bound is only larger for resting on half of the data
+    for certificate in ranked:
         try:
             return Posterior(certificate, bounds)
         except InputError as refusal:
             refusals.append(refusal)
     raise refusals[0]
+
+
+def _is_clearly_cheaper(learned: Certificate, other: Certificate) -> bool:
+    """Compare the two worst-case costs on the rows that neither controller has seen."""
+    ours, theirs = (
+        each.loss.each(learned.rows)[:, 0] + each.parts.shift + each.parts.model_error
+        for each in (learned, other)
+    )
+    savings = theirs - ours
+    sure_saving = savings.mean() - 3 * savings.std() / math.sqrt(len(savings))
+    return len(savings) >= _FEWEST_TO_COMPARE and sure_saving > _CLEAR_SAVING * theirs.mean()
 
 
 def _structured(problem: Problem, expected: Array, spent: Array, rows: Array) -> list[Certificate]:

@@ -71,21 +71,24 @@ def margin(noise: Noise, mean: float, spread: float, count: int, delta: float) -
     E exp(λ(Ef − f)) ≤ exp(λ²·spread²/2) for λ ≥ 0: by Gaussian concentration or, for any tails,
     since f ≥ 0 and E f² ≤ spread². Bounded noise has f in [0, spread], and Chernoff's bound.
     """
-    budget = math.log(1 / delta) / count
     if noise.kind != "bounded" or spread == 0:
-        return spread * math.sqrt(2 * budget)
-    ceiling = spread * RADIUS_TOLERANCE
-    observed = min(mean / ceiling, 1.0)
+        return spread * math.sqrt(2 * math.log(1 / delta) / count)
+    return max(bounded_mean_limit(mean, spread * RADIUS_TOLERANCE, count, delta) - mean, 0.0)
+
+
+def bounded_mean_limit(mean: float, ceiling: float, count: int, delta: float) -> float:
+    """Return Chernoff's upper bound on E f, from the mean of `count` values in [0, ceiling]."""
+    observed, budget = min(mean / ceiling, 1.0), math.log(1 / delta) / count
     low, high = observed, 1.0
-    while high - low > 1e-13:
+    while high - low > 1e-9 * high:
         middle = (low + high) / 2
         low, high = (low, middle) if _divergence(observed, middle) > budget else (middle, high)
-    return max(high * ceiling - mean, 0.0)
+    return high * ceiling
 
 
 def _divergence(p: float, q: float) -> float:
     """Return the Kullback-Leibler divergence between two coins."""
-    return sum(a * math.log(a / b) for a, b in ((p, q), (1 - p, 1 - q)) if a > 0)
+    return (p * math.log(p / q) if p else 0.0) + (1 - p) * math.log((1 - p) / (1 - q))
 
 
 def uniform_margin(noise: Noise, loss: Loss, rows: Array, mean: float, delta: float) -> float:
@@ -108,15 +111,14 @@ def norm_bound(noise: Noise, rows: Array, delta: float) -> float:
     return mean + margin(noise, mean, noise.largest, len(rows), delta)
 
 
-def projection_bound(noise: Noise, rows: Array, delta: float) -> tuple[Array, float]:
-    """Return a centre c and an upper bound on E(vᵀ(w − c))₊ for every unit vector v at once."""
-    mean = rows.mean(axis=0)
-    if noise.kind == "gaussian":  # vᵀ(w − c) is normal, and E(·)₊ grows with its mean and its std
-        z = _mean_error(rows, delta)
-        density = math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
-        return mean, noise.largest * (density + z * math.erfc(-z / math.sqrt(2)) / 2)
-    observed = (operator_norm(rows) / math.sqrt(len(rows)) + float(np.linalg.norm(mean))) / 2
-    return np.zeros_like(mean), observed + _projection_error(noise, len(rows), delta)
+def gaussian_projection_limit(noise: Noise, rows: Array, delta: float) -> float:
+    """Return an upper bound on E(vᵀ(w − c))₊ for every unit v at once, c being the rows' mean.
+
+    vᵀ(w − c) is normal, and E(·)₊ grows with its mean and with its standard deviation.
+    """
+    z = _mean_error(rows, delta)
+    density = math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+    return noise.largest * (density + z * math.erfc(-z / math.sqrt(2)) / 2)
 
 
 def _mean_error(rows: Array, delta: float) -> float:
@@ -125,7 +127,7 @@ def _mean_error(rows: Array, delta: float) -> float:
 
 
 def _projection_error(noise: Noise, count: int, delta: float) -> float:
-    """Bound Z, the largest excess over unit v of E φ(vᵀw) over its mean, for φ = |·| or (·)₊.
+    """Bound Z, the largest excess over unit v of E|vᵀw| over its mean on the rows.
 
     With E‖w‖² ≤ r², symmetrisation and contraction give E Z ≤ 2r/√n. Redrawing a row as w′ lowers
     Z by at most ‖w′‖/n, so P(Z > EZ + t) ≤ exp(−nt²/4r²) (exponential Efron-Stein inequality).

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.special import gammaincinv
 
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
@@ -38,6 +37,8 @@ def with_noise_size(problem: Problem, spent: Array, rows: Array) -> Problem:
 
 def _size(problem: Problem, rows: Array) -> float:
     if problem.noise.kind == "gaussian":
+        from scipy.special import gammaincinv  # slow to import, and rarely needed
+
         # Along the widest true direction the squares add up to std² times a χ² of n − 1 degrees.
         least_squares = 2 * gammaincinv((len(rows) - 1) / 2, SIZE_SHARE * problem.delta)
         return operator_norm(rows - rows.mean(axis=0)) / math.sqrt(least_squares)

@@ -10,14 +10,13 @@ from numpy.typing import ArrayLike
 from ct_adapt.arrays import Array
 from ct_adapt.settings import Settings, setting
 from ct_adapt.sls.certificate import Certificate
-from ct_adapt.sls.concentration import norm_bound, projection_bound
+from ct_adapt.sls.concentration import norm_bound
 from ct_adapt.sls.linalg import row_norms
+from ct_adapt.sls.sequential import MeanShift, SequentialTest
 from ct_adapt.sls.values import sample
 
 SHIFT, COST, SATURATION = "shift beyond rho", "cost above the bound", "saturation"
 MISSED = "missed samples"
-_STAKES = np.array([0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 0.95])
-_MEMORY = 0.9  # per episode, of the direction in which a shift is looked for
 
 
 @dataclass(frozen=True)
@@ -43,32 +42,11 @@ class Status(NamedTuple):
     last_cost: float = 0.0
 
 
-class SequentialTest:
-    """Tests that statistics f ≥ 0 have conditional means of at most 1, from any episode on.
-
-    Episode t starts a bet of 1/(t(t + 1)), and every open bet is multiplied by 1 + λ(f − 1). With
-    the 1/(t + 1) not yet staked, the mean wealth is a supermartingale that starts at 1. By Ville's
-    inequality it ever reaches 1/α with probability at most α, whatever the tails.
-    """
-
-    def __init__(self, statistics: int, alpha: float) -> None:
-        self._threshold = 1 / alpha
-        self.wealth = np.zeros((statistics, len(_STAKES)))
-        self._episodes = 0
-
-    def rejects(self, ratios: Array) -> bool:
-        """Take one episode's statistics, and return whether the evidence is now enough."""
-        t = self._episodes = self._episodes + 1
-        self.wealth += 1 / (t * (t + 1))
-        self.wealth *= 1 + _STAKES * (ratios[:, None] - 1)
-        return bool(self.wealth.sum() / self.wealth.size + 1 / (t + 1) >= self._threshold)
-
-
 class Monitor:
     """Reconstructs each episode's disturbances, and tests them against the certificate.
 
-    The statistics are the loss behind `running_bound`, ‖w‖, and (vᵀ(w − c))₊ along the recent
-    mean v. Half of α covers the chance that their three limits are wrong, and half the test.
+    The statistics are the loss behind `running_bound`, ‖w‖, and `MeanShift`. Half of α covers the
+    chance that their three limits are wrong, and half the test.
     """
 
     def __init__(
@@ -81,10 +59,10 @@ class Monitor:
 
         rows, share = certificate.disturbances[:, problem.state_size :], self._settings.alpha / 6
         parts = certificate.running_parts(share)
-        self._radius = problem.rho + parts.model_error / self._loss.lipschitz
-        self._centre, projection = projection_bound(problem.noise, rows, share)
-        norm = norm_bound(problem.noise, rows, share)
-        self._limits = np.array([parts.total, norm + self._radius, projection + self._radius])
+        self._radius = problem.rho + parts.model_error / (self._loss.lipschitz or 1.0)
+        self._mean_shift = MeanShift(problem.noise, rows, self._radius, share)
+        self._loss_limit = parts.total or math.inf
+        self._norm_limit = norm_bound(problem.noise, rows, share) + self._radius
         self._usual_loss, self._usual_norm = parts.empirical, float(row_norms(rows).mean())
         self._usual_mean = rows.mean(axis=0)
         self._mean_variance = float(rows.var(axis=0, ddof=1).sum()) / len(rows)
@@ -96,9 +74,9 @@ class Monitor:
     def reset(self) -> None:
         """Forget everything, a standing alarm included. The next sample starts an episode."""
         self.status = Status()
-        self._recent = np.zeros((self._settings.window, len(self._centre) + 3))
-        self._direction = np.zeros_like(self._centre)
+        self._recent = np.zeros((self._settings.window, len(self._usual_mean) + 3))
         self._test = SequentialTest(3, self._settings.alpha / 2)
+        self._mean_shift.reset()
         self._alarm = self._fault = ""
         self._since_alarm = 0
         self.new_run()
@@ -136,18 +114,15 @@ class Monitor:
 
     def _judge(self, w: Array) -> None:
         losses, cost = self._loss.each(w), self._realised_cost()
-        loss, norm, offset = losses.sum(), math.sqrt(w @ w), w - self._centre
-        length = math.sqrt(self._direction @ self._direction)
-        along = max(float(self._direction @ offset), 0.0) / length if length > 0 else 0.0
-        change = w - self._usual_mean
-        self._direction = _MEMORY * self._direction + change
+        loss, norm, change = losses.sum(), math.sqrt(w @ w), w - self._usual_mean
+        ratios = [loss / self._loss_limit, norm / self._norm_limit, self._mean_shift.ratio(w)]
         estimate = self._estimate_shift(np.concatenate([change, (change @ change, norm, loss)]))
 
         if self._alarm:
             self._since_alarm += 1
             if self._since_alarm >= self._settings.window and estimate <= self._radius:
                 self._alarm, self._test = "", SequentialTest(3, self._settings.alpha / 2)
-        elif self._test.rejects(np.array([loss, norm, along]) / self._limits):
+        elif self._test.rejects(np.array(ratios)):
             evidence = self._test.wealth.sum(axis=1)
             self._alarm, self._since_alarm = COST if evidence.argmax() == 0 else SHIFT, 0
 
@@ -178,7 +153,7 @@ class Monitor:
         # The mean product over distinct pairs of episodes, which their scatter does not inflate.
         squared = (count * (change @ change) - energy) / (count - 1) if count > 1 else 0.0
         moved = math.sqrt(max(squared - self._mean_variance, 0.0))
-        costlier = (loss - self._usual_loss) / self._loss.lipschitz
+        costlier = (loss - self._usual_loss) / (self._loss.lipschitz or 1.0)
         return float(max(moved, norm - self._usual_norm, costlier))
 
     def _publish(self) -> None:

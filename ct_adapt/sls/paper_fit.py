@@ -1,7 +1,6 @@
 """Minimise the paper's bound over its posterior: 150 L-BFGS iterations on 24 fixed samples."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import eigh
@@ -74,9 +73,7 @@ def _norm_and_slope(matrix: Array) -> tuple[float, Array]:
     return norm, matrix @ vectors @ vectors.T / norm
 
 
-def fit_paper(
-    problem: Problem, rows: Array, callback: Callable[[Array], None] | None = None
-) -> tuple[Parametrisation, Array, float]:
+def fit_paper(problem: Problem, rows: Array) -> tuple[Parametrisation, Array, float]:
     """Return the paper's coordinates, and the posterior's mean Θ and standard deviation."""
     objective = PaperObjective(problem, rows)
     start = np.zeros(objective.dimension + 1)
@@ -91,7 +88,6 @@ def fit_paper(
         start,
         jac=True,
         method="L-BFGS-B",
-        callback=callback,
         options={"maxiter": ITERATIONS},
     ).x
     return objective.controllers, objective.unpack(point[:-1]), math.exp(np.clip(point[-1], -20, 5))

@@ -71,6 +71,8 @@ def facts(posterior: Posterior) -> list[tuple[str, str]]:
         ),
         "Decay": f"an error shrinks by a factor of {posterior.spectral_radius:.3g} per episode",
     }
+    if posterior.bound > min(posterior.candidates.values()):
+        found["Candidates' bounds"] += "; the other costs more, or is not certified back to back"
     if isinstance(certificate, PaperCertificate):
         found["Posterior"] = (
             f"KL {certificate.kl:.4g}, standard deviation {certificate.std:.3g}, "

@@ -1,0 +1,87 @@
+"""How tight the default certificate is, and what learning from the data saves over LQR."""
+
+import numpy as np
+
+from benchmarks import certificate_plants as plants
+from ct_adapt import certify
+from ct_adapt.reports.certificate import lqr_posterior
+
+# The least worst-case risk of any causal linear controller, at ρ = 0.08.
+FLOORS = dict(zip(plants.REFERENCE_SIZES, (0.443961, 0.621, 0.778, 2.922), strict=True))
+EPISODES, FRESH = 256, 20_000
+
+
+def bound_and_worst_case(rng, problem):
+    posterior = certify(problem, plants.gaussian(rng, problem, EPISODES))
+    fresh = plants.gaussian(rng, problem, FRESH // 4)
+    return posterior.bound, plants.worst_case(problem, posterior.gains, fresh)
+
+
+def reference_plants(rng):
+    for size, floor in FLOORS.items():
+        results = np.array([bound_and_worst_case(rng, plants.reference(*size)) for _ in range(10)])
+        yield size, *results.mean(axis=0), floor, f"{results[:, 0].max() / floor:.3f}"
+
+
+def random_plants(rng):
+    for radius in (0.8, 1.0, 1.2, 1.5):
+        results = [bound_and_worst_case(rng, plants.random_plant(rng, radius)) for _ in range(50)]
+        ratios = np.divide(*np.transpose(results))
+        yield radius, *(f"{ratio:.3f}" for ratio in np.percentile(ratios, [0, 50, 100]))
+
+
+def back_to_back(rng):
+    for size, rho, terminal in (
+        ((2, 1, 10), 0.0, None),
+        ((2, 1, 10), 0.08, None),
+        ((4, 2, 20), 0.0, None),
+        ((12, 4, 50), 0.0, None),
+        ((12, 4, 50), 0.0, "lqr"),
+    ):
+        problem = plants.reference(*size, rho=rho, terminal=terminal)
+        posterior = certify(problem, plants.gaussian(rng, problem, 4096))
+        fresh = plants.gaussian(rng, problem, FRESH)
+        cost, bound = (
+            plants.running_worst_case(problem, posterior.gains, fresh),
+            posterior.running_bound,
+        )
+        yield size, rho, terminal or "Q", bound, cost, f"{bound / cost:.2f}"
+
+
+def savings(rng, draw, size, trials=10):
+    """The mean share of LQR's cost that is saved, in one episode and back to back."""
+    problem = plants.declared(draw, plants.reference(*size, rho=0.0))
+    fresh, ratios = draw(rng, problem, FRESH // 4), []
+    for _ in range(trials):
+        learned = certify(problem, draw(rng, problem, EPISODES))
+        pair = (learned.gains, lqr_posterior(learned).gains)
+        costs = (plants.worst_case, plants.running_worst_case)
+        ratios.append(
+            [np.divide(*[cost(problem, gains, fresh) for gains in pair]) for cost in costs]
+        )
+    return 1 - np.mean(ratios, axis=0)
+
+
+def main():
+    rng = np.random.default_rng(0)
+    plants.print_table(
+        ["(nx, nu, T)", "Bound", "True worst case", "Floor", "Largest bound / floor"],
+        reference_plants(rng),
+    )
+    plants.print_table(["Spectral radius of A", "Least", "Median", "Largest"], random_plants(rng))
+    plants.print_table(
+        ["(nx, nu, T)", "ρ", "`terminal`", "`running_bound`", "Simulated", "Ratio"],
+        back_to_back(rng),
+    )
+    plants.print_table(
+        ["Disturbances", "(nx, nu, T)", "Saved in one episode", "Saved back to back"],
+        (
+            (draw.__name__, size, *(f"{share:.0%}" for share in savings(rng, draw, size)))
+            for draw in (plants.correlated, plants.wind, plants.biased)
+            for size in plants.REFERENCE_SIZES[:2]
+        ),
+    )
+
+
+if __name__ == "__main__":
+    main()
