@@ -85,3 +85,17 @@ def test_a_mistake_in_the_file_stops_the_launch_with_its_cause(ros, tmp_path):
     process = launch(ros, "robot", config=tmp_path / "robot.yaml")
     assert process.wait(60) == 1
     assert process.output.count("did you mean 'command_min'") == 1
+
+
+def test_replay_plays_a_bag_into_the_nodes_and_ends_with_it(ros, tmp_path):
+    pytest.importorskip("ros2bag")
+    recording = ("run", "lti", "--lock-step", "--duration", 3, "--out", tmp_path)
+    assert ros.spawn(sys.executable, "-m", "ct_adapt", *recording).wait(300) == 0
+    (tmp_path / "robot.yaml").write_text(ROBOT)
+    files = {"config": tmp_path / "robot.yaml", "bag": tmp_path / "bag"}
+    process = launch(ros, "replay", namespace=ros.namespace, domain_id=ros.domain, **files)
+    intended = ros.listen("replay/controller/intended_command")
+    commands = ros.listen("replay/command", wait=False)
+    ros.wait(lambda: process.poll() == 0)
+    assert len(intended) == 31
+    assert commands == []
