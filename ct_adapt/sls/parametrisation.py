@@ -23,7 +23,7 @@ class Parametrisation:
     def __init__(self, problem: Problem, metric: Problem | None = None) -> None:
         self.problem = problem
         self._steady = _stabilising_gain(problem)
-        self._feedback, self._scales = _riccati(metric or problem)
+        self._feedback, self._scales = riccati(metric or problem)
         nx, nu, horizon = problem.state_size, problem.command_size, problem.horizon
         self.causal = np.arange(problem.width) // nx <= np.arange(horizon * nu)[:, None] // nu
         states, commands = self._trajectories()
@@ -81,19 +81,34 @@ class Parametrisation:
         return gains
 
 
-def _riccati(problem: Problem) -> tuple[Array, Array]:
-    """Return the gains K (T, nu, nz) of finite-horizon LQR, and S^-½ (T, nu, nu)."""
+def riccati(problem: Problem, level: float | None = None) -> tuple[Array, Array]:
+    """Return the gains K (T, nu, nz) of finite-horizon LQR, and S^-½ (T, nu, nu).
+
+    With a `level` they are those of H∞ control, which keeps ‖M‖ under that level. LinAlgError is
+    raised if no controller can.
+    """
     A, B, Q = problem.augmented
     cost, gains, curvatures = problem.terminal_weight, [], []
     for _ in range(problem.horizon):
+        cost = _after_the_worst_push(cost, problem.state_size, level)
         curvature = problem.R + B.T @ cost @ B
         gain = np.linalg.solve(curvature, B.T @ cost @ A)
         closed = A - B @ gain
         cost = Q + gain.T @ problem.R @ gain + closed.T @ cost @ closed
         gains.append(gain)
         curvatures.append(curvature)
+    _after_the_worst_push(cost, problem.state_size, level)  # x0 is one too
     roots = np.linalg.cholesky(np.array(curvatures[::-1]))
     return np.array(gains[::-1]), np.array(np.linalg.inv(roots).transpose(0, 2, 1), float)
+
+
+def _after_the_worst_push(cost: Array, states: int, level: float | None) -> Array:
+    """Return the quadratic form of max over w of (z + w)ᵀP(z + w) − level²‖w‖²."""
+    if level is None:
+        return cost
+    root = np.linalg.cholesky(level**2 * np.eye(states) - cost[:states, :states])
+    half = np.linalg.solve(root, cost[:states])
+    return cost + half.T @ half
 
 
 def _stabilising_gain(problem: Problem) -> Array:

@@ -3,19 +3,22 @@
 With G = UᵀM0 and C = M0ᵀM0 − GᵀG, the Gram matrix of M = M0 + UΘ is H = C + (G + Θ)ᵀ(G + Θ).
 ‖M‖² is the largest ⟨H, Z⟩ over Z ≥ 0 of unit trace. For a fixed Z the best causal Θ has a closed
 form, and its cost is a lower bound on the optimum. So the search climbs in Z, and stops when a
-controller is within `tolerance` of that lower bound. Nothing here is trusted by a certificate.
+controller is within `tolerance` of that lower bound. It stalls where ρ dwarfs the noise, and there
+H∞ control is nearly the answer. Nothing here is trusted by a certificate.
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from ct_adapt.arrays import Array
-from ct_adapt.sls.parametrisation import Parametrisation
+from ct_adapt.sls.parametrisation import Parametrisation, riccati
+from ct_adapt.sls.responses import respond
 
-_MOST_ITERATIONS = 60
+_MOST_ITERATIONS = 40
 _MOMENTUM = 0.3
 _FLOOR = 1e-3  # of the mean variance, in every direction: no gain is free because data lack it
 
@@ -33,6 +36,7 @@ class Synthesis:
 
     def __init__(self, controllers: Parametrisation) -> None:
         self._rho, self._state_size = controllers.problem.rho, controllers.problem.state_size
+        self._controllers = controllers
         self._anticausal = ~controllers.causal
         self._coupling = controllers.directions.T @ controllers.base  # G
         self._fixed = controllers.base.T @ controllers.base - self._coupling.T @ self._coupling  # C
@@ -70,7 +74,27 @@ class Synthesis:
                     best, objective = average, reached
                 if objective <= lower_bound * (1 + tolerance):
                     break
+        else:
+            for central in self._h_infinity_residuals(self._gram(best)):
+                for blend in (central, (central + best) / 2):
+                    reached = self._objective(self._gram(blend), moment)
+                    if reached < objective:
+                        best, objective = blend, reached
         return Fit(best - self._coupling, objective, min(lower_bound, objective))
+
+    def _h_infinity_residuals(self, gram: Array) -> Iterator[Array]:
+        """Yield G + Θ of controllers whose ‖M‖ nears the least, searched for below ‖gram‖^½."""
+        controllers, problem = self._controllers, self._controllers.problem
+        low, high = 0.0, math.sqrt(np.linalg.eigvalsh(gram)[-1])
+        while high - low > 1e-4 * high:
+            try:
+                riccati(problem, (low + high) / 2)
+                high = (low + high) / 2
+            except np.linalg.LinAlgError:
+                low = (low + high) / 2
+        for excess in (1.04, 1.01, 1.001):
+            gains = controllers.gains()._replace(feedback=riccati(problem, excess * high)[0])
+            yield controllers.directions.T @ problem.row_columns(respond(problem, gains).cost)
 
     def _floored(self, moment: Array) -> Array:
         """Return a positive definite moment, whose x0 is at least as large as one disturbance.

@@ -54,7 +54,9 @@ def test_certify_and_verify_print_the_same_parts_and_write_the_report(command, r
 def test_the_plot_against_rho_shows_the_bounds_of_other_radii(rng):
     problem = plants.reference(model_error={"A": 0.002})
     posterior = certify(problem, plants.gaussian(rng, problem, 64))
-    running, single = (plot.lines[0].get_xydata()[-1] for plot in rho_figure({"": posterior}).axes)
+    running, single = (
+        plot.lines[0].get_xydata()[-1] for plot in rho_figure({"ours": posterior}).axes
+    )
     at_twice = (
         problem.replace(rho=0.16),
         posterior.gains,

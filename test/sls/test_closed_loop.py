@@ -18,7 +18,7 @@ from ct_adapt.sls.synthesis import Synthesis
         ((2, 1, 10), 110, 6.564696, 4.615813, 3.674170),
         ((4, 2, 20), 1680, 13.591583, 5.296903, 3.744256),
         ((6, 3, 30), 8370, 20.614516, 5.508085, 3.746392),
-        ((12, 4, 50), 61200, 60.568293, 22.812334, None),
+        ((12, 4, 50), 61200, 60.568293, 22.812334, 20.470488),
     ],
 )
 def test_reference_values(size, dimension, frobenius, norm, least_norm):
@@ -28,10 +28,9 @@ def test_reference_values(size, dimension, frobenius, norm, least_norm):
     assert controllers.causal.sum() == dimension
     assert np.linalg.norm(lqr) == pytest.approx(frobenius, abs=1e-6)
     assert np.linalg.norm(lqr, 2) == pytest.approx(norm, abs=1e-6)
-    if least_norm:
-        theta = Synthesis(controllers).fit(1e-8 * np.eye(problem.width)).theta
-        found = np.linalg.norm(plants.cost_matrix(problem, controllers.gains(theta)), 2)
-        assert least_norm - 1e-5 < found < 1.01 * least_norm
+    theta = Synthesis(controllers).fit(1e-12 * np.eye(problem.width)).theta
+    found = np.linalg.norm(plants.cost_matrix(problem, controllers.gains(theta)), 2)
+    assert least_norm - 1e-5 < found < 1.003 * least_norm
 
 
 def test_the_first_gain_and_the_risk_of_lqr(rng):

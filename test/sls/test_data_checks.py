@@ -29,7 +29,7 @@ def test_constant_disturbances_are_certified(noise, value):
 
 
 def one_gust(rng, rows):
-    rows[100] += 0.08
+    rows[100] += 0.045
     return rows
 
 

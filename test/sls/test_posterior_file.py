@@ -42,7 +42,7 @@ def test_a_posterior_reads_back(rng, tmp_path, method, changes):
 @pytest.mark.parametrize(
     ("name", "bounds", "command"),
     [
-        ("default", (0.31278821, 0.70886577), -1.16208441),
+        ("default", (0.91663466, 5.58083486), -1.85099646),
         ("gaussian", (0.3023474, 1.07816653), -1.8092557),
         ("paper", (0.45080666, 4.80913527), 0.06234632),
     ],
