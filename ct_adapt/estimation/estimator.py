@@ -3,20 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from numbers import Integral
+from typing import Any
 
 import numpy as np
+from numba import typeof
 from numpy.typing import ArrayLike
 
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
-from ct_adapt.estimation import kalman, kernels, screen
-from ct_adapt.estimation.settings import MAX_SIGNALS, MAX_WINDOW_SAMPLES, EstimatorSettings
-
-# Until the rate is known, two stamps closer than this would turn noise into a huge derivative.
-_SHORTEST_FIRST_PERIOD = 5e-4  # s
-_SAME_STAMP = 5e-10  # s
-_REASONS = {screen.NOT_FINITE: "not finite", screen.OUTLIER: "outlier"}
+from ct_adapt.estimation import clock, kalman, kernels
+from ct_adapt.estimation.settings import MAX_SIGNALS, MAX_WINDOW_SAMPLES, METHODS, EstimatorSettings
 
 
 class Estimator:
@@ -24,7 +20,6 @@ class Estimator:
 
     angles: a flag per signal, true for one that is known to wrap by 2π. Wraps at ±π and at 0
         are recognised without it, unless the angle is very noisy or moves erratically.
-    dropped: counts, by reason, of the values and the samples that were not used.
     """
 
     def __init__(
@@ -33,54 +28,51 @@ class Estimator:
         settings: EstimatorSettings | None = None,
         angles: Sequence[bool] | None = None,
     ) -> None:
-        if not isinstance(size, Integral) or not 1 <= size <= MAX_SIGNALS:
+        if not isinstance(size, int | np.integer) or not 1 <= size <= MAX_SIGNALS:
             raise InputError(f"an estimator takes 1 to {MAX_SIGNALS} signals, not {size!r}")
         flags = np.zeros(size, dtype=bool) if angles is None else np.asarray(angles)
         if flags.shape != (size,) or flags.dtype != bool:
             raise InputError(f"angles must hold true or false for each of the {size} signals")
-        self.size, self._angles = size, flags.copy()
-        self.settings = settings or EstimatorSettings()
-        self.dropped: Counter[str] = Counter()
+        self.size, self._angles = int(size), flags.copy()
+        self.settings = settings = settings or EstimatorSettings()
 
-        self._bank = np.full((3, 1), 3.0) if self.settings.bandwidth else kalman.default_bank()
-        filters, states = self._bank.shape[1], kalman.STATES
-        self._tracks = np.zeros(size, dtype=screen.TRACK)
-        self._weights = np.zeros((size, filters))
-        self._arrays = (
-            self._tracks,
-            self._bank,
-            np.zeros((states, states, filters)),
-            np.zeros((size, states, filters)),
-            np.zeros((size, states, states, filters)),
-            self._weights,
-        )
-        self._fits = np.zeros((size, 3))
-        keeps_history = self.settings.method == "savitzky_golay"
-        self._histories = np.zeros((size, MAX_WINDOW_SAMPLES * keeps_history, 2))
-        self.reset()
-        self.step(0.0, np.zeros(size))  # compiles the kernels, or loads them
+        shared = np.zeros(1, dtype=kernels.SHARED)
+        shared["method"] = METHODS.index(settings.method)
+        shared["bandwidth"] = 2 * math.pi * settings.bandwidth
+        shared["window"], shared["lipschitz"] = settings.window, settings.lipschitz
+        self._clock, self._signals = shared["clock"], np.zeros(size, dtype=kernels.SIGNAL)
+        window = MAX_WINDOW_SAMPLES if settings.method == "savitzky_golay" else 0
+        self._state = (shared, self._signals, np.zeros((size, window, 2)))
+        # Compiled or loaded now. Calling what `compile` returns skips the dispatch on types.
+        example = (*self._state, 0.0, np.zeros(size), np.zeros((2, size)))
+        self._step: Any = kernels.step.compile(tuple(map(typeof, example)))
         self.reset()
 
     @property
     def noise(self) -> Array:
         """The standard deviation of each signal's noise, as found so far."""
-        return np.sqrt(self._tracks["variance"])
+        return np.sqrt(self._signals["track"]["lasting_variance"])
 
     @property
     def bandwidth(self) -> Array:
         """Each signal's bandwidth as found so far, in Hz."""
-        return self._tracks["bandwidth"] / (2 * math.pi)
+        return self._signals["bandwidth"] / (2 * math.pi)
+
+    @property
+    def dropped(self) -> Counter[str]:
+        """Counts, by reason, of the values and the samples that were not used."""
+        return +Counter(dict(zip(clock.REASONS, self._clock["dropped"][0].tolist(), strict=True)))
 
     def reset(self) -> None:
         """Forget the signals and their clock. The counts in `dropped` stay."""
-        self._tracks[:] = 0
-        self._tracks["is_angle"] = self._angles
-        self._tracks["stamp"] = self._stamp = -math.inf
-        self._tracks["value"] = math.nan
-        self._weights[:] = kalman.first_weights(self._bank)
-        self._period, self._periods = _SHORTEST_FIRST_PERIOD, 0
-        self._stray_stamp, self._long_gaps = math.inf, 0
-        self._latest = np.stack([np.full(self.size, math.nan), np.zeros(self.size)])
+        signals, tracks = self._signals, self._signals["track"]
+        signals[:] = 0
+        tracks["is_angle"] = self._angles
+        tracks["value"] = signals["smoothed"] = math.nan
+        is_third_order = kalman.ORDERS == 3
+        fixed = is_third_order / is_third_order.sum()
+        signals["weights"] = fixed if self.settings.bandwidth else kalman.FIRST_WEIGHTS
+        clock.reset(self._clock)
 
     def step(self, t: float, x: ArrayLike) -> tuple[Array, Array]:
         """Return the smoothed signals and their derivatives, given the sample `x` at `t` seconds.
@@ -95,58 +87,21 @@ class Estimator:
             raise InputError("t must be a number, and x must hold only numbers") from None
         if x.shape != (self.size,):
             raise InputError(f"x has shape {x.shape}; expected ({self.size},)")
-        dt = self._advance_clock(t)
-        if dt:
-            self._filter(t, dt, x)
-        estimates = self._latest.copy()
-        return estimates[0], estimates[1]
+        result = np.empty((2, self.size))
+        self._step(*self._state, t, x, result)
+        return result[0], result[1]
 
-    def _filter(self, t: float, dt: float, x: Array) -> None:
-        settings, tracks, estimates = self.settings, self._tracks, self._latest
-        if settings.bandwidth:
-            self._bank[1:] = min(2 * math.pi * settings.bandwidth * self._period, kalman.FASTEST)
-        if kernels.step_bank(t, dt, self._period, x, *self._arrays, estimates):
-            verdicts = tracks["verdict"].tolist()
-            self.dropped.update(_REASONS[verdict] for verdict in verdicts if verdict in _REASONS)
-        if settings.method == "savitzky_golay":
-            kernels.step_savitzky_golay(
-                t, settings.window, tracks, self._fits, self._histories, estimates
+    def run(self, t: ArrayLike, x: ArrayLike) -> tuple[Array, Array]:
+        """Do `step` on stamps (n,) and samples (n, size); for one signal, (n,) will do."""
+        try:
+            t, x = (np.array(values, dtype=np.float64, order="C") for values in (t, x))
+        except (TypeError, ValueError, OverflowError):
+            raise InputError("t and x must hold only numbers, in rows of equal length") from None
+        rows = x[:, None] if x.ndim == 1 else x
+        if t.ndim != 1 or rows.shape != (len(t), self.size):
+            raise InputError(
+                f"t and x have shapes {t.shape} and {x.shape}; expected (n,) and (n, {self.size})"
             )
-        elif settings.method == "levant":
-            kernels.step_levant(t, settings.lipschitz, tracks, self._fits, estimates)
-
-    def _advance_clock(self, t: float) -> float:
-        """Return the time since the last sample, or 0 if this one is dropped for its stamp."""
-        dt = t - self._stamp
-        if not math.isfinite(t):
-            return self._drop("not finite")
-        if dt < -_SAME_STAMP:
-            # One stamp from the past is a late message. Two in order are a new clock.
-            is_far = -dt > kernels.LONGEST_GAP * self._period
-            is_confirmed = is_far and self._stray_stamp < t
-            self._stray_stamp = t if is_far else math.inf
-            if not is_confirmed:
-                return self._drop("late")
-            self._tracks["stamp"], dt = -math.inf, math.inf
-        elif dt < (_SAME_STAMP if self._periods else _SHORTEST_FIRST_PERIOD):
-            return self._drop("equal stamp")
-        self._stamp, self._stray_stamp = t, math.inf
-        if dt < math.inf:
-            self._learn_period(dt)
-        return dt
-
-    def _learn_period(self, dt: float) -> None:
-        """Average dt over time, not over samples, so that bursts of close stamps count little."""
-        ratio = dt / self._period
-        self._long_gaps = self._long_gaps + 1 if ratio > kernels.LONGEST_GAP else 0
-        if self._periods == 0 or self._long_gaps > 1 or (self._periods < 3 and ratio < 0.05 < dt):
-            self._period, self._periods, self._long_gaps = max(dt, _SHORTEST_FIRST_PERIOD), 1, 0
-        else:
-            self._periods += 1
-            ratio = min(ratio, 4.0)
-            weight = min(1.0, ratio * max(0.01, 1 / self._periods))
-            self._period *= 1 + weight * (ratio - 1)
-
-    def _drop(self, reason: str) -> float:
-        self.dropped[reason] += 1
-        return 0.0
+        results = np.empty((len(t), 2, self.size))
+        kernels.step_rows(*self._state, t, rows, results)
+        return results[:, 0].reshape(x.shape), results[:, 1].reshape(x.shape)

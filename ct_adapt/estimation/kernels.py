@@ -1,128 +1,174 @@
-"""One sample through the estimator: the screen and the Kalman bank, then the chosen method.
+"""A sample's way through the clock, the screen, the Kalman bank and then the chosen method.
 
 The bank runs under every method. It judges the samples, and finds the noise level and bandwidth
 from which the other methods take their window or their bound.
 """
 
 import math
+from typing import Any
 
+import numpy as np
 from numba import njit
 
 from ct_adapt.arrays import Array
+from ct_adapt.estimation import clock as clocks
 from ct_adapt.estimation import kalman, screen
 from ct_adapt.estimation.levant import levant_update
 from ct_adapt.estimation.savitzky_golay import DT, STEP, fit_parabola
-from ct_adapt.estimation.screen import Track
+from ct_adapt.estimation.settings import METHODS
 
-LONGEST_GAP = 20.0  # sample periods; after a longer one a signal's filters start afresh
+_SAVITZKY_GOLAY, _LEVANT = METHODS.index("savitzky_golay"), METHODS.index("levant")
+_MATRICES = (kalman.STATES, kalman.STATES, kalman.FILTERS)
+
+# One record for the estimator, and one for each signal. The compiler knows their arrays' shapes.
+SHARED = np.dtype(
+    [
+        ("clock", clocks.CLOCK),
+        ("method", np.int64),
+        ("bandwidth", float),  # rad/s; this and the next two are the settings, and 0 finds them
+        ("window", float),
+        ("lipschitz", float),
+        ("noise", float, _MATRICES),
+    ],
+    align=True,
+)
+SIGNAL = np.dtype(
+    [
+        ("track", screen.TRACK),
+        ("bandwidth", float),  # the bank's, in rad/s
+        ("jerk", float),  # the bank's recent peak of the third derivative
+        ("fit", float, (3,)),  # the signal less its last sample, and two derivatives
+        ("smoothed", float),
+        ("derivative", float),
+        ("weights", float, (kalman.FILTERS,)),
+        ("state", float, _MATRICES[1:]),
+        ("covariance", float, _MATRICES),
+    ],
+    align=True,
+)
+Shared = Any
+Signal = Any
 
 _WINDOW_TIMES_BANDWIDTH = 4.8
 _LIPSCHITZ_FACTOR = 0.6
 
 
 @njit(cache=True)
-def step_bank(
-    t: float,
-    dt: float,
-    period: float,
-    x: Array,
-    tracks: Track,
-    bank: Array,
-    noise: Array,
-    states: Array,
-    covariances: Array,
-    all_weights: Array,
-    estimates: Array,
-) -> int:
-    """Fill `estimates` (2, signals), leave a verdict in each track, and count the refusals."""
-    if dt <= LONGEST_GAP * period:
-        kalman.process_noise(bank, period, dt, noise)
-    refused = 0
-    for i in range(x.size):
-        track, state, covariance, weights = tracks[i], states[i], covariances[i], all_weights[i]
-        is_lost = t - track.stamp > LONGEST_GAP * period
-        if is_lost:
-            kalman.start(bank, period, state, covariance)
-            track.used = track.suspects = 0
-            track.jerk = 0.0
-        else:
-            kalman.predict(dt, noise, state, covariance)
-
-        if not abs(x[i]) < screen.LARGEST_VALUE:
-            track.verdict = screen.NOT_FINITE
-        elif is_lost:
-            track.verdict = screen.STARTED
-        else:
-            expected = kalman.mix(weights, state[0])
-            inflation = 1.0 + kalman.mix(weights, covariance[0, 0])
-            track.verdict = screen.judge(track, x[i], expected, inflation)
-            if track.verdict == screen.JUMPED:
-                track.step = expected
-            elif track.verdict == screen.USED and track.used >= 2:
-                variance = (track.lasting_variance + track.quantum**2 / 12) * inflation
-                kalman.reweigh(bank, track.step, variance, track.quantum, state, weights)
-            if track.verdict != screen.OUTLIER:
-                kalman.correct(track.step, state, covariance)
-
-        if track.verdict >= screen.NOT_FINITE:
-            refused += 1
-        else:
-            track.dt, track.stamp, track.value = t - track.stamp, t, x[i]
-            track.used += 1
-            found = kalman.mix(weights, bank[kalman.EQUIVALENT]) / period
-            track.bandwidth += max(0.05, 1.0 / track.used) * (found - track.bandwidth)
-            track.jerk = max(0.99 * track.jerk, abs(kalman.mix(weights, state[3])))
-        estimates[0, i] = track.value + kalman.mix(weights, state[0])
-        estimates[1, i] = kalman.mix(weights, state[1])
-    return refused
-
-
-@njit(cache=True)
-def step_savitzky_golay(
-    t: float,
-    window: float,
-    tracks: Track,
-    fits: Array,
-    histories: Array,
-    estimates: Array,
+def step(
+    shared: Shared, signals: Signal, histories: Array, t: float, x: Array, result: Array
 ) -> None:
-    """Replace the bank's estimates by those of a parabola over `window` seconds; 0 finds it."""
-    for i in range(len(tracks)):
-        track, history = tracks[i], histories[i]
-        if track.used < 2:
-            fits[i] = 0.0
-        elif track.verdict < screen.NOT_FINITE:
-            row = (track.used - 2) % len(history)
-            history[row, DT], history[row, STEP] = track.dt, track.step
-            span = window or _WINDOW_TIMES_BANDWIDTH / track.bandwidth
-            fit_parabola(history, track.used - 1, span, fits[i])
-        estimates[0, i], estimates[1, i] = _extrapolate(track, fits[i], t)
+    """Take in the sample `x`, and fill `result` (2, signals) with the values and derivatives."""
+    common = shared[0]
+    dt = clocks.advance(common.clock, t)
+    period = common.clock.period
+    if 0.0 < dt <= clocks.LONGEST_GAP * period:
+        fixed = min(common.bandwidth * period, kalman.FASTEST)
+        kalman.process_noise(period, dt, fixed, common.noise)
+    for i in range(len(signals)):
+        signal = signals[i]
+        if dt > 0.0:
+            _step_bank(common, signal, t, dt, x[i])
+            if common.method == _SAVITZKY_GOLAY:
+                _step_savitzky_golay(signal, t, common.window, histories[i])
+            elif common.method == _LEVANT:
+                _step_levant(signal, t, common.lipschitz)
+        result[0, i], result[1, i] = signal.smoothed, signal.derivative
 
 
 @njit(cache=True)
-def step_levant(
-    t: float,
-    lipschitz: float,
-    tracks: Track,
-    fits: Array,
-    estimates: Array,
+def step_rows(
+    shared: Shared, signals: Signal, histories: Array, t: Array, x: Array, results: Array
 ) -> None:
-    """Replace the bank's estimates by Levant's, with the bound `lipschitz`; 0 finds it."""
-    for i in range(len(tracks)):
-        track, z = tracks[i], fits[i]
-        if track.used < screen.WARM_UP:  # it converges slowly from afar, so the bank starts it
-            z[0], z[1], z[2] = estimates[0, i] - track.value, estimates[1, i], 0.0
-            continue
-        if track.verdict < screen.NOT_FINITE:
-            noise = math.sqrt(track.variance + track.quantum**2 / 12)
-            bound = lipschitz or max(_LIPSCHITZ_FACTOR * noise * track.bandwidth**3, track.jerk)
-            levant_update(z, track.dt, track.step, bound)
-            z[0] -= track.step
-        estimates[0, i], estimates[1, i] = _extrapolate(track, z, t)
+    """Call `step` on each row."""
+    for k in range(len(t)):
+        step(shared, signals, histories, t[k], x[k], results[k])
 
 
 @njit(cache=True)
-def _extrapolate(track: Track, z: Array, t: float) -> tuple[float, float]:
-    """Carry z, the estimate at the last sample that was used, on to the time t."""
+def _step_bank(common: Shared, signal: Signal, t: float, dt: float, x: float) -> None:
+    track, state, covariance, weights = (
+        signal.track,
+        signal.state,
+        signal.covariance,
+        signal.weights,
+    )
+    period = common.clock.period
+    is_lost = max(t - track.stamp, dt) > clocks.LONGEST_GAP * period
+    is_lost = is_lost or screen.began_on_an_outlier(track)
+    if is_lost:
+        kalman.start(period, state, covariance)
+        track.used = track.suspects = track.quiet = 0
+        track.stamp, signal.jerk = -math.inf, 0.0
+    else:
+        kalman.predict(dt, common.noise, state, covariance)
+
+    if not abs(x) < screen.LARGEST_VALUE:
+        track.verdict = screen.NOT_FINITE
+        common.clock.dropped[clocks.NOT_FINITE] += 1
+    elif is_lost:
+        track.verdict = screen.STARTED
+    elif track.used < kalman.STATES and t - track.stamp < period / 20:
+        track.verdict = screen.TOO_CLOSE  # the filters would take its noise for a derivative
+        common.clock.dropped[clocks.EQUAL_STAMP] += 1
+    else:
+        expected = kalman.mix(weights, state[0])
+        inflation = 1.0 + kalman.mix(weights, covariance[0, 0])
+        track.verdict = screen.judge(track, x, expected, inflation)
+        if track.verdict == screen.JUMPED:
+            track.step = expected
+        elif track.verdict == screen.USED and track.used >= 2 and not common.bandwidth:
+            variance = max(track.lasting_variance, track.quantum**2 / 12) * inflation
+            is_ticking = abs(track.step) < 1.5 * track.quantum
+            kalman.reweigh(track.step, variance, track.quantum * is_ticking, state, weights)
+        if track.verdict == screen.OUTLIER:
+            common.clock.dropped[clocks.OUTLIER] += 1
+        else:
+            kalman.correct(track.step, state, covariance)
+
+    if track.verdict < screen.NOT_FINITE:
+        track.dt, track.stamp, track.value = t - track.stamp, t, x
+        track.used += 1
+        found = common.bandwidth or kalman.mix(weights, kalman.EQUIVALENTS) / period
+        signal.bandwidth += max(0.05, 1.0 / track.used) * (found - signal.bandwidth)
+        if track.used > 2 * screen.WARM_UP:
+            signal.jerk = max(0.99 * signal.jerk, abs(kalman.mix(weights, state[3])))
+    signal.smoothed = track.value + kalman.mix(weights, state[0])
+    signal.derivative = kalman.mix(weights, state[1])
+
+
+@njit(cache=True)
+def _step_savitzky_golay(signal: Signal, t: float, window: float, history: Array) -> None:
+    """Replace the bank's estimates by those of a parabola over `window` seconds."""
+    track = signal.track
+    if track.used < 2:
+        signal.fit[:] = 0.0
+    elif track.verdict < screen.NOT_FINITE:
+        row = (track.used - 2) % len(history)
+        history[row, DT], history[row, STEP] = track.dt, track.step
+        span = window or _WINDOW_TIMES_BANDWIDTH / signal.bandwidth
+        fit_parabola(history, track.used - 1, span, signal.fit)
+    _extrapolate(signal, t)
+
+
+@njit(cache=True)
+def _step_levant(signal: Signal, t: float, lipschitz: float) -> None:
+    """Replace the bank's estimates by Levant's, with the bound `lipschitz`."""
+    track, z = signal.track, signal.fit
+    if track.used < screen.WARM_UP:  # it converges slowly from afar, so the bank starts it
+        z[0], z[1], z[2] = signal.smoothed - track.value, signal.derivative, 0.0
+        return
+    if track.verdict < screen.NOT_FINITE:
+        noise = math.sqrt(track.variance + track.quantum**2 / 12)
+        bound = lipschitz or max(_LIPSCHITZ_FACTOR * noise * signal.bandwidth**3, signal.jerk)
+        levant_update(z, track.dt, track.step, bound)
+        z[0] -= track.step
+    _extrapolate(signal, t)
+
+
+@njit(cache=True)
+def _extrapolate(signal: Signal, t: float) -> None:
+    """Carry the fit, which holds at the last sample that was used, on to the time t."""
+    track, z = signal.track, signal.fit
     age = t - track.stamp if track.used > 0 else 0.0
-    return track.value + z[0] + age * (z[1] + age * z[2] / 2), z[1] + age * z[2]
+    signal.smoothed = track.value + z[0] + age * (z[1] + age * z[2] / 2)
+    signal.derivative = z[1] + age * z[2]

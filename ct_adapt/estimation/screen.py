@@ -23,17 +23,17 @@ TRACK = np.dtype(
         ("quantum", float),  # the smallest step so far, as of an encoder; 0 before the first
         ("suspects", np.int64),  # outliers in a row
         ("suspect_miss", float),  # of the last of them
+        ("quiet", np.int64),  # steps in a row that were far below the noise
         ("verdict", np.int64),  # on the latest sample
         ("step", float),  # from the sample before it, less any wrap
         ("dt", float),  # likewise
-        ("bandwidth", float),  # the bank's, in rad/s
-        ("jerk", float),  # the bank's recent peak of the third derivative
     ],
     align=True,
 )
 Track = Any
 
-USED, STARTED, JUMPED, NOT_FINITE, OUTLIER = range(5)
+# Verdicts. From NOT_FINITE on, the sample is not used.
+USED, STARTED, JUMPED, NOT_FINITE, OUTLIER, TOO_CLOSE = range(6)
 
 LARGEST_VALUE = 1e100  # beyond it a value counts as infinite, since its square must not overflow
 
@@ -71,18 +71,26 @@ def judge(track: Track, value: float, expected_step: float, inflation: float) ->
         track.quantum = track.quantum or abs(step)
         return JUMPED
     track.suspects = 0
+    track.quiet = track.quiet + 1 if (30.0 * step) ** 2 < track.variance else 0
     if step != 0.0 and not 0.0 < track.quantum < abs(step):
         track.quantum = abs(step)
     if track.used >= 2:  # the first misses measure the signal's speed, not its noise
-        square, share = miss * miss / inflation + _LEAST_VARIANCE, 1.0 / (track.used - 1)
+        square = miss * miss / inflation + _LEAST_VARIANCE
+        share = 3.0 / (track.used + 1)  # more than 1/n, so that the filters' settling is forgotten
         track.variance = _blend(track.variance, square, max(0.02, share))
         track.lasting_variance = _blend(track.lasting_variance, square, max(0.005, share))
     return USED
 
 
 @njit(cache=True)
+def began_on_an_outlier(track: Track) -> bool:
+    """The first samples pass unjudged. Say whether one gave a noise level that the next belie."""
+    return track.used <= WARM_UP and track.quiet >= 3 and track.variance > 1e10 * _LEAST_VARIANCE
+
+
+@njit(cache=True)
 def _is_manoeuvre(track: Track, miss: float, gate: float) -> bool:
-    """A second miss on the same side is real if it is modest, or grows as a ramp or a power does."""
+    """A second miss on the same side is real if it is modest, or grows like a ramp or a power."""
     if track.suspects == 0 or miss * track.suspect_miss <= 0.0:
         return False
     return abs(miss) < 3.0 * gate or 1.3 < miss / track.suspect_miss < 100.0

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from ct_adapt.errors import InputError
 from ct_adapt.settings import Settings, setting
 
+METHODS = ("kalman", "savitzky_golay", "levant")
+
 MAX_SIGNALS = 1024
 MAX_WINDOW_SAMPLES = 1024
 
@@ -15,9 +17,7 @@ _METHOD_OF = {"bandwidth": "kalman", "window": "savitzky_golay", "lipschitz": "l
 class EstimatorSettings(Settings):
     """Which differentiator runs. Whatever is left at 0 is found from each signal as it comes."""
 
-    method: str = setting(
-        "kalman", "The differentiator.", choices=("kalman", "savitzky_golay", "levant")
-    )
+    method: str = setting("kalman", "The differentiator.", choices=METHODS)
     bandwidth: float = setting(
         0.0,
         "`kalman`: bandwidth of one constant-acceleration filter. 0 mixes a bank of filters.",
