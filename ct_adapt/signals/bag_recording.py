@@ -12,7 +12,6 @@ from tqdm import tqdm
 from ct_adapt.errors import InputError
 from ct_adapt.signals.bags import Stored, merge_by_receive_time, open_bag
 from ct_adapt.signals.batches import BATCH_ROWS, SHORTEST_BATCH, Batch, one_by_one
-from ct_adapt.signals.byte_layout import ByteLayout
 from ct_adapt.signals.messages import Reading, TopicReader, signals_of
 from ct_adapt.signals.names import group_by_topic
 from ct_adapt.signals.source import Recording
@@ -104,7 +103,7 @@ class BagRecording(Recording):
         channels, times_ns, contents = zip(*alike, strict=True)
         channel = channels[0]
         places = reader.places(self._bag.decode(channel, contents[0]))
-        layout = ByteLayout(contents[0], *self._bag.definitions(channel), channel.encoding == "cdr")
+        layout = self._bag.layout(channel, contents[0])
         messages = np.frombuffer(b"".join(contents), np.uint8).reshape(len(alike), -1)
         if not layout.is_shared_by(messages):
             return None

@@ -7,7 +7,7 @@ import sqlite3
 import tempfile
 import weakref
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, suppress
 from operator import itemgetter
 from pathlib import Path
@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 from rosbags.typesys.store import Typestore
 
 from ct_adapt.errors import InputError, unknown_name
+from ct_adapt.signals.byte_layout import MAX_ITEMS, ByteLayout
 from ct_adapt.signals.containers import mcap, ros1, sqlite
 from ct_adapt.signals.containers.base import DAMAGE, ZSTD_MAGIC, Channel, Container, inflate, zstd
 from ct_adapt.signals.definitions import ros2_name, typestore_for
@@ -103,10 +104,11 @@ class Bag:
         """Yield the stored messages of these topics, merged by receive time."""
         return merge_by_receive_time([self.in_written_order([topic]) for topic in topics], 1)
 
-    def definitions(self, channel: Channel) -> tuple[str, Mapping[str, Any]]:
-        """Return the name of a channel's type, and the fields of it and of the types within."""
+    def layout(self, channel: Channel, data: bytes) -> ByteLayout:
+        """Return where the numbers lie in a message."""
         type_name = ros2_name(channel.type)
-        return type_name, typestore_for(type_name, channel.definition, False).fielddefs
+        definitions = typestore_for(type_name, channel.definition, False).fielddefs
+        return ByteLayout(data, type_name, definitions, channel.encoding == "cdr")
 
     def _convert(self, convert: Any, channel: Channel, data: bytes) -> Any:
         if channel.encoding not in ("cdr", "ros1"):
@@ -114,6 +116,8 @@ class Bag:
         type_name = ros2_name(channel.type)
         store = typestore_for(type_name, channel.definition, convert is Typestore.ros1_to_cdr)
         try:
+            if len(data) > MAX_ITEMS:
+                self.layout(channel, data)  # refuses one that would decode to gigabytes
             return convert(store, data, type_name)
         except Exception as error:  # from code that rosbags generates
             cause = f"a message on {channel.topic} is no {type_name} ({error!s:.200})"

@@ -13,12 +13,13 @@ from rosbags.interfaces import Nodetype
 
 from ct_adapt.signals.messages import Step
 
+MAX_ITEMS = 2**20  # texts and messages in one message's lists; each becomes an object
 _CDR_HEADER_BYTES = 4
 _NUMPY_NAMES = {"char": "uint8"}
 
 
 class ByteLayout:
-    """The layout of `data`, a valid message in CDR or in the format of ROS 1."""
+    """The layout of `data`, a message in CDR or in the format of ROS 1."""
 
     def __init__(
         self, data: bytes, type_name: str, definitions: Mapping[str, Any], is_cdr: bool
@@ -29,6 +30,7 @@ class ByteLayout:
         self._is_structure = np.zeros(len(data), dtype=bool)  # all but numbers and padding
         self._is_structure[: self._position] = True
         self._numbers: dict[tuple[Step, ...], tuple[int, np.dtype[Any]]] = {}
+        self._items = 0
         self._walk((), Nodetype.NAME, type_name)
 
     def is_shared_by(self, messages: NDArray[np.uint8]) -> bool:
@@ -55,6 +57,9 @@ class ByteLayout:
             if item[0] == Nodetype.BASE and item[1][0] != "string":
                 self._pass_numbers(steps, item[1][0], count)
             else:
+                self._items += count
+                if self._items > MAX_ITEMS:
+                    raise ValueError(f"its lists are over the limit of {MAX_ITEMS:,} items")
                 for index in range(count):
                     self._walk((*steps, index), *item)
         elif detail[0] == "string":

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import groupby, islice, pairwise
 from operator import itemgetter
 from pathlib import Path
 
@@ -64,6 +64,7 @@ class CsvRecording(Recording):
         if not self._sample:
             heading = self._headings[self._time_column]
             raise InputError(f"{path} has no rows with a time under {heading!r}")
+        self._check_that_time_rises()
 
     def signals(self) -> list[str]:
         """Return the names of the columns that hold numbers."""
@@ -147,6 +148,24 @@ class CsvRecording(Recording):
                 "the time (`ros2 topic echo --csv` writes none; a bag needs none)"
             )
         raise InputError(f"{self.path} has no time column: name one t or time in its header")
+
+    def _check_that_time_rises(self) -> None:
+        """Refuse a file of which nearly every row would be dropped as late or repeated."""
+        column = self._time_column
+        rows = [(self._times.read(row[column], line) or 0, row) for line, row in self._sample]
+        falls = ties = 0
+        for (earlier, row), (later, next_row) in pairwise(rows):
+            falls += later < earlier
+            is_like = list(map(bool, row)) == list(map(bool, next_row))  # not another topic's
+            ties += later == earlier and is_like and row != next_row
+        most = max(0.6 * len(rows), 4)
+        if falls > most:
+            raise InputError(f"{self.path}: its time falls from row to row; sort it oldest first")
+        if ties > most:
+            raise InputError(
+                f"{self.path}: most rows repeat the time of the row above, as when a spreadsheet "
+                f"has rounded {self._headings[column]}; save that column with all its digits"
+            )
 
     def _time_cells(self, column: int, unit_ns: int | None = None) -> TimeCells:
         cells = [(line, row[column]) for line, row in self._sample if row[column].strip()]

@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -80,12 +81,23 @@ class Replay:
         return [*self._recording.notices, *self._pairing.notices]
 
     def __iter__(self) -> Iterator[Block]:
-        for stretch in stretches(self._recording, self._pairing, self._progress):
-            self._predict(stretch)
-            self._file_labels(stretch.label_index, stretch.labels)
-            while len(self._open) > 1 and self._open[1][0] < self._count - MAX_UNLABELLED:
-                yield self._open.popleft()[1]
+        # The law releases the GIL, so the next stretch is read, and the last one used, beside it.
+        with ThreadPoolExecutor(1) as worker:
+            running = worker.submit(list[Block])
+            for stretch in stretches(self._recording, self._pairing, self._progress):
+                earlier, running = running, worker.submit(self._take, stretch)
+                yield from earlier.result()
+            yield from running.result()
         yield from (block for _, block in self._open)
+
+    def _take(self, stretch: Stretch) -> list[Block]:
+        """Run one stretch, and return the blocks for which no label can come any more."""
+        self._predict(stretch)
+        self._file_labels(stretch.label_index, stretch.labels)
+        done = []
+        while len(self._open) > 1 and self._open[1][0] < self._count - MAX_UNLABELLED:
+            done.append(self._open.popleft()[1])
+        return done
 
     def _predict(self, stretch: Stretch) -> None:
         if stretch.restarted:

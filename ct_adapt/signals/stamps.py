@@ -116,7 +116,7 @@ class StampGate:
         return twin
 
     def _is_plausible(self, reading: Reading, last: Reading, witness: Reading | None) -> bool:
-        """A long step is a pause, not a wild stamp, if the receive clock or a witness saw it too."""
+        """A long step is a pause, not a wild stamp, if the receive clock or a witness saw it."""
         if not reading.from_header or (
             witness and abs(reading.stamp_ns - witness.stamp_ns) < SECOND
         ):

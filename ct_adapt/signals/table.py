@@ -5,7 +5,6 @@ import math
 import re
 from array import array
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from typing import TextIO
 
 import numpy as np
@@ -50,10 +49,11 @@ class Table:
         self.is_cut = False
         self.line_is_open = False  # whether the line last read had no line end
         with self._open() as file:
-            lines = []
-            for line in islice(self._lines(file), _SAMPLE_LINES):
+            lines, count = [], 0
+            for line in self._lines(file):
                 lines.append(line)
-                if self.characters_read > _SAMPLE_CHARACTERS:
+                count += line.lstrip()[:1] not in ("", "#")
+                if count == _SAMPLE_LINES or self.characters_read > _SAMPLE_CHARACTERS:
                     break
         self._separator = max(_SEPARATORS, key=lambda separator: _fit(lines, separator))
         self.sample = list(self._split(lines))

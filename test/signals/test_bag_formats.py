@@ -262,6 +262,35 @@ def test_random_damage_is_read_or_refused_but_never_crashes(bags, ros1_bags, sto
     assert refusals > 5
 
 
+def test_a_message_that_would_decode_to_gigabytes_is_refused(bags):
+    bag = bags.write(bags.arm(1), "sqlite3")
+    names = 2**21
+    data = (
+        b"\0\1\0\0"
+        + struct.pack("<III4xI", 1, 0, 1, names)
+        + b"\1\0\0\0\0\0\0\0" * names
+        + bytes(12)
+    )
+    with contextlib.closing(sqlite3.connect(storage_file(bag))) as database, database:
+        database.execute("UPDATE messages SET data = ?", [data])
+    with pytest.raises(InputError, match="over the limit of 1,048,576 items"):
+        read_runs(bag, ELBOW)
+
+
+def test_a_definition_in_idl_is_read(bags):
+    bags.define("idl_msgs/msg/Motor", "float64 current")
+    bag = bags.write([("/m", 1, bags.message("idl_msgs/msg/Motor", current=2.5))], "sqlite3")
+    text = (
+        "module idl_msgs {\n  module msg {\n    struct Motor {\n      double current;\n};\n};\n};\n"
+    )
+    with contextlib.closing(sqlite3.connect(storage_file(bag))) as database, database:
+        query = (
+            "UPDATE message_definitions SET encoding = 'ros2idl', encoded_message_definition = ?"
+        )
+        database.execute(query, ["=" * 80 + "\nIDL: idl_msgs/msg/Motor\n" + text])
+    assert read_runs(bag, ["/m/current"])[0].values.tolist() == [[2.5]]
+
+
 def test_bombs_are_refused_under_a_memory_cap(bags, tmp_path):
     def record(opcode, content):
         return struct.pack("<BQ", opcode, len(content)) + content

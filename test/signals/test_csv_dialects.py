@@ -63,6 +63,7 @@ DIALECTS = {
     "tabs": CLEAN.replace(",", "\t"),
     "spaces": CLEAN.replace(",", "  "),
     "title and empty rows": "Arm test, 3 May\n,,,\n" + CLEAN.replace("\n1.", "\n\n,,,\n1."),
+    "long comment": "# a setting: 1, 2\n\n" * 300 + CLEAN,
     "capitals": CLEAN.upper(),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "no last line end": CLEAN.rstrip(),
@@ -130,6 +131,8 @@ def test_an_export_of_three_topics_gives_the_samples_of_its_bag(public_data, fil
         ("t;a\n0;1,234\n1;2\n", "may or may not mean thousands"),
         ("t,a\n" + "1.7E+18,1\n" * 5, "rounded"),
         ("t,a\n0,1\n10000,1\n20000,1\n", "put its unit in the heading"),
+        (table("ta", [[9 - k, 1] for k in range(9)]), "sort it oldest first"),
+        (table("ta", [[EPOCH + k // 7, k] for k in range(30)]), "spreadsheet has rounded t"),
         ("t,a\n0,nan\n1,inf\n", r"no usable sample; dropped: NaN or infinity \(2\)"),
         ("t,a,b\n0,,1\n1,,1\n", "holds no value of 'a'"),
         ("t,aa,bcd\n0,1,1\n", "did you mean 'aa'"),
@@ -206,7 +209,8 @@ def test_random_edits_are_read_or_refused_but_never_crash(file, dialect):
         "1_0",
         "1e9999999",
     ]
-    whole, read = "".join(DIALECTS[dialect].splitlines(keepends=True)[:25]), 0
+    lines = DIALECTS[dialect].splitlines(keepends=True)
+    whole, read = "".join(lines[590:625] if dialect == "long comment" else lines[:25]), 0
     for _ in range(40):
         text = whole
         for _ in range(random.integers(1, 4)):

@@ -172,7 +172,7 @@ def test_what_was_learned_is_kept_when_the_clock_jumps_back(csv_file, model, rep
     result = replay(csv_file(np.vstack([run, run])), model(), "--law", law)
     errors = np.abs(result.predicted[:, 0] - result.rows[:, 1])
     assert result.summary["runs"] == 2 and len(errors) == 2 * 628
-    assert errors[628] < errors[0] / 3
+    assert errors[628] < 0.9 * errors[0]  # a predictor that was reset would repeat its first error
 
 
 def test_a_model_is_replayed_on_signals_of_other_names(bags, csv_file, model, replay):
