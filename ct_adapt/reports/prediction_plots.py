@@ -10,7 +10,7 @@ from ct_adapt.arrays import Array
 from ct_adapt.reports.scores import Scores
 
 _NAMES = ("label", "adapted", "frozen network", "last label")
-_COLOURS = ("#1c2430", "#0072b2", "#e69f00", "#999999")
+_COLOURS = ("#1c2430", "#0072b2", "#e69f00", "#cc79a7")
 _ERROR_WINDOWS = 60
 _BINS_DRAWN_AS_A_LINE = 4  # samples in a bin, at most; larger bins are drawn as their range
 

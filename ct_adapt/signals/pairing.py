@@ -4,7 +4,6 @@ An input's label is the one in its own message, or else one stamped within a qua
 or else the newest that is older by about a period at most. Each label is used once.
 """
 
-import math
 from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,12 +12,12 @@ import numpy as np
 
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
-from ct_adapt.signals.align import MAX_BACKLOG, NOT_FINITE, Aligner, Row
+from ct_adapt.signals.align import MAX_BACKLOG, Aligner, Row
 from ct_adapt.signals.batches import Batch, Integers
 from ct_adapt.signals.messages import Reading
+from ct_adapt.signals.partner import MAX_WAIT, Partner
 from ct_adapt.signals.stamps import SECOND, time_after
 
-MAX_WAIT = 0.1  # s of stamp time for which an input waits for another topic's due message
 MAX_LABEL_DELAY = 4000  # samples
 MAX_UNLABELLED = 4096  # inputs that a label may still come for
 _DERIVATIVE_WAIT_NS = SECOND // 2
@@ -84,8 +83,8 @@ class Pairing:
                 f"{len(inputs)} inputs need as many derivatives, not {len(derivatives)}"
             )
         self._inputs = Aligner(inputs, MAX_WAIT)
-        self._labels = _Partner(targets) if targets else None
-        self._derivatives = _Partner(derivatives) if derivatives else None
+        self._labels = Partner(targets) if targets else None
+        self._derivatives = Partner(derivatives) if derivatives else None
         self._label_delay = label_delay
         self.inputs, self.targets = tuple(inputs), tuple(targets)
         self.signals = [*inputs, *targets, *derivatives]
@@ -184,7 +183,7 @@ class Pairing:
     def _aligners(self) -> list[Aligner]:
         return [self._inputs, *(p.aligner for p in (self._labels, self._derivatives) if p)]
 
-    def _release_underived(self, derivatives: "_Partner", steps: list[Step], wait: bool) -> None:
+    def _release_underived(self, derivatives: Partner, steps: list[Step], wait: bool) -> None:
         waiting = self._underived
         while waiting:
             row = waiting[0]
@@ -227,7 +226,7 @@ class Pairing:
         elif values := labels.values_in(row.reading):
             self._give(Label(index, stamp_ns, values), steps)
 
-    def _take_label(self, labels: "_Partner", reading: Reading, steps: list[Step]) -> None:
+    def _take_label(self, labels: Partner, reading: Reading, steps: list[Step]) -> None:
         if reading.stamp_ns in self._passed_over and labels.is_whole_in(reading):
             index = self._passed_over.pop(reading.stamp_ns)
             if index >= self.count - MAX_UNLABELLED and (values := labels.values_in(reading)):
@@ -236,7 +235,7 @@ class Pairing:
             labels.queue.extend(rows)
             self._match_labels(labels, steps)
 
-    def _match_labels(self, labels: "_Partner", steps: list[Step], wait: bool = True) -> None:
+    def _match_labels(self, labels: Partner, steps: list[Step], wait: bool = True) -> None:
         while self._unmatched and labels.queue:
             index, row = self._unmatched[0]
             is_settled, values = labels.match(row, accept_older=True, wait=wait)
@@ -267,62 +266,3 @@ class Pairing:
         self._delayed.clear()
         self._unmatched.clear()
         self._passed_over.clear()
-
-
-class _Partner:
-    """Labels or derivatives: aligned among themselves, and queued until their input is known."""
-
-    def __init__(self, signals: Sequence[str]) -> None:
-        self.aligner = Aligner(signals, MAX_WAIT)
-        self.queue: deque[Row] = deque(maxlen=MAX_BACKLOG)
-        self._size = len(signals)
-
-    def is_whole_in(self, reading: Reading) -> bool:
-        return len(self.aligner.positions(reading.signals)) == self._size
-
-    def values_in(self, reading: Reading) -> list[float] | None:
-        positions = self.aligner.positions(reading.signals).values()
-        values = [reading.values[position] for position in positions]
-        if math.isfinite(sum(values)):
-            return values
-        self.aligner.dropped[NOT_FINITE] += 1
-        return None
-
-    def forget_after(self, first: Row) -> None:
-        """The inputs have begun a new run at `first`: drop what is queued from the old one."""
-        queue = self.queue
-        restarts = [position for position, row in enumerate(queue) if row.restarted]
-        for _ in range(restarts[-1] if restarts else 0):
-            queue.popleft()
-        while queue and not restarts and time_after(queue[0].reading, first.reading) > SECOND:
-            queue.popleft()
-        if queue:
-            queue[0].restarted = False
-
-    def match(
-        self, row: Row, accept_older: bool, wait: bool = True
-    ) -> tuple[bool, Sequence[float] | None]:
-        """Return whether it is settled which values go with this input, and those, if any."""
-        queue = self.queue
-        while queue:
-            candidate = queue[0]
-            period = min(row.period or candidate.period, candidate.period or row.period)
-            age = time_after(row.reading, candidate.reading)
-            if abs(age) <= period / 4:
-                if len(queue) > 1 and abs(time_after(row.reading, queue[1].reading)) < abs(age):
-                    queue.popleft()
-                    continue
-                return True, queue.popleft().values
-            if age < 0:
-                return True, None
-            if not accept_older or age > 1.5 * period > 0:
-                queue.popleft()
-            elif len(queue) > 1:
-                if time_after(row.reading, queue[1].reading) < -period / 4:
-                    return True, queue.popleft().values
-                queue.popleft()
-            elif not wait or age + period / 4 < candidate.period / 2:  # the next is far off
-                return True, queue.popleft().values
-            else:
-                break
-        return False, None

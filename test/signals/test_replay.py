@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 from ct_adapt import Network, Posterior, Predictor
-from ct_adapt.reports.replay import ReplayReport
+from ct_adapt.reports.page import Page
+from ct_adapt.reports.replay import PredictionReport, ReplayReport
 from ct_adapt.signals.prediction import Prediction, PredictionStream
 from ct_adapt.signals.recording import open_recording
 from ct_adapt.signals.replay import Replay
@@ -259,6 +260,17 @@ def test_memory_does_not_grow_with_the_recording(csv_file, model):
             tracemalloc.stop()
 
     assert peak(60_000) < 1.2 * peak(12_000)
+
+
+def test_the_report_on_an_hour_at_1_khz_stays_small(tmp_path):
+    report, page, random = PredictionReport("y"), Page("An hour"), np.random.default_rng(0)
+    for minute in range(60):
+        stamps_ns = (60_000 * minute + np.arange(60_000)) * 10**6
+        report.add_rows(stamps_ns, random.normal(size=(60_000, 4, 1)))
+    assert report.error_rows()[0][1:] == pytest.approx([2**0.5] * 3, rel=0.01)
+    report.add_to(page)
+    page.write(tmp_path / "report.html")
+    assert (tmp_path / "report.html").stat().st_size < 300_000
 
 
 def test_a_progress_bar_shows_on_a_terminal_only(bags, csv_file, command, monkeypatch):
