@@ -12,7 +12,7 @@ from ct_adapt.arrays import Array
 from ct_adapt.cli.options import add_settings, add_signals, given_settings
 from ct_adapt.errors import InputError
 from ct_adapt.network.settings import TrainingSettings
-from ct_adapt.storage import refuse_overwrite
+from ct_adapt.storage import atomic_path, refuse_overwrite
 
 if TYPE_CHECKING:
     from ct_adapt.network.training import TrainingResult
@@ -41,17 +41,19 @@ def run(arguments: argparse.Namespace) -> None:
 
     from ct_adapt.network.training import train
 
-    result = train(
-        values[:, : len(inputs)],
-        values[:, len(inputs) :],
-        inputs=inputs,
-        targets=targets,
-        t=t,
-        recordings=lengths,
-        progress=True,
-        **settings,
-    )
-    result.network.save(arguments.out)
+    with atomic_path(arguments.out) as scratch:
+        scratch.touch()  # a place that cannot be written is reported before the work, not after
+        result = train(
+            values[:, : len(inputs)],
+            values[:, len(inputs) :],
+            inputs=inputs,
+            targets=targets,
+            t=t,
+            recordings=lengths,
+            progress=True,
+            **settings,
+        )
+        result.network.save(scratch)
     _print_result(result, arguments.out)
 
 

@@ -93,6 +93,16 @@ def _taylor(dt: float, x: float, v: float, a: float, jerk: float) -> tuple[float
 
 
 @_vectorised
+def is_sound(covariance: Array) -> bool:
+    """Say whether no variance is negative, as rounding can leave one after wildly uneven stamps."""
+    faults = 0
+    for i in range(STATES):
+        for k in range(FILTERS):
+            faults += not covariance[i, i, k] >= 0.0
+    return faults == 0
+
+
+@_vectorised
 def correct(step: float, state: Array, covariance: Array) -> None:
     """Take in a sample `step` above the last: s += K·e and P −= K·P₀, with K = P₀/(P₀₀ + 1)."""
     s, p = state, covariance

@@ -94,13 +94,21 @@ def _step_bank(common: Shared, signal: Signal, t: float, dt: float, x: float) ->
     )
     period = common.clock.period
     is_lost = max(t - track.stamp, dt) > clocks.LONGEST_GAP * period
-    is_lost = is_lost or screen.began_on_an_outlier(track)
+    if is_lost:
+        track.first_step = 0.0
+    else:
+        if track.used == 1:  # only now may the period be known
+            kalman.start(period, state, covariance)
+        kalman.predict(t - track.stamp if track.used == 1 else dt, common.noise, state, covariance)
+        is_lost = screen.began_on_an_outlier(track) or not kalman.is_sound(covariance)
+        if is_lost:
+            track.first_step = math.nan  # once only: a held signal would start afresh for ever
+            for k in range(0 if common.bandwidth else kalman.FILTERS):
+                weights[k] = kalman.FIRST_WEIGHTS[k]
     if is_lost:
         kalman.start(period, state, covariance)
         track.used = track.suspects = track.quiet = 0
         track.stamp, signal.jerk = -math.inf, 0.0
-    else:
-        kalman.predict(dt, common.noise, state, covariance)
 
     if not abs(x) < screen.LARGEST_VALUE:
         track.verdict = screen.NOT_FINITE

@@ -23,7 +23,8 @@ TRACK = np.dtype(
         ("quantum", float),  # the smallest step so far, as of an encoder; 0 before the first
         ("suspects", np.int64),  # outliers in a row
         ("suspect_miss", float),  # of the last of them
-        ("quiet", np.int64),  # steps in a row that were far below the noise
+        ("first_step", float),  # the largest of the first three; NaN after a fresh start for it
+        ("quiet", np.int64),  # steps in a row that were far smaller than that
         ("verdict", np.int64),  # on the latest sample
         ("step", float),  # from the sample before it, less any wrap
         ("dt", float),  # likewise
@@ -71,7 +72,9 @@ def judge(track: Track, value: float, expected_step: float, inflation: float) ->
         track.quantum = track.quantum or abs(step)
         return JUMPED
     track.suspects = 0
-    track.quiet = track.quiet + 1 if (30.0 * step) ** 2 < track.variance else 0
+    if track.used <= 3 and abs(step) > track.first_step:
+        track.first_step = abs(step)
+    track.quiet = track.quiet + 1 if 30.0 * abs(step) < track.first_step else 0
     if step != 0.0 and not 0.0 < track.quantum < abs(step):
         track.quantum = abs(step)
     if track.used >= 2:  # the first misses measure the signal's speed, not its noise
@@ -84,8 +87,8 @@ def judge(track: Track, value: float, expected_step: float, inflation: float) ->
 
 @njit(cache=True)
 def began_on_an_outlier(track: Track) -> bool:
-    """The first samples pass unjudged. Say whether one gave a noise level that the next belie."""
-    return track.used <= WARM_UP and track.quiet >= 3 and track.variance > 1e10 * _LEAST_VARIANCE
+    """The first samples pass unjudged. Say whether one made a step that the next belie."""
+    return track.used <= WARM_UP and track.quiet >= 3
 
 
 @njit(cache=True)

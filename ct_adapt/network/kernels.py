@@ -89,6 +89,32 @@ def directional_derivative(layout: Layout, parameters: Array, units: Array, rate
         add_product(parameters[offset:], rates[:start], rates[start:])
 
 
+@njit(cache=True, fastmath={"reassoc", "contract"})
+def forward_with_rates(layout: Layout, parameters: Array, units: Array, rates: Array) -> None:
+    """Do `forward`, and fill `rates` likewise from the input's rate at its start: ḣ ← φ′ ⊙ W·ḣ.
+
+    The last entries of `rates` are then Γ = (∂y/∂x)·ẋ. Each weight is read once for both.
+    """
+    offset = start = 0
+    for layer in range(len(layout)):
+        columns, rows, activation = layout[layer, 0], layout[layer, 1], layout[layer, 2]
+        end = start + columns
+        h, h_dot = units[start:end], rates[start:end]
+        for i in range(rows):
+            row = parameters[offset + i * columns : offset + (i + 1) * columns]
+            a = a_dot = 0.0
+            for j in range(columns):
+                a += row[j] * h[j]
+                a_dot += row[j] * h_dot[j]
+            units[end + i] = _activate(activation, a + parameters[offset + rows * columns + i])
+            rates[end + i] = _slope(activation, units[end + i]) * a_dot
+        offset += rows * (columns + 1)
+        start = end
+    if offset < parameters.size:
+        add_product(parameters[offset:], units[:start], units[start:])
+        add_product(parameters[offset:], rates[:start], rates[start:])
+
+
 @njit(cache=True)
 def forward_rows(layout: Layout, parameters: Array, rows: Array, kept: Array) -> None:
     """Run `forward` on each of `rows`; the same row of `kept` takes as many last units as fit."""

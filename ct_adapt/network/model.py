@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
@@ -127,17 +128,26 @@ class Network:
         parts += [] if self.readout is None else [self.readout]
         return layout, np.concatenate([part.ravel() for part in parts])
 
-    def lipschitz_bound(self) -> float:
+    def lipschitz_bound(
+        self, last_weight: Array | None = None, readout: Array | None = None
+    ) -> float:
         """Return a bound on ‖y(x) − y(x′)‖ / ‖x − x′‖, for x the first layer's input.
 
-        It is ∏‖Wᵢ‖₂, and with a read-out also the gain through each of its blocks.
+        It is ∏‖Wᵢ‖₂, and with a read-out also the gain through each of its blocks. An update law
+        passes the parts that it has changed.
         """
-        gains = np.cumprod([1.0, *(np.linalg.norm(weight, 2) for weight in self.weights[:-1])])
-        if self.readout is None:
-            return float(gains[-1] * np.linalg.norm(self.weights[-1], 2))
-        blocks = np.split(self.readout, np.cumsum(self.sizes[:-2]).astype(int), axis=1)
-        blocks[-1] = blocks[-1] + self.weights[-1]
-        return float(gains @ [np.linalg.norm(block, 2) for block in blocks])
+        last_weight = self.weights[-1] if last_weight is None else last_weight
+        readout = self.readout if readout is None else readout
+        if readout is None:
+            return float(self._gains[-1] * np.linalg.norm(last_weight, 2))
+        blocks = np.split(readout, np.cumsum(self.sizes[:-2]).astype(int), axis=1)
+        blocks[-1] = blocks[-1] + last_weight
+        return float(self._gains @ [np.linalg.norm(block, 2) for block in blocks])
+
+    @cached_property
+    def _gains(self) -> Array:
+        """Bounds on the gain from the input to itself and to each hidden layer."""
+        return np.cumprod([1.0, *(float(np.linalg.norm(w, 2)) for w in self.weights[:-1])])
 
     def replace(self, **changes: Any) -> "Network":
         """Return a copy with these of the constructor's arguments changed."""

@@ -12,7 +12,7 @@ from ct_adapt.errors import InputError, unknown_name
 from ct_adapt.network.exchange.affine import SUPPORTED, Affine, joined
 from ct_adapt.network.extras import require
 from ct_adapt.network.model import Network
-from ct_adapt.network.settings import MAX_WIDTH, check_stored, network_file
+from ct_adapt.network.settings import check_stored, network_file
 from ct_adapt.storage import PathLike
 
 MAX_NODES = 2000
@@ -97,8 +97,9 @@ class _Graph:
         held = 0
         for node in nodes:
             result = self._values[node.output[0]] = self._apply(node)
-            if isinstance(result, Affine) and node.op_type not in _RESHAPING:
-                held += sum(matrix.size for matrix in result.terms.values())
+            if node.op_type not in _RESHAPING:
+                parts = result.terms.values() if isinstance(result, Affine) else [result]
+                held += sum(part.size for part in parts)
             if held > _MOST_VALUES_HELD:
                 raise InputError("the graph is over the limit: it has too many wide nodes")
         value = self._values[output]
@@ -133,6 +134,8 @@ class _Graph:
             return self._constant(held) if "value" in options else np.array(held, dtype=float)
         if kind in _RESHAPING:
             value = operands[0] if options.get("to", 1) in _FLOATS else None
+            if isinstance(value, np.ndarray) and np.squeeze(value).ndim > 1:  # a weight
+                value = value.reshape(self._shapes[name]) if kind == "Reshape" else value
         elif any(isinstance(operand, Affine) for operand in operands):
             value = _on_signal(kind, operands, options)
         else:
@@ -167,8 +170,13 @@ def _label(node: Any) -> str:
 def _on_constants(kind: str, operands: list[Any], options: dict[str, Any]) -> Array | None:
     if kind == "Transpose":
         return np.transpose(operands[0], options.get("perm"))
-    if kind not in _ON_CONSTANTS or np.broadcast(*operands).size > MAX_WIDTH:
+    if kind == "MatMul":
+        left, right = operands
+        check_stored(left.size * right.size // max(left.shape[-1], 1) ** 2)
+        return left @ right
+    if kind not in _ON_CONSTANTS:
         return None
+    check_stored(np.broadcast(*operands).size)
     return _ON_CONSTANTS[kind](*operands)
 
 
