@@ -34,6 +34,7 @@ def back_to_back(rng):
     for size, rho, terminal in (
         ((2, 1, 10), 0.0, None),
         ((2, 1, 10), 0.08, None),
+        ((2, 1, 10), 0.08, "lqr"),
         ((4, 2, 20), 0.0, None),
         ((12, 4, 50), 0.0, None),
         ((12, 4, 50), 0.0, "lqr"),

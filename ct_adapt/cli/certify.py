@@ -66,9 +66,10 @@ def run(arguments: argparse.Namespace) -> None:
     if (arguments.gap or 0) < 0:
         raise InputError(f"--gap must be 0 or more, not {arguments.gap}")
     problem = with_signals(Problem.load(arguments.problem), arguments)
-    problem, spent, rows = _episodes(arguments.disturbances, problem, arguments)
+    problem, spent, rows = _episodes(arguments.disturbances, problem, arguments, arguments.gap)
     if arguments.robot:
-        rho = suggest_rho(spent, np.vstack(_episodes(arguments.robot, problem, arguments)[1:]))
+        real = _episodes(arguments.robot, problem, arguments, 0)  # an estimate needs no gaps
+        rho = suggest_rho(spent, np.vstack(real[1:]))
         choice = "rho is raised to that" if rho > problem.rho else f"rho stays {problem.rho:g}"
         print(f"The shift to {arguments.robot} is {rho:.3g}: an estimate, not a bound; {choice}.")
         if rho > problem.rho:
@@ -80,7 +81,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _episodes(
-    path: Path, problem: Problem, arguments: argparse.Namespace
+    path: Path, problem: Problem, arguments: argparse.Namespace, gap: int | None
 ) -> tuple[Problem, Array, Array]:
     """Return the problem with its `leave_out` settled, the rows left out, and the other rows."""
     from ct_adapt.signals.disturbance_rows import read_rows
@@ -88,8 +89,8 @@ def _episodes(
     from ct_adapt.sls.recorded import Stretch, split_recording
 
     loop = RecordedLoop(arguments, problem.state_size, problem.command_size)
-    rows = read_rows(path)
-    needs_gap = rows is None and arguments.gap is None
+    rows = read_rows(path, problem.state_size)
+    needs_gap = rows is None and gap is None
     problem = leaving_out(problem, needs_gap or bool(arguments.robot))
     if rows is not None:
         try:
@@ -100,6 +101,6 @@ def _episodes(
     stretches = [Stretch(errors, commands - baseline) for errors, commands in samples.stretches()]
     for notice in samples.notices:
         print(f"note: {notice}", file=sys.stderr)
-    spent, rows, gap = split_recording(problem, stretches, arguments.gap)
+    spent, rows, gap = split_recording(problem, stretches, gap)
     print(f"{path}: {len(spent) + len(rows):,} episodes, {gap:,} samples apart.")
     return problem, spent, rows

@@ -14,6 +14,7 @@ from ct_adapt.control.settings import ControlSettings
 from ct_adapt.errors import InputError
 from ct_adapt.settings import Settings, one_or_each
 from ct_adapt.sls.problem import Problem
+from ct_adapt.sls.values import numbers
 
 if TYPE_CHECKING:
     from ct_adapt.signals.control_samples import ControlSamples
@@ -56,8 +57,9 @@ class RecordedLoop:
         return problem_samples(path, problem, self.reference, self.settings.angles)
 
     def _vector(self, name: str, count: int, if_empty: float) -> Array:
-        values = getattr(self.settings, name) or (if_empty,)
-        return np.array(one_or_each("--" + name.replace("_", "-"), values, count))
+        option, given = "--" + name.replace("_", "-"), getattr(self.settings, name)
+        values = tuple(numbers(option, given)) if given else (if_empty,)
+        return np.array(one_or_each(option, values, count))
 
 
 def with_signals(problem: Problem, arguments: argparse.Namespace) -> Problem:

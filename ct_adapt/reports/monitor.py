@@ -12,7 +12,7 @@ from ct_adapt.reports.page import Page, stacked_axes
 from ct_adapt.signals.control_samples import AFTER_A_GAP, FOLLOWS, Block
 from ct_adapt.sls.monitor import MISSED, Status
 from ct_adapt.sls.posterior import Posterior
-from ct_adapt.sls.statement import promise
+from ct_adapt.sls.statement import promise, rounded_up
 
 MAX_CHANGES = 100
 _MAX_POINTS = 2048
@@ -84,7 +84,7 @@ class MonitorReport:
             )
         return (
             f"{verdict}. The mean cost of {status.episodes:,} episodes is {status.mean_cost:.4g}, "
-            f"and the running bound {self._posterior.running_bound:.4g}."
+            f"and the running bound {rounded_up(self._posterior.running_bound):g}."
         )
 
     def add_to(self, page: Page) -> None:

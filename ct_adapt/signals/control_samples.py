@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ct_adapt.arrays import Array
 from ct_adapt.control.guards import TURN, short_way
 from ct_adapt.errors import InputError
+from ct_adapt.signals.align import NEW_RUN as NEW_RUN_NOTICE
 from ct_adapt.signals.align import Aligner, Row
 from ct_adapt.signals.batches import one_by_one
 from ct_adapt.signals.messages import Reading
@@ -77,7 +78,10 @@ class ControlSamples:
     def notices(self) -> list[str]:
         """What the user should know about the samples read so far."""
         path, dropped = self._recording.path, self._aligner.dropped
-        notices = [*self._recording.notices, *self._aligner.notices]
+        notices = [
+            *self._recording.notices,
+            *(n for n in self._aligner.notices if n != NEW_RUN_NOTICE),
+        ]
         notices += [f"{path}: dropped {n:,}: {why}" for why, n in dropped.items() if n > 1]
         return notices + [f"{path}: samples are missing in {self._gaps:,} places"] * bool(
             self._gaps

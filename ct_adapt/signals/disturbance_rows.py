@@ -1,5 +1,6 @@
 """Files that hold episodes of disturbances as rows, as opposed to recordings."""
 
+import re
 import tokenize
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from ct_adapt.signals.table import Table, read_numbers
 from ct_adapt.storage import existing_file
 
 
-def read_rows(path: Path) -> Array | None:
+def read_rows(path: Path, states: int) -> Array | None:
     """Return the numbers in a `.npy` or CSV file; None for a bag, or a CSV file with a time."""
     if path.exists() and is_bag(path):
         return None
@@ -26,6 +27,27 @@ def read_rows(path: Path) -> Array | None:
         except (ValueError, OverflowError, SyntaxError, TypeError, tokenize.TokenError) as error:
             raise InputError(f"{path} is damaged or is no array of numbers: {error}") from None
     for _, row in Table(path, "file").sample:
-        if time_column([cell.strip("# ") for cell in row]) is not None:
+        headings = [cell.strip("# ").lower() for cell in row if cell.strip()]
+        if time_column(headings) is not None:
             return None
-    return read_numbers(path)
+        if all(re.match(r"[xw][\W_]*\d", name) for name in headings) and not _are_in_order(
+            headings, states
+        ):
+            raise InputError(
+                f"{path}: its headings are not in the order x0, w0, w1, ..., with the {states} "
+                "states of each side by side; reorder the columns"
+            )
+    rows = read_numbers(path)
+    for episode, column in np.argwhere(~np.isfinite(rows))[:1] + 1:
+        raise InputError(f"{path}: episode {episode} has no finite number in column {column}")
+    return rows
+
+
+def _are_in_order(headings: list[str], states: int) -> bool:
+    """Accept numbers that rise, such as w3 for step 3, or w3_1 and w1_3 for its state 1."""
+    numbered = [(name[0] == "w", *map(int, re.findall(r"\d{1,9}", name))) for name in headings]
+    for keys in (numbered, [(key[0], *key[:0:-1]) for key in numbered]):
+        entries = {key[2:] for key in keys if key[0]}
+        if keys == sorted(keys) and (entries <= {()} or len(entries) == states):
+            return True
+    return False

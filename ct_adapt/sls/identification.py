@@ -54,6 +54,7 @@ def identify(stretches: Sequence[Stretch], delay: int | None = None, **entries: 
         raise InputError(f"{nx + nu} signals are over the limit of {MAX_SIGNALS}")
     fitted = split_stretches(stretches, FITTED_SHARE)[0]
     samples = np.vstack([np.hstack(stretch) for stretch in fitted])
+    _check_count(len(samples), nx + nu + nx)
     centre, scale = samples.mean(axis=0), samples.std(axis=0)
     names = [*entries.get("states", range(nx)), *entries.get("commands", range(nu))]
     for name, mean, size in zip(names, centre, scale, strict=True):
@@ -121,13 +122,17 @@ def _lagged_moments(
             products += block.T @ block
             sums += block.sum(axis=0)
             count += len(now)
+    _check_count(count, width)
+    moments = (products - np.outer(sums, sums) / count) / count
+    return moments.reshape(_ORDER + 1, width, _ORDER + 1, width), count
+
+
+def _check_count(count: int, width: int) -> None:
     if count < 10 * (width + _ORDER):
         raise InputError(
             f"the first half of the recording has {count} usable samples, and the fit needs "
             f"{10 * (width + _ORDER)}: record for longer, with fewer breaks"
         )
-    moments = (products - np.outer(sums, sums) / count) / count
-    return moments.reshape(_ORDER + 1, width, _ORDER + 1, width), count
 
 
 def _fit_row(moments: Array, count: int, state: int, nx: int) -> _Row:

@@ -110,8 +110,8 @@ def _disturbances(problem: Problem, stretch: Stretch) -> Array:
 
 
 def _autocorrelation(series: Array) -> Array:
-    """Return, for each lag, the largest correlation of a column with its own past."""
+    """Return, for each lag, the strongest correlation of a column with its own past."""
     spectrum = np.fft.rfft(series - series.mean(axis=0), 2 * len(series), axis=0)
     products = np.fft.irfft(np.abs(spectrum) ** 2, axis=0)[: len(series)]
     # A column that holds nothing but rounding errors has no say.
-    return (products / (products[0] + 1e-9 * products[0].max() + 1e-300)).max(axis=1)
+    return (np.abs(products) / (products[0] + 1e-9 * products[0].max() + 1e-300)).max(axis=1)

@@ -25,7 +25,7 @@ def promise(posterior: Posterior) -> str:
     """Return one sentence on what is promised, and under which assumptions."""
     problem, error = posterior.problem, posterior.problem.model_error
     plant = f"within {error.A:g} of A and {error.B:g} of B" if error else "exactly A and B"
-    shift = f"within Wasserstein distance ρ = {problem.rho:.4g} of" if problem.rho else "drawn as"
+    shift = f"within Wasserstein distance rho = {problem.rho:.4g} of" if problem.rho else "drawn as"
     return (
         f"With confidence {100 * (1 - problem.delta):.15g}%, the long-run mean cost per episode "
         f"({problem.horizon} samples of {problem.dt:g} s) is at most "
@@ -46,7 +46,7 @@ def parts_rows(posterior: Posterior) -> list[tuple[str, float, float]]:
     names = (
         "Empirical risk",
         "Complexity (finite data)" if is_paper else "Confidence (finite data)",
-        "Wasserstein (shift of ρ)",
+        "Wasserstein (shift of rho)",
         "Model error",
     )
     rows = list(zip(names, posterior.running_parts, posterior.parts, strict=True))
@@ -88,6 +88,6 @@ def facts(posterior: Posterior) -> list[tuple[str, str]]:
 def certificate_text(posterior: Posterior) -> str:
     """Return the promise, the bounds' parts and the facts, as lines for a terminal."""
     rows = [PARTS_HEADINGS, *((n, f"{a:.4g}", f"{b:.4g}") for n, a, b in parts_rows(posterior))]
-    table = [f"{name:<26}{running:>14}{single:>14}" for name, running, single in rows]
+    table = [f"{name:<28}{running:>14}{single:>14}" for name, running, single in rows]
     lines = [f"{name + ':':<20}{text}" for name, text in facts(posterior)]
     return "\n".join([*textwrap.wrap(promise(posterior), 100), "", *table, "", *lines])

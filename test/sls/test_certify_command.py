@@ -14,6 +14,7 @@ from ct_adapt.sls.certificate import Certificate
 from ct_adapt.sls.statement import rounded_up
 
 ROOT = Path(__file__).parents[2]
+HEADINGS = ["x0_0", "x0_1", *(f"w{k}_{i}" for k in range(10) for i in (0, 1))]
 
 
 @pytest.fixture
@@ -30,6 +31,8 @@ def rows(command, rng):
         lambda text: ",".join(f"w{i}" for i in range(22)) + "\n" + text,
         lambda text: "\ufeffDisturbances\r\n\r\n" + text.replace(",", ";").replace(".", ","),
         lambda text: text.replace(",", " "),
+        lambda text: ",".join(["x0", "x1", *HEADINGS[2:]]) + "\n" + text,
+        lambda text: ",".join(f"w{i}[{k}]" for k in range(11) for i in (1, 2)) + "\n" + text,
     ],
 )
 def test_csv_rows_give_the_bound_of_the_api(command, rows, rewrite):
@@ -37,6 +40,22 @@ def test_csv_rows_give_the_bound_of_the_api(command, rows, rewrite):
     Path("w.csv").write_text(rewrite(text), encoding="utf-8")
     command("certify p.yaml w.csv --out p.npz")
     assert Posterior.load("p.npz").bound == certify(plants.reference(), rows).bound
+
+
+@pytest.mark.parametrize(
+    "order", [sorted(HEADINGS), HEADINGS[::-1], HEADINGS[:2] + HEADINGS[2::2] + HEADINGS[3::2]]
+)
+def test_headings_in_another_order_are_refused(command, rows, order):
+    np.savetxt("w.csv", rows, delimiter=",", header=",".join(order))
+    assert "reorder the columns" in command("certify p.yaml w.csv --out p.npz", fails=True)
+
+
+def test_a_missing_number_is_located(command, rows):
+    rows[4, 2] = np.nan
+    np.savetxt("w.csv", rows)
+    assert "episode 5 has no finite number in column 3" in command(
+        "certify p.yaml w.csv --out p.npz", fails=True
+    )
 
 
 @pytest.mark.parametrize("method", ["structured", "paper"])

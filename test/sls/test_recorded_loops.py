@@ -121,6 +121,13 @@ def test_correlated_episodes_are_spaced_out(rng):
     assert split_recording(problem, stretches(record(rng, noise(rng, 20_000))))[2] == 0
 
 
+def test_sensor_noise_gets_a_short_gap(rng):
+    """It enters two neighbouring disturbances, with opposite signs."""
+    problem = PROBLEM.replace(noise="any", leave_out=0.25)
+    recording = stretches(record(rng, np.diff(noise(rng, 40_000), axis=0)))
+    assert 0 < split_recording(problem, recording)[2] < 4
+
+
 def test_the_two_parts_of_a_recording_share_no_sample():
     runs = [Stretch(*[np.arange(a, b)[:, None]] * 2) for a, b in ((0, 3), (3, 9), (9, 10))]
     first, rest = split_stretches(runs, 0.5)
@@ -237,6 +244,7 @@ def test_replay_names_saturation_and_missed_samples_but_not_a_new_run(command, p
         ("certify p.yaml r.csv --out o.npz --states x0", 0.1, "names 1 signals"),
         ("certify p.yaml r.csv --out o.npz --commands x0", 0.1, "named twice"),
         ("certify p.yaml r.csv --out o.npz --reference 1,2,3", 0.1, "1 or 2 values"),
+        ("certify p.yaml r.csv --out o.npz --command-offset 1e200", 0.1, "beyond the limit"),
         ("identify r.csv --states x0,x1 --commands u0 --out r.csv", 0.1, "write over the input"),
     ],
 )
