@@ -1,6 +1,7 @@
 """The `ct-adapt` command. Each verb is a module with `add_arguments(parser)` and `run(args)`."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -40,6 +41,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one verb, and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack ρ and δ
     arguments = parse(sys.argv[1:] if argv is None else list(argv))
     try:
         arguments.run_verb(arguments)

@@ -5,6 +5,7 @@ import itertools
 import os
 import shutil
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -99,16 +100,21 @@ def _simulation(scenario: Scenario, arguments: argparse.Namespace) -> processes.
 
 
 def _replay(scenario: Scenario, arguments: argparse.Namespace) -> processes.Plan:
-    from ct_adapt.scenarios.wiring import topics_to_play
+    from ct_adapt.scenarios.wiring import reading_as_joints, topics_to_play
     from ct_adapt.signals.bags import open_bag
 
-    topics = topics_to_play(scenario, open_bag(arguments.bag).topics)
+    types = open_bag(arguments.bag).topics
+    topics = topics_to_play(scenario, types)
+    uninstalled = [topic for topic in topics if not find_spec(types[topic].split("/")[0])]
+    relayed = tuple(signal for topic in uninstalled for signal in topics[topic])
     plan = processes.replay(scenario, arguments.namespace, topics)
     settings = PlayerNodeSettings(
         bag=str(arguments.bag.absolute()),
         topics=tuple(topics),
+        relayed=relayed,
         rate=arguments.rate,
         duration=arguments.duration or 0.0,
         wait_for=(*(node.name for node in plan.nodes), processes.RECORDER),
     )
-    return replace(plan, nodes=(ScenarioNode("player", "player", settings), *plan.nodes))
+    nodes = (reading_as_joints(node, relayed) if relayed else node for node in plan.nodes)
+    return replace(plan, nodes=(ScenarioNode("player", "player", settings), *nodes))

@@ -140,9 +140,9 @@ class GrowthWatch:
             self._record, self._calm_windows = level, 0
             self._doublings += 1
         elif level < self._record / 2 or level < self._floor:
-            self._record = max(self.MEMORY * self._record, self._floor)
             self._calm_windows += 1
-            if self._calm_windows > 1:
+            if self._calm_windows > 1:  # not sooner, or a wobble would double a fading record
+                self._record = max(self.MEMORY * self._record, self._floor)
                 self._doublings = 0
         else:
             self._calm_windows = 0

@@ -1,10 +1,16 @@
 """The player node: a bag on simulated time, for machines that have no `ros2 bag play`."""
 
+from collections.abc import Iterator, Sequence
+
+from sensor_msgs.msg import JointState
+
 from ct_adapt.nodes.base import OK, WARN, Health, ManagedNode
 from ct_adapt.nodes.inputs import message_class
 from ct_adapt.nodes.pacing import ClockOutput, Followers
 from ct_adapt.scenarios.settings import PlayerNodeSettings
-from ct_adapt.signals.bags import open_bag
+from ct_adapt.signals.bags import Bag, open_bag
+from ct_adapt.signals.messages import TopicReader
+from ct_adapt.signals.names import field_path, group_by_topic
 
 
 class PlayerNode(ManagedNode[PlayerNodeSettings]):
@@ -13,10 +19,12 @@ class PlayerNode(ManagedNode[PlayerNodeSettings]):
     def configure(self) -> None:
         """Open the bag and create its topics."""
         bag = open_bag(self.settings.bag)
-        self._outputs = {
-            topic: self.add_publisher(message_class(bag.topics[topic]), topic.lstrip("/"))
-            for topic in self.settings.topics
-        }
+        relayed, _ = group_by_topic(self.settings.relayed, self.settings.topics)
+        self._relays = {topic: _as_joints(bag, topic, relayed[topic]) for topic in relayed}
+        self._outputs = {}
+        for topic in self.settings.topics:
+            kind = JointState if topic in relayed else message_class(bag.topics[topic])
+            self._outputs[topic] = self.add_publisher(kind, topic.lstrip("/"))
         self._clock_output = ClockOutput(self)
         self._followers = Followers(self, self.settings.wait_for)
         self._messages = bag.raw_messages(self.settings.topics)
@@ -34,7 +42,8 @@ class PlayerNode(ManagedNode[PlayerNodeSettings]):
         elif now >= self._due:
             topic, received_ns, data = self._next
             self._clock_output.publish(received_ns)
-            self._outputs[topic].publish(bytes(data))
+            relay = self._relays.get(topic)
+            self._outputs[topic].publish(next(relay) if relay else bytes(data))
             self._next = next(self._messages, None)
             gap = ((self._next[1] if self._next else received_ns) - received_ns) / 1e9
             self._elapsed = (received_ns - self._first_ns) / 1e9 + gap
@@ -47,3 +56,15 @@ class PlayerNode(ManagedNode[PlayerNodeSettings]):
         if self._followers.absent:
             return Health(WARN, "waiting for " + ", ".join(self._followers.absent), {})
         return Health(OK, f"t = {self._elapsed:.0f} s", {"time": self._elapsed})
+
+
+def _as_joints(bag: Bag, topic: str, signals: Sequence[str]) -> Iterator[JointState]:
+    """Yield each message's signals as the positions of joints that are named after their fields."""
+    reader = TopicReader(topic, signals)
+    for _, received_ns, message in bag.messages([topic]):
+        reading = reader.read(message, received_ns)
+        joints = JointState(position=reading.values)
+        joints.name = [field_path(signal, topic) for signal in reading.signals]
+        if reading.from_header:
+            joints.header.stamp.sec, joints.header.stamp.nanosec = divmod(reading.stamp_ns, 10**9)
+        yield joints

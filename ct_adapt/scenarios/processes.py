@@ -1,7 +1,7 @@
 """Turns a scenario into processes: simulated, on a replayed bag, or on a robot."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -82,7 +82,7 @@ def robot(scenario: Scenario, namespace: str) -> Plan:
     return Plan(scenario.nodes, _absolute(namespace))
 
 
-def replay(scenario: Scenario, namespace: str, topics: Sequence[str]) -> Plan:
+def replay(scenario: Scenario, namespace: str, topics: Iterable[str]) -> Plan:
     """Plan a scenario on a bag's `topics`, which are all moved under NAMESPACE/replay.
 
     The controller only shows what it would send, and no model is saved over a robot's.

@@ -1,6 +1,7 @@
 """Which signals each node reads: those in its settings, or else those in its model or posterior."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
 from ct_adapt.errors import InputError, unknown_name
 from ct_adapt.scenarios import paths
@@ -33,13 +34,14 @@ def chosen_signals(
     return signals
 
 
-def topics_to_play(scenario: Scenario, recorded: Iterable[str]) -> list[str]:
-    """Return the recorded topics that the nodes read, without those that they write themselves."""
+def topics_to_play(scenario: Scenario, recorded: Iterable[str]) -> dict[str, list[str]]:
+    """Return the recorded topics that the nodes read, each with its signals."""
     own_outputs = tuple(f"{node.name}/" for node in scenario.nodes if node.kind != "plant")
     signals = [
         signal
         for node in scenario.nodes
-        for signal in _signals_read(node)
+        for signals in _signals_read(node).values()
+        for signal in signals
         if signal and not signal.startswith(own_outputs)
     ]
     recorded = list(recorded)
@@ -49,22 +51,37 @@ def topics_to_play(scenario: Scenario, recorded: Iterable[str]) -> list[str]:
         raise InputError(f"the bag cannot feed the nodes: {error}")
     if not by_topic:
         raise InputError(f"the nodes of {scenario.path} read no topic")
-    return sorted(by_topic)
+    return by_topic
 
 
-def _signals_read(node: ScenarioNode) -> tuple[str, ...]:
+def reading_as_joints(node: ScenarioNode, relayed: Collection[str]) -> ScenarioNode:
+    """Have a node find these signals in a JointState, whose joints are named after their fields."""
+    changes = {
+        setting: tuple(f"{canonical(s)}/position" if s in relayed else s for s in signals)
+        for setting, signals in _signals_read(node).items()
+    }
+    if node.kind == "estimator":
+        changes["names"] = node.settings.names or node.settings.signals
+    return replace(node, settings=replace(node.settings, **changes))
+
+
+def _signals_read(node: ScenarioNode) -> dict[str, tuple[str, ...]]:
+    """Return the signals behind each of the node's settings that names some."""
     # These are slow to import, and only replay needs them.
     from ct_adapt.network.model import Network
     from ct_adapt.sls.posterior import Posterior
 
     settings = node.settings
     if node.kind == "estimator":
-        return settings.signals
+        return {"signals": settings.signals}
     if node.kind == "predictor" and not settings.posterior:
         network = Network.load(needed_file("model", settings.model))
-        inputs, targets = settings.inputs or network.inputs, settings.targets or network.targets
-        return (*inputs, *targets, *settings.derivatives)
+        return {
+            "inputs": settings.inputs or network.inputs,
+            "targets": settings.targets or network.targets,
+            "derivatives": settings.derivatives,
+        }
     if node.kind == "controller":
         problem = Posterior.load(needed_file("posterior", settings.posterior)).problem
-        return (*(settings.states or problem.states), *settings.references)
-    return ()
+        return {"states": settings.states or problem.states, "references": settings.references}
+    return {}

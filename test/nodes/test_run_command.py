@@ -5,6 +5,8 @@ import signal
 import sys
 
 import numpy as np
+from rosbags.rosbag2 import Writer
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from ct_adapt.plants.van_der_pol import VanDerPolSettings, simulate
 from ct_adapt.signals.bags import open_bag
@@ -81,6 +83,23 @@ def test_a_bag_feeds_the_nodes_under_the_replays_namespace(ros, tmp_path):
     process = start(ros, tmp_path / "robot.yaml", "--bag", live / "bag", "--out", live)
     assert process.wait(60) == 1
     assert "would write over the input" in process.output
+
+
+def test_a_bag_of_a_type_that_is_not_installed_feeds_the_nodes_too(ros, tmp_path):
+    types, name = get_typestore(Stores.ROS2_JAZZY), "rover_msgs/msg/Wheels"
+    types.register(get_types_from_msg("std_msgs/Header header\nfloat32[] angle", name))
+    header, stamp = (types.types[n] for n in ("std_msgs/msg/Header", "builtin_interfaces/msg/Time"))
+    with Writer(tmp_path / "rover", version=8) as bag:
+        wheels = bag.add_connection("/wheels", name, typestore=types)
+        for k in range(64):
+            angles = np.array([0, 3 * k / 64], np.float32)
+            message = types.types[name](header(stamp(5, k * 10**9 // 64), ""), angles)
+            bag.write(wheels, 10**18 + k * 10**7, types.serialize_cdr(message, name))
+    (tmp_path / "rover.yaml").write_text("estimator:\n ros__parameters: {signals: /wheels/angle.1}")
+    finish(ros, tmp_path / "rover.yaml", "--bag", tmp_path / "rover", "--out", tmp_path)
+    estimates = recorded(tmp_path, "/replay/estimator/estimate")
+    assert (len(estimates), estimates[-1].name) == (64, ["/wheels/angle.1"])
+    np.testing.assert_allclose(estimates[-1].velocity, 3, rtol=1e-3)
 
 
 def test_a_node_that_refuses_ends_the_run_and_the_earlier_bag_stays(ros, tmp_path):
