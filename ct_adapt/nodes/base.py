@@ -37,12 +37,16 @@ class Health(NamedTuple):
     values: Mapping[str, object]
 
 
-def key_values(values: Mapping[str, object]) -> list[KeyValue]:
-    """Return the values as diagnostics spell them."""
-    return [
-        KeyValue(key=key, value=f"{value:.9g}" if isinstance(value, float) else str(value))
-        for key, value in values.items()
-    ]
+def key_values(values: Mapping[str, object], prefix: str = "") -> list[KeyValue]:
+    """Return the values as diagnostics spell them, with nested ones as `outer.inner`."""
+    pairs = []
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            pairs += key_values(value, f"{prefix}{key}.")
+        else:
+            text = f"{value:.9g}" if isinstance(value, float) else str(value)
+            pairs.append(KeyValue(key=prefix + key, value=text))
+    return pairs
 
 
 class ManagedNode(LifecycleNode, Generic[S]):

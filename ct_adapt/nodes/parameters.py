@@ -5,10 +5,8 @@ from typing import Any
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 
+from ct_adapt.scenarios.settings import ROS_PARAMETERS
 from ct_adapt.settings import Settings, declarations
-
-# Declared by rclpy itself.
-ROS_PARAMETERS = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 
 
 def given_values(node: Node) -> dict[str, Any]:

@@ -7,14 +7,13 @@ from typing import Any
 
 from ct_adapt.errors import InputError, unknown_name
 from ct_adapt.scenarios import paths
-from ct_adapt.scenarios.settings import node_settings, settings_class
+from ct_adapt.scenarios.settings import ROS_PARAMETERS, node_settings, settings_class
 from ct_adapt.settings import declarations
 from ct_adapt.storage import existing_file, read_yaml
 
 KINDS = ("plant", "estimator", "predictor", "controller")
 _INPUT_FILES = ("model", "posterior")
 _OUTPUT_FILES = ("save_path",)
-_ROS_PARAMETERS = ("use_sim_time", "qos_overrides")
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ def load_scenario(scenario: str) -> Scenario:
         if not nodes:
             raise InputError("it names no node; add a section for one of " + ", ".join(KINDS))
         for name in shared:
-            if name not in known and not name.startswith(_ROS_PARAMETERS):
+            if name not in known and not name.startswith(ROS_PARAMETERS):
                 raise unknown_name("setting", name, known)
         for kind in ("plant", "controller"):
             if sum(node.kind == kind for node in nodes) > 1:
@@ -92,7 +91,7 @@ def _node(name: str, values: dict[str, Any], shared: dict[str, Any], folder: Pat
     try:
         merged = {**shared, **values}
         known = declarations(settings_class(kind, merged))
-        ros_values = {key: v for key, v in merged.items() if key.startswith(_ROS_PARAMETERS)}
+        ros_values = {key: v for key, v in merged.items() if key.startswith(ROS_PARAMETERS)}
         own = {
             key: value
             for key, value in merged.items()
@@ -108,5 +107,6 @@ def _node(name: str, values: dict[str, Any], shared: dict[str, Any], folder: Pat
             if own.get(key):
                 existing_file(own[key], key)
     except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+        is_unclear = kind == "plant" and "system" not in merged and "unknown setting" in str(error)
+        raise InputError(f"{name}{', with no `system`' * is_unclear}: {error}") from None
     return ScenarioNode(name, kind, settings, ros_values)

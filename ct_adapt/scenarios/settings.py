@@ -17,6 +17,9 @@ from ct_adapt.plants.lti import Lti, LtiSettings
 from ct_adapt.plants.van_der_pol import VanDerPol, VanDerPolSettings
 from ct_adapt.settings import Settings, declarations, setting
 
+# Declared by rclpy itself, or prefixes of such.
+ROS_PARAMETERS = ("use_sim_time", "start_type_description_service", "qos_overrides")
+
 # system: (its settings, the plant)
 PLANTS: dict[str, tuple[type, Callable[[Any], Plant]]] = {
     "van_der_pol": (VanDerPolSettings, VanDerPol),

@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 from rcl_interfaces.srv import DescribeParameters
+from rclpy.qos import ReliabilityPolicy
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Imu
 from std_msgs.msg import Header
@@ -108,3 +109,16 @@ def test_ctrl_c_ends_a_node_that_is_still_compiling(ros, tmp_path):
     ros.wait(lambda: ("estimator", ros.namespace) in ros.node.get_node_names_and_namespaces())
     assert process.stop() == 0
     assert "]: ready" not in process.output
+
+
+def test_qos_can_be_overridden_on_both_sides(ros):
+    overrides = {
+        f"qos_overrides.{ros.namespace}/{topic}.reliability": "best_effort"
+        for topic in ("state.subscription", "estimator/estimate.publisher")
+    }
+    ros.start("estimator", signals=["state/x/position"], **overrides)
+    ros.publisher("state")
+    topics = (f"{ros.namespace}/{topic}" for topic in ("state", "estimator/estimate"))
+    finders = (ros.node.get_subscriptions_info_by_topic, ros.node.get_publishers_info_by_topic)
+    for topic, find in zip(topics, finders, strict=True):
+        assert find(topic)[0].qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT

@@ -58,6 +58,7 @@ def test_a_file_saved_on_windows_is_the_same(load):
         ("", "must hold `name: value` lines"),
         ("plant:\n  epsilon: 1", "must hold only `ros__parameters:`"),
         ("Plant:\n  ros__parameters: {}", "did you mean 'plant'"),
+        ("plant:\n  ros__parameters: {A: 1}", "with no `system`: unknown setting 'A'"),
         ("plnt:\n  ros__parameters: {}", "did you mean 'plant'"),
         ("plant:\n  ros__parameters: {epsilom: 1}", "did you mean 'epsilon'"),
         ("plant:\n  ros__parameters: {dt: 1, dt: 2}", "given twice"),
