@@ -56,6 +56,7 @@ class Supervisor:
         def is_over() -> bool:
             return bool(self._stop_signals) or source.poll() is not None
 
+        self._spin(1.0, is_over)  # until the nodes have reported on their first samples
         while not is_over():
             if is_terminal:
                 line = self._status_line()[: shutil.get_terminal_size().columns - 1]
