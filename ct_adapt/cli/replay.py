@@ -73,7 +73,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _adapt(arguments: argparse.Namespace, page: "Page") -> dict[str, Any]:
-    from ct_adapt import Network, Predictor
+    from ct_adapt.adaptation.predictor import Predictor
+    from ct_adapt.network.model import Network
     from ct_adapt.reports.predictions_csv import PredictionsWriter
     from ct_adapt.reports.replay import ReplayReport
     from ct_adapt.scenarios.wiring import chosen_signals
