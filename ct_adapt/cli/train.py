@@ -81,7 +81,7 @@ def _print_result(result: "TrainingResult", path: Path) -> None:
         if target in network.inputs:
             notes.append(f"{target!r} is also an input, so the network only learns to copy it")
         elif error > 0.95 * error_of_mean and target not in result.constant:
-            notes.append(f"on the held-out part, the inputs say little or nothing about {target!r}")
+            notes.append(f"on the held-out part, the mean predicts {target!r} as well, or better")
     for note in notes:
         print(f"note: {note}", file=sys.stderr)
     print(f"Wrote {path}: {network.describe()}")

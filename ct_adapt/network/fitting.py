@@ -49,7 +49,7 @@ class Fit:
         self._slopes = np.zeros((x.shape[1], y.shape[1]))
         if self._has_readout:
             self._slopes = linear_slopes(x, y, _RIDGE)
-        self._x, self._y = self._standardised(x, y)
+        self.use(x, y)
 
         size = sum(rows * (columns + 1) for columns, rows in pairwise(self._sizes))
         self.parameters, self.gradient = _tensor(np.zeros(size)), _tensor(np.zeros(size))
@@ -67,25 +67,34 @@ class Fit:
         self._average = self.parameters.clone()
         self._moments = torch.zeros_like(self.parameters), torch.zeros_like(self.parameters)
 
-    def run(self, steps: int, stop: int, advance: Callable[[int], object]) -> None:
-        """Take the first `stop` of a schedule of `steps`, and report them to `advance`."""
-        for done in range(0, stop, _CHECK_EVERY):
-            advance(self._take_steps(done, min(done + _CHECK_EVERY, stop), steps))
+    def run(self, steps: int, part: range, advance: Callable[[int], object]) -> None:
+        """Take this part of a schedule of `steps`, and report them to `advance`."""
+        for done in part[::_CHECK_EVERY]:
+            advance(self._take_steps(done, min(done + _CHECK_EVERY, part.stop), steps))
+
+    def use(self, x: Array, y: Array) -> None:
+        """Go on with other samples, which must be like the first."""
+        self._x, self._y = self._standardised(x, y)
+
+    def loss(self, x: Array, y: Array) -> float:
+        """Return the mean square error, in units of each target's variance."""
+        inputs, labels = self._standardised(x, y)
+        return float(
+            (self._forward(self._split(self._average), inputs)[-1] - labels).square().mean()
+        )
 
     def run_validated(
         self, steps: int, x: Array, y: Array, advance: Callable[[int], object]
     ) -> tuple[int, float]:
         """Stop once the error on `x` and `y` no longer falls, and keep the best weights.
 
-        Return their step, and their mean square error in units of each target's variance.
+        Return their step and their loss.
         """
-        inputs, labels = self._standardised(x, y)
-        averaged_layers = self._split(self._average)
         best_loss, best_step, best = math.inf, steps, self._average
         for done in range(0, steps, _CHECK_EVERY):
             step = min(done + _CHECK_EVERY, steps)
             advance(self._take_steps(done, step, steps))
-            loss = float((self._forward(averaged_layers, inputs)[-1] - labels).square().mean())
+            loss = self.loss(x, y)
             if loss <= max(best_loss, _GOOD_FIT):
                 best_loss, best_step, best = loss, step, self._average.clone()
             elif step - best_step >= steps / 3:

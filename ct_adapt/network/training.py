@@ -20,6 +20,7 @@ from ct_adapt.network.settings import MAX_WIDTH, TrainingSettings, check_size
 
 MAX_FITTED_SAMPLES = 250_000  # a longer recording is thinned, after its features are computed
 
+_FEWEST_STEPS, _MOST_STEPS = 4000, 12000
 _MOST_FITTED_VALUES = 2**24
 _FEATURES_MUST_GAIN = 0.95  # in mean square error
 _GOOD_WITHOUT_FEATURES = 0.01  # share of the targets' variance left
@@ -75,7 +76,7 @@ def train(
     labels = y[kept]
     fitted, validation, held_out = split(source[kept])
 
-    steps = chosen.steps or int(np.clip(20 * len(kept) // BATCH, 4000, 12000))
+    steps = chosen.steps or int(np.clip(20 * len(kept) // BATCH, _FEWEST_STEPS, _MOST_STEPS))
     with _threads(chosen), _progress_bar((len(candidates) + 1) * steps, progress) as bar:
         trials: list[_Trial] = []
         for features in candidates:
@@ -84,15 +85,14 @@ def train(
             rows = features.compute(stamps, x, kept)
             fit = Fit(rows[fitted], labels[fitted], chosen)
             step, loss = fit.run_validated(steps, rows[validation], labels[validation], bar.update)
-            trials.append(_Trial(features, rows, fit.network(), step, loss))
+            trials.append(_Trial(features, rows, fit, step, loss))
         best = trials[-1] if trials[-1].loss < _FEATURES_MUST_GAIN * trials[0].loss else trials[0]
-        # As many passes over all the samples as were of use over the fitted ones.
-        stop = min(steps, best.step * len(kept) // len(fitted))
-        bar.total = bar.n + stop
-        fit = Fit(best.rows, labels, chosen)
-        fit.run(steps, stop, bar.update)
+        rows, last_labels = best.rows, y[labelled[np.searchsorted(labelled, kept[held_out]) - 1]]
+        errors = _held_out_errors(best, labels, held_out, last_labels)
+        fit, part = _last_fit(best, labels, fitted, held_out, chosen, steps)
+        bar.total = bar.n + len(part)
+        fit.run(steps, part, bar.update)
 
-    rows = best.rows
     network = fit.network().replace(
         inputs=inputs,
         targets=targets,
@@ -102,10 +102,9 @@ def train(
         sample_period=period,
     )
     spreads = np.concatenate([spread(rows[:, : x.shape[1]]), spread(labels)])
-    last_labels = y[labelled[np.searchsorted(labelled, kept[held_out]) - 1]]
     return TrainingResult(
         network,
-        _held_out_errors(best, labels, held_out, last_labels),
+        errors,
         held_out_samples=len(held_out),
         samples=len(labelled),
         outliers=outliers,
@@ -114,13 +113,35 @@ def train(
 
 
 class _Trial(NamedTuple):
-    """A network fitted on `rows`, which `features` gave, and validated at its best `step`."""
+    """A fit on `rows`, which `features` gave, and validated at its best `step`."""
 
     features: Features
     rows: Array
-    network: Network
+    fit: Fit
     step: int
     loss: float
+
+
+def _last_fit(
+    trial: _Trial,
+    labels: Array,
+    fitted: Indices,
+    held_out: Indices,
+    settings: TrainingSettings,
+    steps: int,
+) -> tuple[Fit, range]:
+    """Return the fit that learns from all the samples, and the part of the schedule that it takes.
+
+    A long fit that did not overfit, and finds nothing new in the held-out part, only repeats its
+    end. Any other starts again, for as many passes over the samples as were of use before.
+    """
+    end = range(steps * 3 // 4, steps)
+    is_reusable = steps > _FEWEST_STEPS and trial.step > end.start
+    if is_reusable and trial.fit.loss(trial.rows[held_out], labels[held_out]) < 1.5 * trial.loss:
+        trial.fit.use(trial.rows, labels)
+        return trial.fit, end
+    stop = min(steps, trial.step * len(labels) // len(fitted))
+    return Fit(trial.rows, labels, settings), range(stop)
 
 
 def _held_out_errors(
@@ -129,7 +150,7 @@ def _held_out_errors(
     x, y = np.delete(trial.rows, held_out, axis=0), np.delete(labels, held_out, axis=0)
     new_x, new_y = trial.rows[held_out], labels[held_out]
     predictions = {
-        "network": trial.network(new_x),
+        "network": trial.fit.network()(new_x),
         "linear": y.mean(axis=0) + (new_x - x.mean(axis=0)) @ linear_slopes(x, y, ridge=1e-10),
         "mean": y.mean(axis=0),
         "last label": last_labels,

@@ -76,6 +76,12 @@ def test_held_out_part_is_unseen_and_the_model_then_learns_it():
     assert rmse(result.network(x)[:, 0] - y) < 0.05
 
 
+def test_a_long_fit_is_finished_rather_than_repeated(capsys):
+    network = train(X, Y, hidden=(16, 16), steps=4100, progress=True).network
+    assert "5125/5125" in capsys.readouterr().err
+    assert (rmse(network(X) - Y) < 0.05).all()
+
+
 def test_split_is_a_partition_for_any_lengths():
     random = np.random.default_rng(0)
     for lengths in [[10], [1] * 10, *random.integers(1, 40, (100, 10))]:
@@ -198,7 +204,7 @@ def test_learns_the_huskys_yaw_rate_from_its_bag(command, public_data):
     network, _, mean, _ = held_out(command(f"train {signals}y --out m.npz", bag)[1])
     assert network < 0.45 * mean
     # This IMU is mounted with y up.
-    assert "say little or nothing" in command(f"train {signals}z --out m.npz", bag)[1]
+    assert "the mean predicts" in command(f"train {signals}z --out m.npz", bag)[1]
 
 
 def test_defaults_hold_up_on_a_real_flight(command, public_data):

@@ -1,0 +1,1 @@
+"""Accuracy and speed of training, and speed of import and export."""
