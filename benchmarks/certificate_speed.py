@@ -116,6 +116,9 @@ def command_seconds(*arguments):
 
 def features(folder, size, samples):
     """Return each feature's time through the API and the command."""
+    from ct_adapt.reports.certificate import add_certificate  # kept out of the peak memory above
+    from ct_adapt.reports.page import Page
+
     rng, problem = np.random.default_rng(1), plants.reference(*size, rho=0.02)
     rows = plants.gaussian(rng, problem, 256)
     posterior = certify(problem, rows)
@@ -152,6 +155,9 @@ def features(folder, size, samples):
         cells[name] = f"{1e3 * seconds(work):.0f} ms", f"{by_command:.2f} s"
     loading = seconds(lambda: Posterior.load(npz))
     cells["verify"] = f"{1e3 * loading:.0f} ms", f"{command_seconds('verify', npz):.2f} s"
+    reporting = seconds(lambda: add_certificate(Page(""), posterior))
+    by_command = command_seconds("verify", npz, "--report", folder / "report.html")
+    cells["the report"] = f"{1e3 * reporting:.0f} ms", f"{by_command:.2f} s"
     for name, step, columns in (
         ("controller", controller.step, [x]),
         ("monitor", monitor.step, [x, u]),

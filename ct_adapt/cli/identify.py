@@ -42,8 +42,8 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(f"{out} exists, and may hold your edits: add --force to replace it")
     if not (states and commands):
         raise InputError("--states and --commands must each name a signal or more")
-    dt = 1.0 if arguments.dt is None else arguments.dt
-    ProblemSettings(horizon=arguments.horizon, dt=dt, delay=arguments.delay or 0)  # refuse early
+    # Refuse a wrong option before the recording is read.
+    ProblemSettings(horizon=arguments.horizon, dt=arguments.dt, delay=arguments.delay or 0)
     loop = RecordedLoop(arguments, len(states), len(commands))
     recording = open_recording(arguments.recording)
     samples = ControlSamples(

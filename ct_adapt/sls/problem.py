@@ -27,8 +27,10 @@ UNSTABILISABLE = "no controller can stabilise this A and B: an unstable mode is 
 class ProblemSettings(Settings):
     """The entries of a problem that are not matrices."""
 
-    horizon: int = setting(0, "Length T of an episode.", unit="samples", minimum=1, maximum=1000)
-    dt: float = setting(0.0, "Sample period of A and B.", unit="s", above=0)
+    horizon: int | None = setting(
+        None, "Length T of an episode. Needed.", unit="samples", minimum=1, maximum=1000
+    )
+    dt: float | None = setting(None, "Sample period of A and B. Needed.", unit="s", above=0)
     delta: float = setting(0.05, "Chance that a bound is wrong.", minimum=1e-15, maximum=0.5)
     rho: float = setting(
         0.0, "Wasserstein-1 radius of the shifts to cover.", minimum=0, maximum=LARGEST_ENTRY
@@ -38,7 +40,7 @@ class ProblemSettings(Settings):
     commands: tuple[str, ...] = setting((), "Names of the command signals, in the order of B.")
     leave_out: float = setting(
         0.0,
-        "Share of the data, from its start, that went into this file and must not be certified on.",
+        "Share of the data, from its start, that served for estimates. No bound uses it.",
         minimum=0,
         maximum=0.9,
     )
@@ -97,7 +99,7 @@ class Problem:
         self.B = matrix("B", B, self.state_size)
         self.command_size = self.B.shape[1]
         for name in ("horizon", "dt"):
-            if name not in entries:
+            if entries.get(name) is None:
                 raise InputError(f"{name} is missing")
         vars(self).update(
             vars(ProblemSettings(**{n: entries[n] for n in _SCALARS if n in entries}))
