@@ -147,7 +147,8 @@ class Network:
     @cached_property
     def _gains(self) -> Array:
         """Bounds on the gain from the input to itself and to each hidden layer."""
-        return np.cumprod([1.0, *(float(np.linalg.norm(w, 2)) for w in self.weights[:-1])])
+        norms = [np.linalg.norm(weight, 2) for weight in self.weights[:-1]]
+        return np.cumprod([1.0, *norms], dtype=np.float64)
 
     def replace(self, **changes: Any) -> "Network":
         """Return a copy with these of the constructor's arguments changed."""

@@ -157,6 +157,17 @@ def test_stable_baselines_zip_file_is_opened(tmp_path):
     assert from_state_dict(read_checkpoint(tmp_path / "ppo.zip"), "tanh").sizes == (3, 8, 6, 1)
 
 
+@pytest.mark.parametrize("module", [b"numpy.core.", b"numpy._core."])
+def test_a_checkpoint_may_hold_numbers_of_either_numpy(tmp_path, module):
+    with (
+        zipfile.ZipFile(DATA / "rl_games.pt") as source,
+        zipfile.ZipFile(tmp_path / "net.pt", "w") as target,
+    ):
+        for name in source.namelist():
+            target.writestr(name, source.read(name).replace(b"numpy._core.", module))
+    assert read_checkpoint(tmp_path / "net.pt")["last_mean_rewards"] == 3
+
+
 def test_another_onnx_output_can_be_chosen():
     path = DATA / "rl_games.onnx"
     assert from_onnx(path, output=onnx.load(path).graph.output[2].name).targets == ("y0",)

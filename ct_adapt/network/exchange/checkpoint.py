@@ -1,5 +1,6 @@
 """Torch state dicts, alone or inside a framework's checkpoint, read without running code."""
 
+import argparse
 import io
 import math
 import re
@@ -63,10 +64,8 @@ def read_checkpoint(path: PathLike) -> Any:
             f"torch {torch.__version__} cannot load a file safely; install 2.6 or later"
         )
     path = network_file(path)
-    number_types = [type(np.dtype(code)) for code in "?bBhiIlLefd"]
-    numbers = [np.float64().__reduce__()[0], np.zeros(0).__reduce__()[0], np.ndarray, np.dtype]
     try:
-        with warnings.catch_warnings(), torch.serialization.safe_globals(numbers + number_types):
+        with warnings.catch_warnings(), torch.serialization.safe_globals(_plain_data()):
             warnings.simplefilter("ignore")
             return torch.load(_unzipped(path), map_location="cpu", weights_only=True)
     except InputError as error:
@@ -77,6 +76,18 @@ def read_checkpoint(path: PathLike) -> Any:
                 f"loading {path} would run code ({needed[1]}); save module.state_dict() instead"
             ) from None
         raise InputError(f"{path} is damaged, or is neither a torch nor an .onnx file") from None
+
+
+def _plain_data() -> list[Any]:
+    """Return what checkpoints hold beside tensors. NumPy 1 and 2 name their builders apart."""
+    builders: list[Any] = [value.__reduce__()[0] for value in (np.float64(), np.zeros(0))]
+    named = [
+        (builder, f"numpy.{core}.multiarray.{builder.__name__}")
+        for builder in builders
+        for core in ("core", "_core")
+    ]
+    number_types = [type(np.dtype(code)) for code in "?bBhiIlLefd"]
+    return [*named, *number_types, np.ndarray, np.dtype, argparse.Namespace]
 
 
 def _unzipped(file: Any) -> Any:
@@ -160,6 +171,7 @@ def _tensors(state: Any) -> Iterator[tuple[str, Any]]:
     """Yield each tensor in nested mappings, under its dotted name. Optimisers are passed over."""
     if not isinstance(state, Mapping):
         raise InputError(f"expected a state dict, not a {type(state).__name__}")
+    arrays = (np.ndarray, require("torch").Tensor)
     entries, seen = [("", state)], 0
     for prefix, mapping in entries:
         seen += len(mapping)
@@ -168,7 +180,7 @@ def _tensors(state: Any) -> Iterator[tuple[str, Any]]:
         for key, value in mapping.items():
             if isinstance(value, Mapping) and "param_groups" not in value:
                 entries.append((f"{prefix}{key}.", value))
-            elif getattr(value, "ndim", 0) > 0:
+            elif isinstance(value, arrays) and value.ndim > 0:
                 name = _WRAPPERS.sub("", f"{prefix}{key}")
                 for new, old in _SPECTRAL_NORM.items():
                     name = name.replace(new, old)
@@ -233,7 +245,8 @@ def _linear(name: str, parts: Mapping[str, Any]) -> tuple[Array, Array]:
     if (key == "weight" and kind != {"weight"}) or parts[key].ndim != 2:
         held = ", ".join(f"{part} {tuple(parts[part].shape)}" for part in list(parts)[:4])
         raise InputError(
-            f"layer {name or '(top)'} is {_guess(parts)}, not a linear layer: it holds {held}"
+            f"layer {name or '(top)'} is {_guess(parts)}, not a linear layer: it holds {held}. "
+            "If the network does not use it, name the layers to take"
         )
     weight = _array(f"{name}.{key}", parts[key], (None, None))
     rows, columns = weight.shape
@@ -252,14 +265,20 @@ def _guess(parts: Mapping[str, Any]) -> str:
     if "running_mean" in parts:
         return "a BatchNorm, which only a module or an ONNX file can place"
     dimensions = getattr(parts.get("weight"), "ndim", 0)
-    return {0: "unknown", 1: "a LayerNorm or a PReLU"}.get(dimensions, f"a Conv{dimensions - 2}d")
+    return (
+        f"a Conv{dimensions - 2}d"
+        if dimensions > 2
+        else {1: "a LayerNorm or a PReLU"}.get(dimensions, "unknown")
+    )
 
 
 def _array(name: str, tensor: Any, shape: tuple[int | None, ...]) -> Array:
-    try:
-        values = (
-            tensor if isinstance(tensor, np.ndarray) else tensor.detach().cpu().double().numpy()
-        )
-    except (RuntimeError, TypeError):
-        raise InputError(f"{name} is not a plain tensor of real numbers") from None
-    return finite_array(name, values, shape)
+    if isinstance(tensor, np.ndarray):
+        return finite_array(name, tensor, shape)
+    if (
+        not tensor.is_floating_point()
+        or tensor.is_meta
+        or tensor.layout != require("torch").strided
+    ):
+        raise InputError(f"{name} is not a dense tensor of floating-point numbers")
+    return finite_array(name, tensor.detach().cpu().double().numpy(), shape)

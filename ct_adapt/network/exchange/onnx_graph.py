@@ -16,7 +16,7 @@ from ct_adapt.network.settings import check_stored, network_file
 from ct_adapt.storage import PathLike
 
 MAX_NODES = 2000
-_MOST_VALUES_HELD = 2**27
+_MOST_VALUES_COMPUTED = 2**27
 
 Value = Affine | Array
 
@@ -94,18 +94,26 @@ class _Graph:
         check_stored(sum(math.prod(tensor.dims) for tensor in stored))
         self._values |= {tensor.name: self._constant(tensor) for tensor in stored}
         self._set_inputs([t.name for t in graph.input if t.name in needed - set(self._values)])
-        held = 0
-        for node in nodes:
-            result = self._values[node.output[0]] = self._apply(node)
-            if node.op_type not in _RESHAPING:
-                parts = result.terms.values() if isinstance(result, Affine) else [result]
-                held += sum(part.size for part in parts)
-            if held > _MOST_VALUES_HELD:
-                raise InputError("the graph is over the limit: it has too many wide nodes")
+        self._run(nodes)
         value = self._values[output]
         if not isinstance(value, Affine):
             raise InputError(f"the output {output!r} does not depend on the input")
         return value
+
+    def _run(self, nodes: list[Any]) -> None:
+        """Evaluate the nodes in order, and forget each value after its last use."""
+        last_user = {name: node for node in nodes for name in _operands(node) if name}
+        computed = 0
+        for node in nodes:
+            result = self._values[node.output[0]] = self._apply(node)
+            for name in _operands(node):
+                if last_user.get(name) is node:
+                    self._values.pop(name, None)
+            if node.op_type not in _RESHAPING:
+                parts = result.terms.values() if isinstance(result, Affine) else [result]
+                computed += sum(part.size for part in parts)
+            if computed > _MOST_VALUES_COMPUTED:
+                raise InputError("the graph is over the limit: it has too many wide nodes")
 
     def _set_inputs(self, names: list[str]) -> None:
         widths = [self._width(name) for name in names]
