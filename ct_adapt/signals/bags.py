@@ -1,6 +1,7 @@
 """ROS 2 and ROS 1 bags, whole or cut short, read with no ROS installed."""
 
 import heapq
+import os
 import re
 import shutil
 import sqlite3
@@ -166,8 +167,8 @@ class Bag:
             return None
         if _head(path).startswith(ZSTD_MAGIC):
             path = self._inflate_file(path)
-        elif Path(f"{path}-wal").is_file():
-            path = self._apply_journal(path)
+        if _head(path).startswith(sqlite.MAGIC):
+            path = self._mend_database(path)
         for magic, container in _CONTAINERS.items():
             if _head(path).startswith(magic):
                 return container(path, name)
@@ -190,11 +191,16 @@ class Bag:
             raise InputError(f"bag {path} is damaged: {error}") from None
         return scratch
 
-    def _apply_journal(self, path: Path) -> Path:
-        """A killed recorder leaves its last messages in the journal: merge them into a copy."""
+    def _mend_database(self, path: Path) -> Path:
+        """Drop a torn last page, and merge the journal of a killed recorder, both in a copy."""
+        torn, journal = sqlite.torn_bytes(path), Path(f"{path}-wal")
+        if not (torn or journal.is_file()):
+            return path
         scratch = self._scratch_path()
         shutil.copyfile(path, scratch)
-        shutil.copyfile(f"{path}-wal", f"{scratch}-wal")
+        os.truncate(scratch, scratch.stat().st_size - torn)
+        if journal.is_file():
+            shutil.copyfile(journal, f"{scratch}-wal")
         with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(scratch)) as database:
             database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         return scratch

@@ -129,6 +129,16 @@ def test_a_bag_cut_short_is_read_up_to_the_cut(bags, ros1_bags, storage, compres
         list(reader.messages())
 
 
+@pytest.mark.parametrize("storage", ["mcap", "sqlite3", "ros1"])
+def test_no_place_of_the_cut_gives_a_wrong_value(bags, ros1_bags, storage):
+    bags = ros1_bags if storage == "ros1" else bags
+    file = storage_file(bags.write(bags.arm(300), storage))
+    whole = file.read_bytes()
+    for size in range(len(whole) * 3 // 4, len(whole) * 3 // 4 + 4096, 37):
+        file.write_bytes(whole[:size])
+        assert 50 < elbow_rows(file) < 300
+
+
 def test_the_journal_of_a_killed_sqlite_recorder_is_read_and_left_as_it_is(bags, tmp_path):
     file, copy = storage_file(bags.write(bags.arm(), "sqlite3")), tmp_path / "killed.db3"
     with contextlib.closing(sqlite3.connect(file, isolation_level=None)) as database:

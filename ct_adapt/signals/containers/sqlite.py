@@ -8,10 +8,23 @@ import sqlite3
 import struct
 from collections.abc import Collection, Iterator
 from contextlib import closing
+from pathlib import Path
 
 from ct_adapt.signals.containers.base import MAX_RECORD_BYTES, Channel, Container, Record
 
 MAGIC = b"SQLite format 3\0"
+
+
+def torn_bytes(path: Path) -> int:
+    """Return the size of a last page that is not whole. SQLite would fill it up with zeros."""
+    return path.stat().st_size % _pages(path)[0]
+
+
+def _pages(path: Path) -> tuple[int, int]:
+    """Return the size and number of the pages that the header declares."""
+    with path.open("rb") as file:
+        page_size, pages = struct.unpack(">16xH10xI", file.read(32).ljust(32, b"\0"))
+    return 65536 if page_size <= 1 else page_size, pages
 
 
 class SqliteFile(Container):
@@ -23,9 +36,8 @@ class SqliteFile(Container):
         return closing(connection)
 
     def _read_index(self) -> None:
-        with self.path.open("rb") as file:
-            page_size, pages = struct.unpack(">16xH10xI", file.read(32))
-        self.is_cut = self.path.stat().st_size < pages * (65536 if page_size == 1 else page_size)
+        page_size, pages = _pages(self.path)
+        self.is_cut = self.path.stat().st_size < pages * page_size
         with self._connect() as database:
             query = "SELECT name FROM sqlite_master WHERE type = 'table'"
             tables = {name for (name,) in database.execute(query)}
