@@ -4,7 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from ct_adapt.estimation.caching import inner
 
 REASONS = ("not finite", "outlier", "late", "equal stamp")
 NOT_FINITE, OUTLIER, LATE, EQUAL_STAMP = range(len(REASONS))
@@ -37,7 +38,7 @@ def reset(clock: Clock) -> None:
     clock["period"], clock["periods"], clock["long_gaps"] = _SHORTEST_FIRST_PERIOD, 0, 0
 
 
-@njit(cache=True)
+@inner()
 def advance(clock: Clock, t: float) -> float:
     """Return the time since the last sample: infinite on a new clock, and 0 to drop this one."""
     dt = t - clock.stamp
@@ -59,7 +60,7 @@ def advance(clock: Clock, t: float) -> float:
     return dt
 
 
-@njit(cache=True)
+@inner()
 def _learn_period(clock: Clock, dt: float) -> None:
     """Average dt over time, not over samples, so that bursts of close stamps count little.
 
@@ -83,7 +84,7 @@ def _learn_period(clock: Clock, dt: float) -> None:
         clock.period *= 1 + weight * (ratio - 1)
 
 
-@njit(cache=True)
+@inner()
 def _drop(clock: Clock, reason: int) -> float:
     clock.dropped[reason] += 1
     return 0.0

@@ -10,9 +10,9 @@ The last axis of every array runs over the K filters, in loops that compile to v
 """
 
 import numpy as np
-from numba import njit
 
 from ct_adapt.arrays import Array
+from ct_adapt.estimation.caching import inner
 
 STATES = 4
 _PER_ORDER = 20
@@ -34,7 +34,7 @@ _SHARPNESS = 0.09
 _BANDWIDTH_COST = 0.14
 _LEAST_WEIGHT = 1e-6
 
-_vectorised = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+_vectorised = inner(error_model="numpy", fastmath={"reassoc", "contract"})
 
 
 @_vectorised

@@ -8,11 +8,11 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from ct_adapt.arrays import Array
 from ct_adapt.estimation import clock as clocks
 from ct_adapt.estimation import kalman, screen
+from ct_adapt.estimation.caching import cached, inner
 from ct_adapt.estimation.levant import levant_update
 from ct_adapt.estimation.savitzky_golay import DT, STEP, fit_parabola
 from ct_adapt.estimation.settings import METHODS
@@ -53,7 +53,7 @@ _WINDOW_TIMES_BANDWIDTH = 4.8
 _LIPSCHITZ_FACTOR = 0.6
 
 
-@njit(cache=True)
+@cached("estimation/*.py")
 def step(
     shared: Shared, signals: Signal, histories: Array, t: float, x: Array, result: Array
 ) -> None:
@@ -75,7 +75,7 @@ def step(
         result[0, i], result[1, i] = signal.smoothed, signal.derivative
 
 
-@njit(cache=True)
+@cached("estimation/*.py")
 def step_rows(
     shared: Shared, signals: Signal, histories: Array, t: Array, x: Array, results: Array
 ) -> None:
@@ -84,7 +84,7 @@ def step_rows(
         step(shared, signals, histories, t[k], x[k], results[k])
 
 
-@njit(cache=True)
+@inner()
 def _step_bank(common: Shared, signal: Signal, t: float, dt: float, x: float) -> None:
     track, state, covariance, weights = (
         signal.track,
@@ -144,7 +144,7 @@ def _step_bank(common: Shared, signal: Signal, t: float, dt: float, x: float) ->
     signal.derivative = kalman.mix(weights, state[1])
 
 
-@njit(cache=True)
+@inner()
 def _step_savitzky_golay(signal: Signal, t: float, window: float, history: Array) -> None:
     """Replace the bank's estimates by those of a parabola over `window` seconds."""
     track = signal.track
@@ -158,7 +158,7 @@ def _step_savitzky_golay(signal: Signal, t: float, window: float, history: Array
     _extrapolate(signal, t)
 
 
-@njit(cache=True)
+@inner()
 def _step_levant(signal: Signal, t: float, lipschitz: float) -> None:
     """Replace the bank's estimates by Levant's, with the bound `lipschitz`."""
     track, z = signal.track, signal.fit
@@ -173,7 +173,7 @@ def _step_levant(signal: Signal, t: float, lipschitz: float) -> None:
     _extrapolate(signal, t)
 
 
-@njit(cache=True)
+@inner()
 def _extrapolate(signal: Signal, t: float) -> None:
     """Carry the fit, which holds at the last sample that was used, on to the time t."""
     track, z = signal.track, signal.fit

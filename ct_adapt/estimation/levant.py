@@ -7,14 +7,13 @@ L bounds the signal's third derivative, and ⌊e⌉ᵖ is |e|ᵖ·sign(e).
 
 import math
 
-from numba import njit
-
 from ct_adapt.arrays import Array
+from ct_adapt.estimation.caching import inner
 
 _GAINS = (2.0, 2.12, 1.1)
 
 
-@njit(cache=True)
+@inner()
 def levant_update(z: Array, dt: float, x: float, lipschitz: float) -> None:
     """Advance z = (signal, rate, acceleration) by `dt` to the sample `x`.
 

@@ -1,13 +1,12 @@
 """The causal Savitzky-Golay filter on uneven stamps: a least-squares parabola, read at its end."""
 
-from numba import njit
-
 from ct_adapt.arrays import Array
+from ct_adapt.estimation.caching import inner
 
 DT, STEP = range(2)  # columns of a history
 
 
-@njit(cache=True)
+@inner()
 def fit_parabola(history: Array, count: int, window: float, z: Array) -> None:
     """Set z = (signal less its last sample, rate, acceleration) from the last `window` seconds.
 

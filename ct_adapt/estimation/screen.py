@@ -8,9 +8,9 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from ct_adapt.estimation.angles import hidden_turn, nearest_turn
+from ct_adapt.estimation.caching import inner
 
 TRACK = np.dtype(
     [
@@ -44,7 +44,7 @@ _MOST_SUSPECTS = 3
 _LEAST_VARIANCE = 1e-200
 
 
-@njit(cache=True)
+@inner()
 def judge(track: Track, value: float, expected_step: float, inflation: float) -> int:
     """Return the verdict on a finite sample, and set `track.step`.
 
@@ -85,13 +85,13 @@ def judge(track: Track, value: float, expected_step: float, inflation: float) ->
     return USED
 
 
-@njit(cache=True)
+@inner()
 def began_on_an_outlier(track: Track) -> bool:
     """The first samples pass unjudged. Say whether one made a step that the next belie."""
     return track.used <= WARM_UP and track.quiet >= 3
 
 
-@njit(cache=True)
+@inner()
 def _is_manoeuvre(track: Track, miss: float, gate: float) -> bool:
     """A second miss on the same side is real if it is modest, or grows like a ramp or a power."""
     if track.suspects == 0 or miss * track.suspect_miss <= 0.0:
@@ -99,7 +99,7 @@ def _is_manoeuvre(track: Track, miss: float, gate: float) -> bool:
     return abs(miss) < 3.0 * gate or 1.3 < miss / track.suspect_miss < 100.0
 
 
-@njit(cache=True)
+@inner()
 def _blend(old: float, new: float, weight: float) -> float:
     """Written so that a huge old value cannot cancel a tiny new one to zero."""
     return (1.0 - weight) * old + weight * new
