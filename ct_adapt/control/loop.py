@@ -8,7 +8,6 @@ import numpy as np
 from ct_adapt.arrays import Array
 from ct_adapt.control.guards import GrowthWatch, JumpGate, PeriodMeter, short_way
 from ct_adapt.control.settings import ControlSettings
-from ct_adapt.errors import InputError
 from ct_adapt.settings import one_or_each
 from ct_adapt.sls.posterior import Posterior
 
@@ -29,23 +28,14 @@ class ControlLoop:
         self.posterior, self._problem = posterior, posterior.problem
         self._settings = settings
         states, commands = self._problem.B.shape
-        self.reference = _vector(settings, "reference", states, 0.0)
-        self.lowest = _vector(settings, "command_min", commands, -math.inf)
-        self.highest = _vector(settings, "command_max", commands, math.inf)
-        self.safe_command = _vector(settings, "safe_command", commands, 0.0)
-        self._offset = _vector(settings, "command_offset", commands, 0.0)
-        self._error_limit = _vector(settings, "error_limit", states, math.inf)
-        if (self.lowest >= self.highest).any():
-            raise InputError("command_min must be below command_max")
-        within_limits = np.clip(self.safe_command, self.lowest, self.highest)
-        if settings.safe_command and (within_limits != self.safe_command).any():
-            raise InputError("safe_command must lie between command_min and command_max")
-        self.safe_command = within_limits
-        if any(index >= states for index in settings.angles):
-            raise InputError(f"angles must be indices of states, from 0 to {states - 1}")
+        settings.check_sizes(states, commands)
+        self.reference = settings.vector("reference", states)
+        self.lowest, self.highest = settings.limits(commands)
+        safe_command = settings.vector("safe_command", commands)
+        self.safe_command = np.clip(safe_command, self.lowest, self.highest)
+        self._offset = settings.vector("command_offset", commands)
+        self._error_limit = settings.vector("error_limit", states, math.inf)
 
-        # The command that best holds a reference r: B u = (I − A) r.
-        self._holding_gain = np.linalg.pinv(self._problem.B) @ (np.eye(states) - self._problem.A)
         self._controller = posterior.controller()
         self.monitor = posterior.monitor(alpha=settings.alpha)
         self.dropped: Counter[str] = Counter()
@@ -194,7 +184,7 @@ class ControlLoop:
         if True in is_angle.tolist():
             error[is_angle] = short_way(error[is_angle])
         if feedforward is None:
-            feedforward = self._holding_gain @ reference + self._offset
+            feedforward = self._problem.holding_gain @ reference + self._offset
         return error, feedforward
 
     def _reason_to_stop(self, error: Array, wanted: Array) -> str | None:
@@ -210,7 +200,3 @@ class ControlLoop:
         window = self._problem.horizon * min(math.ceil(settling), MAX_SETTLING_EPISODES)
         usual = self.posterior.running_parts.empirical / math.sqrt(self._problem.horizon)
         self._watch = GrowthWatch(window, self._cost_floor, usual, len(self.safe_command))
-
-
-def _vector(settings: ControlSettings, name: str, count: int, if_empty: float) -> Array:
-    return np.array(one_or_each(name, getattr(settings, name) or (if_empty,), count))

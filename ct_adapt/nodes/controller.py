@@ -21,6 +21,7 @@ from ct_adapt.scenarios.wiring import chosen_signals, needed_file
 from ct_adapt.signals.align import Aligner, Sample
 from ct_adapt.signals.messages import Reading
 from ct_adapt.sls.posterior import Posterior
+from ct_adapt.sls.statement import rounded_up
 
 if TYPE_CHECKING:
     from ct_adapt.nodes.tracking import Tracking
@@ -60,7 +61,7 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         self._tracking_problems: list[str] = []
         certificate = DiagnosticStatus(
             name=self.get_fully_qualified_name(),
-            message=f"mean cost per episode at most {posterior.running_bound:.4g}",
+            message=f"mean cost per episode at most {rounded_up(posterior.running_bound):g}",
             values=key_values(posterior.summary()),
         )
         self.add_publisher(DiagnosticStatus, "~/certificate", LATCHED).publish(certificate)

@@ -55,9 +55,10 @@ class Tracking:
         return self.tracker.step(t, state) if is_live else self.tracker.preview(t, state)
 
     def publish(self, stamp_ns: int, has_command: bool) -> None:
-        """Tell the predictor of this sample, even if there is nothing to learn: it must answer."""
+        """Tell the predictor of this sample. In lock-step it must answer even an empty one."""
         sample = self.tracker.sample if has_command else None
-        self._exchange.send(stamp_ns, *(sample[1:] if sample else ()))
+        if sample or self._node.uses_sim_time:
+            self._exchange.send(stamp_ns, *(sample[1:] if sample else ()))
         if has_command:
             self._reference.publish(stamp_ns, position=self.tracker.wanted)
             self._correction.publish(stamp_ns, effort=self.tracker.correction)
@@ -82,7 +83,7 @@ class Tracking:
         return {
             "feed-forward": tracker.mode.value,
             "delay": tracker.delay,
-            "oscillations": tracker.oscillations,
+            "pauses": tracker.pauses,
         }
 
     def _motion(self, model: InverseModel) -> Reference:

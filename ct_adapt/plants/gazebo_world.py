@@ -121,10 +121,12 @@ class World:
     ) -> None:
         element = _element(parent, path)
         try:
-            element.text = repr(float(element.text or default) * scale + added)
+            value = float(element.text or default)
         except ValueError:
-            where = f"{path} of {parent.get('name')!r}"
-            raise InputError(f"world {self.path}: {where} is not a number") from None
+            value = math.nan
+        if not math.isfinite(value):
+            raise InputError(f"world {self.path}: {path} of {parent.get('name')!r} is not a number")
+        element.text = repr(value * scale + added)
 
 
 def _find(world: str) -> Path:

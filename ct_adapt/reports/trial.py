@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from ct_adapt.reports.page import Page, stacked_axes
 from ct_adapt.settings import declarations
+from ct_adapt.sls.statement import rounded_up
 from ct_adapt.storage import PathLike
 from ct_adapt.trial.experiment import ROUGHER, Trial
 from ct_adapt.trial.runs import Run
@@ -95,7 +96,7 @@ def _note(trial: Trial, name: str) -> str:
     if run.stopped:
         return f"gave up at {run.t[-1]:.2f} s: {run.stopped}"
     if name == "adaptive":
-        pauses = f"; paused for {run.oscillations} oscillations" * bool(run.oscillations)
+        pauses = f"; paused {run.pauses} times" * bool(run.pauses)
         return f"untuned; found a delay of {run.delay[-1]} samples{pauses}"
     return f"gain {trial.gains[name]:.3g}; told the delay" if name in trial.gains else ""
 
@@ -105,8 +106,8 @@ def _add_certificate(page: Page, trial: Trial) -> None:
     page.heading("The certificate and the monitor")
     page.paragraph(COVERAGE)
     page.paragraph(
-        f"The bound on the mean cost of an episode is {posterior.running_bound:.4g}, at "
-        f"ρ = {posterior.problem.rho:g} and δ = {posterior.problem.delta:g}. On the linear model "
+        f"The bound on the mean cost of an episode is {rounded_up(posterior.running_bound):g}, "
+        f"at ρ = {posterior.problem.rho:g} and δ = {posterior.problem.delta:g}. On the linear model "
         f"the feedback stays stable under {posterior.delay_margin} more samples of delay."
     )
     page.table(
@@ -167,8 +168,8 @@ def _add_tuning(page: Page, trial: Trial) -> None:
     page.heading("How the peers were tuned")
     page.paragraph(
         "Each gain ran in the real world, on another motion and other noise. The integral and "
-        f"the limited observer take the best whose commands are at most {ROUGHER:g} times as rough as those "
-        "of adaptive, both there and in the scored run."
+        f"the limited observer take the best whose commands are at most {ROUGHER:g} times as rough "
+        "as those of adaptive, both there and in the scored run."
     )
     for kind, grid in trial.grids.items():
         chosen = [(name, gain) for name, gain in trial.gains.items() if name.startswith(kind)]
@@ -246,10 +247,6 @@ def _draw_verdicts(plot: Axes, runs: dict[str, Run]) -> None:
 
 def _finish(figure: Figure, labelled: Axes | None = None) -> None:
     """Put the legend of one plot above the first, and the time below the last."""
-    for plot in figure.axes:
-        if plot.get_yscale() == "log":  # its usual labels are formulas, which are switched off
-            plot.yaxis.set_major_formatter("{x:g}")
-            plot.yaxis.set_minor_formatter("")
     figure.align_ylabels()
     handles, labels = (labelled or figure.axes[0]).get_legend_handles_labels()
     place: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1.0), "ncol": 6}

@@ -75,6 +75,7 @@ def run_trial(
 ) -> Trial:
     """Run a trial, with the model and posterior that are `ready`, or else with new ones."""
     with open_rig(setup.real, setup.controller.states) as rig:
+        setup.check_joints(len(rig.commands))
         held_out: dict[str, Array] = {}
         if ready:
             network, posterior = ready

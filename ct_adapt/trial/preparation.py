@@ -13,7 +13,6 @@ from ct_adapt.control.tracking.model import InverseModel
 from ct_adapt.control.tracking.references import Sines, sines_of
 from ct_adapt.errors import InputError
 from ct_adapt.network.model import Network
-from ct_adapt.settings import one_or_each
 from ct_adapt.sls.certificate import MODEL_BASED, Certificate
 from ct_adapt.sls.certifier import certify
 from ct_adapt.sls.parametrisation import Parametrisation
@@ -35,10 +34,7 @@ class Preparation:
 
     def __init__(self, setup: Setup, rig: Rig) -> None:
         self._setup, self._rig, self._dt = setup, rig, setup.nominal.dt
-        self._limits = [
-            np.array(one_or_each(name, getattr(setup.controller, name), len(rig.commands)))
-            for name in ("command_min", "command_max")
-        ]
+        self._limits = setup.controller.limits(len(rig.commands))
         self._samples = round(setup.settings.training_duration / self._dt)
         a, b, self._drift = self._identify()
         self.problem = self._problem(a, b)
@@ -118,9 +114,9 @@ class Preparation:
     def _problem(self, a: Array, b: Array) -> Problem:
         """Weigh q, q̇/ω and q̈/ω² alike, so that all modes get the one bandwidth ω."""
         setup, joints = self._setup, b.shape[1]
-        if driven_states(b) != list(range(joints, 2 * joints)) or len(a) != 2 * joints:
+        if driven_states(b) != list(range(joints, 2 * joints)):
             raise InputError(
-                f"a trial's states must be {joints} positions, then their {joints} velocities"
+                "a trial's states must be the joints' positions, and then their velocities"
             )
         push = b[joints:] / (self._dt * setup.settings.bandwidth**2)
         return Problem(
@@ -168,7 +164,7 @@ class Preparation:
             command = np.clip(frozen - self._gain @ errors[k], *self._limits)
             feedback[problem.delay + k] = command - frozen
             plant.advance(command)
-        w = errors[1:] - errors[:-1] @ problem.A.T - feedback[: len(errors) - 1] @ problem.B.T
+        w = problem.disturbances(errors, feedback[: len(errors) - 1])
         steps = sliding_window_view(w, (problem.horizon, problem.state_size))
         return np.hstack([errors[: len(steps)], steps.reshape(len(steps), -1)])
 

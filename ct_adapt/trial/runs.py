@@ -33,7 +33,7 @@ class Run:
     command: Array  # (n, joints)
     monitor: list[Status]
     delay: Array  # (n,), samples by which the tracker looked ahead
-    oscillations: int
+    pauses: int  # in adaptation
     stopped: str  # why the safe command went out
     settling: float  # s that are not scored
 
@@ -140,7 +140,7 @@ class Runner:
         t_all, reference, error, commands, delay = map(np.array, zip(*rows, strict=True))
         return Run(
             *(t_all, reference, error, commands, monitor, delay),
-            oscillations=tracker.oscillations,
+            pauses=tracker.pauses,
             stopped=tracker.loop.stopped or "",
             settling=self.setup.settings.settling,
         )

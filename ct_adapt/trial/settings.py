@@ -66,6 +66,18 @@ class Setup:
         except InputError as error:
             raise InputError(f"scenario {scenario.path}: {error}") from None
 
+    def check_joints(self, joints: int) -> None:
+        """Refuse a controller's section that does not fit a plant with this many commands."""
+        controller = self.controller
+        if len(controller.states) != 2 * joints:
+            raise InputError(
+                f"a trial needs {2 * joints} states, a position and a velocity for each of the "
+                f"plant's commands, not {len(controller.states)}"
+            )
+        controller.check_sizes(2 * joints, joints)
+        for name in ("sine_amplitude", "correction_limit"):
+            controller.vector(name, joints)
+
     def stored(self) -> tuple[Network, Posterior]:
         """Return the model and the posterior that the controller's section names."""
         network = Network.load(needed_file("model", self.controller.model))

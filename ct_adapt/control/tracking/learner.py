@@ -20,9 +20,10 @@ FASTEST = 0.4  # τ, in which an innovation can be taken up
 LABEL_NOISE = 0.01  # over one τ
 DRIFT = 1e-5  # share of the prior variance that returns in each τ
 SURPRISE = 4.0  # the recent over the usual squared innovation, past which the robot has changed
-SURPRISE_DRIFT = 0.02  # further drift for each multiple of that
+SURPRISE_DRIFT = 0.005  # further drift for each multiple of that
 USUAL_MEMORY, DELAY_MEMORY = 30.0, 50.0  # τ
 DELAY_HYSTERESIS = 0.97  # another delay takes over below this share of the present one's loss
+ASTRAY = 0.5  # of the harmless error: past it, the measured motion sets the gain too
 WEIGHT_LIMIT = 100.0  # prior standard deviations
 LARGEST_VALUE = 1e12
 
@@ -35,7 +36,9 @@ class Learner:
     Both sides pass the same low-pass filter. The innovation takes z from the measured motion, so
     θ describes the robot, whatever the controller does. The gain takes φ from the reference, which
     has no sensor noise, so that noise cannot bias θ (an instrumental variable). All delays thus
-    share one covariance. The delay that is reported has lately had the smallest innovations.
+    share one covariance. That holds only while the robot is near the reference: as it goes astray,
+    the gain moves over to the measured φ, which is plain least squares. The delay that is
+    reported has lately had the smallest innovations.
     """
 
     def __init__(self, model: InverseModel, settings: LearnerSettings | None = None) -> None:
@@ -49,13 +52,15 @@ class Learner:
         for k in range(self._delays + 1):  # compiles the kernels, or loads them
             self.update(Sample(k * model.dt, still, still, idle))
         self.reset()
+        self.dropped.clear()
 
     def reset(self) -> None:
         """Go back to the model as loaded, with what it had learned before it was saved."""
         model, delays = self.model, self._delays
         self._weights = np.zeros((delays, *model.prior.shape))
         self._covariance = np.array([np.diag(prior**2) for prior in model.prior])
-        self._losses = np.zeros(delays)
+        # While much is unlearned, a long delay explains it best. So evidence must outweigh this.
+        self._losses = model.response * model.commands * np.abs(np.arange(delays) - model.delay)
         self._levels = np.zeros((model.commands, 2))  # squared innovation: recent, and usual
         for name in _LEARNED:
             if (state := model.network.adaptation.get(self._key(name))) is not None:
@@ -75,6 +80,7 @@ class Learner:
         self._error = np.zeros(model.states)  # after one stage
         self._last: Sample | None = None
         self._unbroken = 0
+        self._too_fast_for = self._cost = 0.0
 
     def update(self, sample: Sample) -> Adaptation | None:
         """Learn from the controller's next sample; return None if it was dropped."""
@@ -118,8 +124,11 @@ class Learner:
         model = self.model
         frozen, planned = model.evaluate(reference, following)
         _, measured = model.evaluate(reference + earlier_error, following + self._error)
+        self._too_fast_for = model.response if model.was_too_fast else self._too_fast_for - 1
+        cost = max(model.share_of_harmless(self._error), self._cost * (1 - 2 / model.response))
+        self._cost, astray = cost, cost**2 / (cost**2 + ASTRAY**4)
         # Near rest the sign of a measured speed is noise, so friction follows the reference.
-        measured[:, model.friction] = planned[:, model.friction]
+        measured[:, model.friction] += (1 - astray) * (planned - measured)[:, model.friction]
         _smooth(
             planned,
             measured,
@@ -129,8 +138,12 @@ class Learner:
             self._features,
             self._labels,
         )
+        if self._too_fast_for > 0:  # the model's inputs were clipped, so the label does not fit
+            self.dropped["faster than the model's training"] += 1
+            return
         _correct(
             self._features,
+            astray,
             self._labels[1],
             model.prior,
             model.response,
@@ -170,6 +183,7 @@ def _smooth(
 @njit(cache=True)
 def _correct(
     features: Array,
+    astray: float,
     labels: Array,
     prior: Array,
     response: float,
@@ -179,9 +193,9 @@ def _correct(
     levels: Array,
     losses: Array,
 ) -> None:
-    """Take one Kalman step for each command, with g the planned φ and Δ its deviation:
+    """Take one Kalman step for each command, with φ as planned, Δ its deviation, g = φ + astray·Δ:
 
-        e_d = y_d − Δf₀ − θ_d·(g + Δ),   S = τ·(LABEL_NOISE² + FASTEST·gᵀPg),   θ_d += Pg·e_d/S
+        e_d = y_d − Δf₀ − θ_d·(φ + Δ),   S = τ·(LABEL_NOISE² + FASTEST·gᵀPg),   θ_d += Pg·e_d/S
         P ← (1 − q)·(P − PggᵀP/S) + q·P₀
 
     P never exceeds P₀, so a standstill cannot blow it up. q rises when the innovations do.
@@ -190,7 +204,8 @@ def _correct(
     gain, innovations = np.empty(size), np.empty(delays)
     losses *= 1 - 1 / (DELAY_MEMORY * response)
     for j in range(commands):
-        g, deviation, p = features[1, j], features[2, j], covariance[j]
+        planned, deviation, p = features[1, j], features[2, j], covariance[j]
+        g = planned + astray * deviation
         variance = 0.0
         for i in range(size):
             gain[i] = 0.0
@@ -201,7 +216,7 @@ def _correct(
         for d in range(delays):
             e = labels[d, j] - deviation[0]
             for i in range(size):
-                e -= weights[d, j, i] * (g[i] + deviation[i])
+                e -= weights[d, j, i] * (planned[i] + deviation[i])
             for i in range(size):
                 limit = WEIGHT_LIMIT * prior[j, i]
                 weights[d, j, i] = min(max(weights[d, j, i] + gain[i] * e / s, -limit), limit)

@@ -35,7 +35,7 @@ class InverseModel:
     """
 
     def __init__(self, network: Network, problem: Problem) -> None:
-        self.network, self.dt = network, problem.dt
+        self.network, self.dt, self.delay = network, problem.dt, problem.delay
         self.states, self.commands = problem.B.shape
         gain = regulator(problem)
         self.response = response_samples(problem, gain)
@@ -50,6 +50,7 @@ class InverseModel:
         # The cost xᵀQx of an error that the feedback holds against a modest fault in the model.
         errors = np.linalg.pinv(gain) * (_MODEST_FAULT * self.scale)
         self.harmless_cost = float(np.trace(errors.T @ problem.Q @ errors))
+        self._weight = problem.Q
         margin = RANGE_MARGIN * np.ptp(motions, axis=0)
         self._range = np.array([motions.min(axis=0) - margin, motions.max(axis=0) + margin])
         self.top_speed = np.abs(self._range[:, self._driven]).max(axis=0)
@@ -71,7 +72,8 @@ class InverseModel:
     def evaluate(self, state: Array, following: Array) -> tuple[Array, Array]:
         """Return f₀ (nu,) and φ (nu, features), in the commands' units, for one sample's motion."""
         frozen, features = np.empty(self.commands), np.empty(self.prior.shape)
-        _place_motion(state, following, self._driven, self.dt, self._range, self._units)
+        motion = (state, following, self._driven, self.dt, self._range, self._units)
+        self.was_too_fast = _place_motion(*motion)
         _evaluate(*self._packed, self._units, self._shared, self.scale, frozen, features)
         _friction(state, following, self._driven, self._widths, self.scale, features)
         return frozen, features
@@ -79,6 +81,10 @@ class InverseModel:
     def along(self, reference: Reference, t: float) -> tuple[Array, Array]:
         """Return f₀ and φ for the sample of the reference that begins at t seconds."""
         return self.evaluate(reference.at(t), reference.at(t + self.dt))
+
+    def share_of_harmless(self, error: Array) -> float:
+        """Return the cost of an error (nx,), over `harmless_cost`."""
+        return float(error @ self._weight @ error) / self.harmless_cost
 
     def covers(self, state: Array) -> bool:
         """Say whether a state (nx,) is within the range beyond which the inputs are clipped."""
@@ -143,13 +149,18 @@ def _hidden_components(network: Network, units: Array) -> Array:
 @njit(cache=True)
 def _place_motion(
     state: Array, following: Array, driven: Layout, dt: float, limits: Array, units: Array
-) -> None:
+) -> bool:
+    """Put z, clipped, at the start of `units`; say whether a driven state or rate was clipped."""
+    is_too_fast = False
     for i in range(state.size):
         units[i] = state[i]
     for j, i in enumerate(driven):
         units[state.size + j] = (following[i] - state[i]) / dt
+        for place in (i, state.size + j):
+            is_too_fast |= not limits[0, place] <= units[place] <= limits[1, place]
     for i in range(limits.shape[1]):
         units[i] = min(max(units[i], limits[0, i]), limits[1, i])
+    return is_too_fast
 
 
 @njit(cache=True)

@@ -10,13 +10,13 @@ import numpy as np
 from ct_adapt.arrays import Array
 from ct_adapt.control.loop import ControlLoop
 from ct_adapt.control.tracking.model import InverseModel
-from ct_adapt.control.tracking.oscillation import OscillationWatch
 from ct_adapt.control.tracking.references import Reference
 from ct_adapt.control.tracking.settings import MAX_DELAY, TrackingSettings
+from ct_adapt.control.tracking.watches import HarmWatch, OscillationWatch
 from ct_adapt.settings import one_or_each
 
 DEFAULT_LIMIT = 1.5  # times the largest command in training
-FIRST_PAUSE, LONGEST_PAUSE = 50.0, 3200.0  # response times without adaptation after an oscillation
+FIRST_PAUSE, LONGEST_PAUSE = 50.0, 3200.0  # response times without adaptation
 LARGEST_WEIGHT = 1e6
 
 
@@ -44,6 +44,7 @@ class Mode(Enum):
     WAITING = "no prediction yet"
     STALE = "predictions are stale"
     OSCILLATING = "the loop began to oscillate"
+    HARMFUL = "the correction made tracking worse"
 
 
 class Tracker:
@@ -67,17 +68,19 @@ class Tracker:
         limit = settings.correction_limit or tuple(DEFAULT_LIMIT * model.peak)
         self._limit = np.array(one_or_each("correction_limit", limit, model.commands))
         self._timeout = max(settings.prediction_timeout, 3 * model.dt)
-        self._watch = OscillationWatch(model.scale, model.response)
+        self._swings = OscillationWatch(model.scale, model.response)
+        self._harm = HarmWatch(model.scale, model.response)
         loop.tolerate(model.harmless_cost)
 
-        self.mode, self.delay, self.oscillations = Mode.WAITING, 0, 0
+        self.mode, self.delay, self.pauses = Mode.WAITING, 0, 0
         self.wanted, self.correction = reference.at(0.0), np.zeros(model.commands)
         self.sample: Sample | None = None  # for the predictor, if the latest step gave one
         self.dropped: Counter[str] = Counter()
         self._weights = np.zeros(model.prior.shape)
         self._latest: Adaptation | None = None
         self._in_use: Adaptation | None = None
-        self._since_oscillation, self._paused_for = math.inf, 0.0  # samples
+        self._since_pause, self._paused_for = math.inf, 0.0  # samples
+        self._pause = Mode.OSCILLATING
 
     def offer(self, adaptation: Adaptation) -> None:
         """Take the predictor's latest result. One that makes no sense is counted and left out."""
@@ -98,9 +101,11 @@ class Tracker:
             self._blend_weights()
         if command is not None and loop.is_under_way and not loop.stopped:
             self.sample = Sample(t, self.wanted, loop.error, command)
-            self._since_oscillation += 1
-            if self._watch.add(loop.feedback) and self.mode is Mode.ADAPTING:
-                self._begin_pause()
+            self._since_pause += 1
+            oscillates = self._swings.add(loop.feedback)
+            harms = self._harm.add(loop.feedback, self.correction)
+            if (oscillates or harms) and self.mode is Mode.ADAPTING:
+                self._begin_pause(Mode.OSCILLATING if oscillates else Mode.HARMFUL)
         return command
 
     def preview(self, t: float, state: Array) -> Array | None:
@@ -113,7 +118,7 @@ class Tracker:
         model, self.mode = self.model, self._mode_at(t)
         self.wanted, self.sample = self.reference.at(t), None
         self._in_use = self._latest if self.mode is Mode.ADAPTING else None
-        self.delay = (self._in_use or self.loop.posterior.problem).delay
+        self.delay = self._in_use.delay if self._in_use else model.delay
         frozen, features = model.along(self.reference, t + self.delay * model.dt)
         correction = (self._weights * features).sum(axis=1)
         self.correction = np.minimum(np.maximum(correction, -self._limit), self._limit)
@@ -124,16 +129,16 @@ class Tracker:
         self._weights += (goal - self._weights) / self.model.response
 
     def _mode_at(self, t: float) -> Mode:
-        if self._since_oscillation < self._paused_for:
-            return Mode.OSCILLATING
+        if self._since_pause < self._paused_for:
+            return self._pause
         if self._latest is None:
             return Mode.WAITING
         return Mode.ADAPTING if abs(t - self._latest.t) <= self._timeout else Mode.STALE
 
-    def _begin_pause(self) -> None:
+    def _begin_pause(self, reason: Mode) -> None:
         """Do without adaptation for a while, and twice as long if it soon happens again."""
         first, longest = FIRST_PAUSE * self.model.response, LONGEST_PAUSE * self.model.response
-        is_relapse = self._since_oscillation < 3 * self._paused_for
+        is_relapse = self._since_pause < 3 * self._paused_for
         self._paused_for = min(2 * self._paused_for, longest) if is_relapse else first
-        self._since_oscillation = 0
-        self.oscillations += 1
+        self._pause, self._since_pause = reason, 0
+        self.pauses += 1

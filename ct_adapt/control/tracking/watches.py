@@ -1,4 +1,4 @@
-"""Noticing that the loop has begun to oscillate."""
+"""Noticing that adaptation does the loop no good."""
 
 import numpy as np
 from numba import njit
@@ -10,6 +10,8 @@ LEAST_SWING = 0.15  # standard deviations of the command
 NOISE_MARGIN = 2.5  # on the usual RMS step of the feedback
 SLOWEST_SWING = 5.0  # response times per half period
 DYING = 0.75  # a swing under this share of the one a period before starts the count again
+HARM = 2.0  # times the squared feedback that the frozen model would need
+HARM_MEMORY = 20.0  # response times
 
 _QUICK, _SLOW, _LAST, _NOISE, _SIDE, _AGE, _COUNT, _PEAK, _PEAK_BEFORE, _PEAK_EARLIER = range(10)
 
@@ -29,6 +31,23 @@ class OscillationWatch:
     def add(self, feedback: Array) -> bool:
         """Take in one sample's feedback (nu,), and say whether it completes an oscillation."""
         return _count_swings(feedback, self._least, self._response, self._state)
+
+
+class HarmWatch:
+    """Notices a feedback that works against the learned correction, and not with it.
+
+    Without the correction, the feedback would have to supply the sum of the two.
+    """
+
+    def __init__(self, scale: Array, response: float) -> None:
+        self._scale, self._blend = scale, 1 / (HARM_MEMORY * response)
+        self._excess = 0.0
+
+    def add(self, feedback: Array, correction: Array) -> bool:
+        """Take in one sample of each (nu,), and say whether the correction has lately harmed."""
+        used, needed = feedback / self._scale, (feedback + correction) / self._scale
+        self._excess += self._blend * (float(used @ used - HARM * needed @ needed) - self._excess)
+        return self._excess > LEAST_SWING**2
 
 
 @njit(cache=True)

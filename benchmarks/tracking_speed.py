@@ -1,0 +1,47 @@
+"""What tracking costs per sample, and how fast Gazebo steps.
+
+python -m benchmarks.tracking_speed
+"""
+
+import time
+
+import numpy as np
+
+from ct_adapt.scenarios.file import load_scenario
+from ct_adapt.trial.rig import open_rig
+from ct_adapt.trial.runs import Runner
+from ct_adapt.trial.settings import Setup
+
+SAMPLES = 3000
+
+
+def timed(action, *arguments):
+    start = time.perf_counter()
+    return action(*arguments), 1e6 * (time.perf_counter() - start)
+
+
+def row(name):
+    """Record a run, and then replay its states, so that Gazebo does not share the caches."""
+    setup = Setup(load_scenario(name))
+    world, states, stepping = setup.real, [], []
+    with open_rig(world, setup.controller.states) as rig:
+        runner = Runner(setup, rig, *setup.stored())
+        controller, plant = runner.controller("adaptive", world, 0), rig.start(world)
+        for k in range(SAMPLES):
+            states.append(rig.state(plant.measure()))
+            stepping.append(timed(plant.advance, controller.step(k * world.dt, states[-1]))[1])
+    controller, tracking, learning = runner.controller("adaptive", world, 0), [], []
+    for k, state in enumerate(states):
+        tracking.append(timed(controller.tracker.step, k * world.dt, state)[1])
+        adaptation, microseconds = timed(controller.learner.update, controller.tracker.sample)
+        controller.tracker.offer(adaptation)
+        learning.append(microseconds)
+    cells = [f"{np.median(us):.0f} / {np.percentile(us, 99):.0f}" for us in (tracking, learning)]
+    return f"| `{name}` | {' | '.join(cells)} | {1e6 * world.dt / np.mean(stepping):.0f} |"
+
+
+if __name__ == "__main__":
+    print("| World | Controller, µs (p50 / p99) | Learner, µs | Gazebo, times real time |")
+    print("|---|---|---|---|")
+    for scenario in ("pendulum", "arm"):
+        print(row(scenario))

@@ -1,0 +1,178 @@
+"""Tracking through the live nodes: in Gazebo, and on a robot that the test plays."""
+
+import math
+import signal
+import sys
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+from builtin_interfaces.msg import Duration
+from rosgraph_msgs.msg import Clock
+from std_msgs.msg import Float64MultiArray
+from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
+
+from ct_adapt import Network
+from ct_adapt.plants.gazebo import GazeboMissingError
+from ct_adapt.scenarios import processes
+from ct_adapt.scenarios.file import load_scenario
+from ct_adapt.scenarios.paths import config_folder
+from ct_adapt.trial.rig import open_rig
+from ct_adapt.trial.runs import Runner
+from ct_adapt.trial.settings import Setup
+
+FILES = {kind: str(config_folder() / f"pendulum_{kind}.npz") for kind in ("model", "posterior")}
+CONTROLLER = {
+    **FILES,
+    "states": ["state/pivot/position", "state/pivot/velocity"],
+    "command_names": ["pivot"],
+    "command_min": [-25.0],
+    "command_max": [25.0],
+    "safe_command": [0.125],
+    "use_sim_time": True,
+}
+
+
+def trial_run(scenario, duration):
+    setup = Setup(scenario)
+    with ExitStack() as stack:
+        try:
+            rig = stack.enter_context(open_rig(setup.real, setup.controller.states))
+        except GazeboMissingError as error:
+            pytest.skip(str(error))
+        runner = Runner(setup, rig, *setup.stored())
+        return runner.run(runner.controller("adaptive", setup.real, 0), setup.real, duration)
+
+
+def start(ros, scenario, *topics, **plant_changes):
+    """Start the scenario's nodes, the plant last; return them, and the messages on the topics."""
+    plan = processes.simulation(scenario, ros.namespace, real_time_factor=0.0, **plant_changes)
+    nodes, heard = {}, []
+    for node in reversed(plan.nodes):
+        if node.kind == "plant":
+            heard = [ros.listen(topic) for topic in topics]
+        arguments = plan.ros_arguments(node, ros.folder)
+        nodes[node.name] = ros.spawn(sys.executable, "-m", "ct_adapt.nodes", node.kind, *arguments)
+    return nodes, heard
+
+
+def test_the_nodes_send_the_very_commands_of_the_trial(ros):
+    scenario = load_scenario("arm")
+    expected = trial_run(scenario, 3.0).command
+    nodes, (sent,) = start(ros, scenario, "command", duration=3.0, answer_timeout=60.0)
+    ros.wait(lambda: nodes["plant"].poll() is not None)
+    ros.spin(0.5)
+    by_stamp = {m.header.stamp.sec * 10**9 + m.header.stamp.nanosec: m.effort for m in sent}
+    found = [by_stamp[10**9 + k * 10**7] for k in range(300)]
+    assert np.array(found) == pytest.approx(expected, abs=1e-6)
+
+
+def test_killing_the_predictor_leaves_the_loop_stable_and_diagnostics_say_so(ros):
+    scenario = load_scenario("pendulum")
+    trial_run(scenario, 0.01)
+    nodes, (errors,) = start(ros, scenario, "controller/error")
+
+    def error_over_next(samples):
+        errors.clear()
+        ros.wait(lambda: len(errors) >= samples)
+        return math.sqrt(np.mean([message.position[0] ** 2 for message in errors]))
+
+    error_over_next(500)
+    assert error_over_next(200) < 0.004
+    assert ros.status("controller")[1]["feed-forward"] == "adapting"
+    nodes["predictor"].stop(signal.SIGKILL)
+    ros.status("controller", "not adapting: predictions are stale")
+    assert 0.01 < error_over_next(1000) < 0.1  # that of the frozen model
+    assert ros.status("controller")[1]["safe command"] == "False"
+    ros.status("plant", "no answer from predictor")
+
+    ros.start("predictor", use_sim_time=True, **FILES)
+    ros.status("controller", "feed-forward=adapting")
+    error_over_next(600)
+    assert error_over_next(200) < 0.004
+
+
+class Robot:
+    """A heavy pendulum that answers each of the controller's commands with its next state."""
+
+    def __init__(self, ros, **changes):
+        self.ros, self.t, self.q, self.v = ros, 100.0, 0.0, 0.0
+        ros.start("controller", **{**CONTROLLER, **changes})
+        self.intended = ros.listen("controller/intended_command")
+        self.state, self.clock = ros.publisher("state"), ros.publisher("clock", Clock)
+
+    def run(self, seconds):
+        for _ in range(round(100 * seconds)):
+            self.t += 0.01
+            message = self.ros.joints(self.t, ["pivot"], position=[self.q], velocity=[self.v])
+            self.intended.clear()
+            self.clock.publish(Clock(clock=message.header.stamp))
+            self.state.publish(message)
+
+            def answers(stamp=message.header.stamp):
+                return [each.effort[0] for each in self.intended if each.header.stamp == stamp]
+
+            self.ros.wait(answers)
+            change = 0.01 * (answers()[0] - 7.0 * math.sin(self.q)) / 0.3
+            self.q, self.v = self.q + 0.01 * (self.v + 0.6 * change), self.v + change
+
+
+def waypoints(names, *points):
+    return JointTrajectory(
+        joint_names=names,
+        points=[
+            JointTrajectoryPoint(positions=p, time_from_start=Duration(sec=t)) for t, p in points
+        ],
+    )
+
+
+def test_a_robot_follows_joint_trajectories_and_keeps_what_it_learned(ros, tmp_path):
+    predictor = ros.start("predictor", save_path=str(tmp_path / "adapted.npz"), **FILES)
+    robot = Robot(ros, trajectory_topic="trajectory")
+    trajectories = ros.publisher("trajectory", JointTrajectory)
+    samples = ros.listen("controller/sample", Float64MultiArray)
+
+    def refuses(message, cause):
+        trajectories.publish(message)
+        ros.status("controller", f"refused: {cause}")
+
+    robot.run(0.1)
+    refuses(waypoints(["pivot"], (1, [1.0])), "the controller is not commanding the robot")
+    assert {len(message.data) for message in samples} == {2}  # stamps alone: nothing was sent
+    assert ros.transition("controller", "activate")
+    robot.run(0.1)
+    refuses(waypoints(["elbow"], (1, [1.0])), "it must name pivot once")
+    refuses(waypoints(["pivot"], (1, [])), "each waypoint needs a position")
+    refuses(waypoints(["pivot"], (1, [50.0])), "joint 1 would reach a speed of 75")
+
+    trajectories.publish(waypoints(["other", "pivot"], (1, [9.0, -0.5]), (3, [9.0, 0.8])))
+    ros.spin(0.3)
+    robot.run(4.5)
+    assert robot.q == pytest.approx(0.8, abs=0.01)  # frozen would hang 0.08 lower
+    assert predictor.stop() == 0
+    assert Network.load(tmp_path / "adapted.npz").adaptation
+
+
+def test_a_predictor_with_another_model_is_not_believed(ros, tmp_path):
+    model = Network.load(FILES["model"])
+    model.replace(biases=[bias * 1.01 for bias in model.biases]).save(tmp_path / "other.npz")
+    ros.start("predictor", **{**FILES, "model": str(tmp_path / "other.npz")})
+    robot = Robot(ros, autostart=True)
+    robot.run(0.5)
+    ros.status("predictor", "different models")
+    ros.status("controller", "not adapting: no prediction yet")
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes", "cause"),
+    [
+        ("controller", {"model": "", "sine_amplitude": [1.0]}, "needs a model"),
+        ("predictor", {"law": "sta"}, "law has no effect"),
+    ],
+)
+def test_settings_that_would_do_nothing_are_refused(ros, kind, changes, cause):
+    process = ros.start(
+        kind, wait=False, **{**(CONTROLLER if kind == "controller" else FILES), **changes}
+    )
+    assert process.wait(120) == processes.REFUSED
+    assert cause in process.output

@@ -1,0 +1,89 @@
+"""The trial on a built-in plant, the peers' tuning, and mistakes in a trial's scenario."""
+
+import json
+import math
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+from ct_adapt.cli import main
+from ct_adapt.scenarios.paths import config_folder
+from ct_adapt.trial.tuning import Grid, Score
+
+MANUAL = Path(__file__).parents[2] / "docs" / "gazebo.md"
+SHORT = {"duration": 10, "settling": 5, "tuning_duration": 6, "training_iterations": 1000}
+
+
+def oscillator(folder, **changes):
+    """Write the manual's Van der Pol scenario, shortened, with entries of its sections changed."""
+    blocks = re.findall(r"```yaml\n(.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)
+    content = yaml.safe_load(next(block for block in blocks if "van_der_pol" in block))
+    content["/**/trial"]["ros__parameters"].update(SHORT, training_runs=12, training_duration=6)
+    for section, entries in changes.items():
+        content[f"/**/{section}"]["ros__parameters"].update(entries)
+    (folder / "oscillator.yaml").write_text(yaml.safe_dump(content))
+    return str(folder / "oscillator.yaml")
+
+
+def test_the_trial_runs_on_the_van_der_pol_oscillator(tmp_path):
+    pytest.importorskip("torch")
+    assert main(["trial", oscillator(tmp_path), "--out", str(tmp_path / "out")]) == 0
+    summary = json.loads((tmp_path / "out" / "summary.json").read_text())
+    assert summary["tracking_rmse"]["adaptive"] < 0.3 * summary["tracking_rmse"]["frozen"]
+    assert main(["verify", str(tmp_path / "out" / "posterior.npz")]) == 0
+
+
+def test_the_grid_brackets_the_best_gain_and_finds_the_limit_of_roughness():
+    grid = Grid(lambda gain: Score(1 + math.log((gain + 1e-3) / 0.3) ** 2, gain), 0.01)
+    best = grid.ranked()[0]
+    assert best == pytest.approx(0.3, rel=0.05)
+    assert min(grid.scores) < best < max(grid.scores)
+    assert 0.1 / 1.1 < grid.ranked(roughest=0.1)[0] <= 0.1
+    assert grid.ranked(roughest=-1) == [0.0]
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"trial": {"durration": 3}}, "did you mean 'duration'"),
+        ({"trial": {"duration": 4}}, "longer than settling"),
+        ({"trial": {"duration": 1e9}}, "duration must be 6 to 5000 s"),
+        ({"trial": {"bandwidth": 500}}, "at most 1/dt"),
+        ({"trial": {"nominal": [1]}}, "nominal must hold"),
+        ({"trial": {"nominal": {"dt": 0.1}}}, "plant setting in nominal 'dt'"),
+        ({"trial": {"change": {"epsilon": -1}}}, "epsilon must be"),
+        ({"trial": {"randomised": {"epsilon": 2}}}, "[lowest, highest]"),
+        ({"trial": {"randomised": {"actuator_delay": [0, 2]}}}, "real-valued"),
+        ({"controller": {"sine_amplitude": []}}, "needs the controller's sine_amplitude"),
+        ({"controller": {"sine_amplitude": [1, 2]}}, "sine_amplitude must have 1 value"),
+        ({"controller": {"safe_command": [99]}}, "safe_command must lie between"),
+        ({"controller": {"command_min": [50]}}, "command_min must be below"),
+        ({"controller": {"states": ["state/zz/position"]}}, "did you mean 'state/z/position'"),
+        ({"controller": {"states": ["state/z/position", "state/theta/position"]}}, "positions"),
+        ({"controller": {"references": ["a/b", "a/c"]}}, "keep one"),
+    ],
+)
+def test_a_mistake_is_named_before_any_training(tmp_path, capsys, monkeypatch, changes, cause):
+    monkeypatch.delattr("ct_adapt.trial.preparation.Preparation.train")
+    assert main(["trial", oscillator(tmp_path, **changes), "--out", str(tmp_path / "out")]) == 1
+    assert cause in capsys.readouterr().err
+    assert not list(tmp_path.glob("out/*"))
+
+
+def test_a_trial_needs_its_section_and_spares_the_scenarios_own_files(tmp_path, capsys):
+    assert main(["trial", "lti", "--out", str(tmp_path)]) == 1
+    assert "trial section" in capsys.readouterr().err
+    (tmp_path / "model.npz").write_bytes((config_folder() / "pendulum_model.npz").read_bytes())
+    scenario = oscillator(tmp_path, controller={"model": "model.npz"})
+    assert main(["trial", scenario, "--out", str(tmp_path)]) == 1
+    assert "would write over" in capsys.readouterr().err
+    assert main(["trial", scenario, "--out", str(tmp_path), "--reuse"]) == 1
+    assert "posterior is not set" in capsys.readouterr().err
+
+
+def test_without_gazebo_the_trial_says_how_to_get_it(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("CT_ADAPT_GAZEBO_PYTHON", str(tmp_path / "absent"))
+    assert main(["trial", "pendulum", "--out", str(tmp_path)]) == 1
+    assert "make gazebo" in capsys.readouterr().err
