@@ -1,6 +1,7 @@
 """`ct-adapt train`: fit a network to recordings."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from ct_adapt.arrays import Array
 from ct_adapt.cli.options import add_settings, add_signals, given_settings
 from ct_adapt.errors import InputError
 from ct_adapt.network.settings import TrainingSettings
-from ct_adapt.storage import atomic_path, refuse_overwrite
+from ct_adapt.storage import refuse_overwrite
 
 if TYPE_CHECKING:
     from ct_adapt.network.training import TrainingResult
@@ -36,24 +37,23 @@ def run(arguments: argparse.Namespace) -> None:
     if not (inputs and targets):
         raise InputError("--inputs and --targets must each name at least one signal")
     refuse_overwrite([arguments.out], arguments.recordings)
+    _refuse_unwritable(arguments.out)
 
     t, values, lengths = read_samples(arguments.recordings, inputs, targets)
 
     from ct_adapt.network.training import train
 
-    with atomic_path(arguments.out) as scratch:
-        scratch.touch()  # a place that cannot be written is reported before the work, not after
-        result = train(
-            values[:, : len(inputs)],
-            values[:, len(inputs) :],
-            inputs=inputs,
-            targets=targets,
-            t=t,
-            recordings=lengths,
-            progress=True,
-            **settings,
-        )
-        result.network.save(scratch)
+    result = train(
+        values[:, : len(inputs)],
+        values[:, len(inputs) :],
+        inputs=inputs,
+        targets=targets,
+        t=t,
+        recordings=lengths,
+        progress=True,
+        **settings,
+    )
+    result.network.save(arguments.out)
     _print_result(result, arguments.out)
 
 
@@ -70,6 +70,15 @@ def read_samples(
     runs = [run for file in files for run in file]
     lengths = [sum(len(run.t) for run in file) for file in files]
     return np.concatenate([r.t for r in runs]), np.concatenate([r.values for r in runs]), lengths
+
+
+def _refuse_unwritable(path: Path) -> None:
+    """Say so before the work, rather than lose it after."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"cannot write {path}: it exists and is not a file")
+    folder = next(parent for parent in path.resolve().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"cannot write {path}: {folder} is not a folder that can be written to")
 
 
 def _print_result(result: "TrainingResult", path: Path) -> None:

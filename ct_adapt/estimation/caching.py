@@ -32,4 +32,5 @@ def _digest(sources: tuple[str, ...]) -> str:
 
 def inner(**options: Any) -> Any:
     """Compile a kernel that only other kernels call, and that is cached as part of them."""
-    return njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)
+    options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return njit(**options)

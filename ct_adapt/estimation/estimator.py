@@ -40,7 +40,7 @@ class Estimator:
         shared["method"] = METHODS.index(settings.method)
         shared["bandwidth"] = 2 * math.pi * settings.bandwidth
         shared["window"], shared["lipschitz"] = settings.window, settings.lipschitz
-        self._clock, self._signals = shared["clock"], np.zeros(size, dtype=kernels.SIGNAL)
+        self._shared, self._signals = shared, np.zeros(size, dtype=kernels.SIGNAL)
         window = MAX_WINDOW_SAMPLES if settings.method == "savitzky_golay" else 0
         self._state = (shared, self._signals, np.zeros((size, window, 2)))
         # Compiled or loaded now. Calling what `compile` returns skips the dispatch on types.
@@ -61,7 +61,8 @@ class Estimator:
     @property
     def dropped(self) -> Counter[str]:
         """Counts, by reason, of the values and the samples that were not used."""
-        return +Counter(dict(zip(clock.REASONS, self._clock["dropped"][0].tolist(), strict=True)))
+        counts = self._shared["clock"]["dropped"][0].tolist()
+        return +Counter(dict(zip(clock.REASONS, counts, strict=True)))
 
     def reset(self) -> None:
         """Forget the signals and their clock. The counts in `dropped` stay."""
@@ -72,7 +73,7 @@ class Estimator:
         is_third_order = kalman.ORDERS == 3
         fixed = is_third_order / is_third_order.sum()
         signals["weights"] = fixed if self.settings.bandwidth else kalman.FIRST_WEIGHTS
-        clock.reset(self._clock)
+        clock.reset(self._shared["clock"])
 
     def step(self, t: float, x: ArrayLike) -> tuple[Array, Array]:
         """Return the smoothed signals and their derivatives, given the sample `x` at `t` seconds.

@@ -147,7 +147,7 @@ class Network:
     @cached_property
     def _gains(self) -> Array:
         """Bounds on the gain from the input to itself and to each hidden layer."""
-        norms = [np.linalg.norm(weight, 2) for weight in self.weights[:-1]]
+        norms = [float(np.linalg.norm(weight, 2)) for weight in self.weights[:-1]]
         return np.cumprod([1.0, *norms], dtype=np.float64)
 
     def replace(self, **changes: Any) -> "Network":

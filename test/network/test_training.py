@@ -180,6 +180,7 @@ def test_command_gives_the_model_of_the_api(command, recording):
         ("data.csv --inputs a,a --targets c --out m.npz", "'a' is named twice"),
         ("data.csv --inputs , --targets c --out m.npz", "at least one signal"),
         ("data.csv --inputs a --targets c --out data.csv", "would write over the input"),
+        ("data.csv --inputs a --targets c --out /dev/null/m.npz", "is not a folder"),
         ("data.csv --inputs a --targets c --out .", "is not a file"),
         ("data.csv --inputs a --targets c --out m.npz --hidden 3x3", "must be a whole number"),
         ("data.csv --inputs a --targets c --out m.npz --gamma 0", "gamma must be"),
