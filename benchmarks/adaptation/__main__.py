@@ -63,7 +63,13 @@ def kept_share(law, adapting, later):
 
 def kept_models():
     runs = next(simulated.cases(runs=25, tuning_runs=0)).test
-    pairs = {"Van der Pol": list(zip(runs, runs[simulated.NETWORKS :], strict=False))}
+    later = runs[simulated.NETWORKS :]  # each has the same network, and another start
+    pairs = {
+        "Van der Pol, on its limit cycle": list(
+            zip(runs, (r.between(10.0) for r in later), strict=False)
+        ),
+        "Van der Pol, from a new random start": list(zip(runs, later, strict=False)),
+    }
     for plant, scenarios in ((machines.arm, machines.ARM), (machines.car, machines.CAR)):
         case = next(machines.cases(plant, scenarios))
         pairs[case.name] = list(zip(case.test, case.test[1:], strict=False))
@@ -87,7 +93,8 @@ def compare_recorded(shifts):
 PARTS = {
     "van_der_pol": lambda: compare(simulated.cases()),
     "recordings": partial(compare_recorded, recorded.SHIFTED),
-    "no_shift": partial(compare_recorded, recorded.UNSHIFTED),
+    "recordings_no_shift": partial(compare_recorded, recorded.UNSHIFTED),
+    "van_der_pol_no_shift": lambda: compare(simulated.cases(simulated.UNSHIFTED)),
     "arm": lambda: compare(machines.cases(machines.arm, machines.ARM)),
     "car": lambda: compare(machines.cases(machines.car, machines.CAR)),
     "kept": kept_models,

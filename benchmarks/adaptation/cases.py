@@ -1,18 +1,17 @@
 """What is scored, and how: runs of inputs and labels, and the networks that go with them."""
 
-import hashlib
 import os
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
-import ct_adapt
 from ct_adapt import Network, Predictor
 
 SKIPPED = 100  # samples at the start of a run that are not scored
-CACHE = Path(__file__).parents[2] / "build" / "benchmarks"
+DT = 0.01  # s
 DATA = Path(os.environ.get("CT_ADAPT_DATA", Path(__file__).parents[3] / "shared"))
 
 
@@ -37,6 +36,11 @@ class Run:
     @cached_property
     def period(self):
         return float(np.median(np.diff(self.t)))
+
+    def between(self, start, end=np.inf):
+        """Return the part between these times."""
+        rows = (start <= self.t) & (self.t < end)
+        return Run(self.network, *(p[rows] for p in (self.t, self.x, self.labels, self.truth)))
 
     def replay(self, predictor, delay):
         """Give each label to `predictor` after the prediction `delay` samples later."""
@@ -85,15 +89,22 @@ def print_table(heads, rows):
     print(flush=True)
 
 
-def trained(x, y, t, **settings):
-    """Train a network, or load the one that the same data, settings and trainer gave before."""
-    trainer = (Path(ct_adapt.__file__).parent / "network").glob("[ft]*ing.py")
-    parts = [x.tobytes(), y.tobytes(), repr(settings).encode()]
-    parts += [path.read_bytes() for path in sorted(trainer)]
-    path = CACHE / f"{hashlib.sha256(b''.join(parts)).hexdigest()[:16]}.npz"
-    if not path.exists():
-        from ct_adapt.network.training import train
+def random_network(sizes, seed=0):
+    random = np.random.default_rng(seed)
+    weights = [random.normal(0, (2 / a) ** 0.5, (b, a)) for a, b in pairwise(sizes)]
+    return Network(weights, [random.normal(0, 0.1, size) for size in sizes[1:]])
 
-        CACHE.mkdir(parents=True, exist_ok=True)
-        train(x, y, t=t, **settings).network.save(path)
-    return Network.load(path)
+
+def shifted_samples(network, count):
+    """Return t, x, ẋ and noisy labels that are 1.3 times the network's outputs."""
+    random, t = np.random.default_rng(1), np.arange(count) * DT
+    rates = random.uniform(0.5, 3.0, network.sizes[0])
+    x = np.sin(t[:, None] * rates)
+    y = 1.3 * network(x)
+    return t, x, rates * np.cos(t[:, None] * rates), y + random.normal(0, 0.01, y.shape)
+
+
+def trained(x, y, t, **settings):
+    from ct_adapt.network.training import train  # which needs torch
+
+    return train(x, y, t=t, **settings).network

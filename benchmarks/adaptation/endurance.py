@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.adaptation import simulated
-from benchmarks.adaptation.cases import Run, print_table
+from benchmarks.adaptation.cases import DT, Run, print_table
 from ct_adapt import Predictor
 
 BLOCK = 30000  # samples: five minutes
@@ -16,7 +16,7 @@ def troubled_block(calm, number):
     """Return these five minutes. The fourth to sixth of each hour stand still."""
     random = np.random.default_rng(number)
     rows = np.zeros(BLOCK, int) if 3 <= number % 12 < 6 else np.arange(BLOCK) % len(calm.t)
-    t, x, truth = (number * BLOCK + np.arange(BLOCK)) * simulated.DT, calm.x[rows], calm.truth[rows]
+    t, x, truth = (number * BLOCK + np.arange(BLOCK)) * DT, calm.x[rows], calm.truth[rows]
     labels = truth + 0.01 * calm.truth.std() * random.standard_normal(truth.shape)
     labels[random.random(BLOCK) < 0.001] = 1e6
     labels[10000:13000] = np.nan
@@ -29,7 +29,7 @@ def one_cycle(network):
     """Return whole turns of the limit cycle at ε = 1.5, which can be played in a loop."""
     run = simulated.van_der_pol_run(network, 0)
     end = 2000 + np.linalg.norm(run.x[2000:] - run.x[1500], axis=1).argmin()
-    return Run(network, *(part[1500:end] for part in (run.t, run.x, run.labels, run.truth)))
+    return run.between(run.t[1500], run.t[end])
 
 
 def hours(predictor, count):

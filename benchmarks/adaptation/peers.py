@@ -233,7 +233,7 @@ PEERS = {
 }
 
 
-def tuned_rmse(case):
+def tuned_rmse(case, names=PEERS):
     """Return each peer's RMSE on the test runs, with the settings that did best in tuning."""
     signals = {id(run): Signals(run) for run in (*case.tuning, *case.test)}
 
@@ -241,7 +241,8 @@ def tuned_rmse(case):
         return case.rmse(lambda run: peer(signals[id(run)], case.delay, **settings), runs)
 
     scores = {}
-    for name, (peer, candidates) in PEERS.items():
+    for name in names:
+        peer, candidates = PEERS[name]
         with np.errstate(all="ignore"):
             best = min(candidates, key=lambda settings: rmse(peer, settings, case.tuning))
             scores[name] = rmse(peer, best, case.test)

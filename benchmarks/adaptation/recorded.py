@@ -51,10 +51,11 @@ def read(name, runs=None):
     return rows["t"], *(np.column_stack([rows[n] for n in names]) for names in (inputs, targets))
 
 
-def network_for(sources, features="auto"):
+@cache
+def network_for(sources):
     parts = [read(*source) for source in sources]
     t, x, y = map(np.concatenate, zip(*parts, strict=True))
-    return trained(x, y, t, recordings=[len(part[0]) for part in parts], features=features)
+    return trained(x, y, t, recordings=[len(part[0]) for part in parts], features="auto")
 
 
 def recorded_run(network, name, runs):

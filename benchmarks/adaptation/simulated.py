@@ -5,10 +5,8 @@ from functools import cache
 import numpy as np
 from scipy.integrate import solve_ivp
 
-from benchmarks.adaptation.cases import Run, scenario_cases, trained
-from ct_adapt.plants.van_der_pol import VanDerPolSettings, simulate
+from benchmarks.adaptation.cases import DT, Run, scenario_cases
 
-DT = 0.01
 NETWORKS = 5
 SCENARIOS = {
     "d = 0": {},
@@ -21,13 +19,19 @@ SCENARIOS = {
     "A new cubic term, d = 50": {"cubic": 0.3, "delay": 50},
     "Unmodelled forcing": {"forcing": 0.7},
 }
+UNSHIFTED = {
+    "Van der Pol, no shift, d = 0": {"epsilon": 1.0},
+    "Van der Pol, no shift, d = 50": {"epsilon": 1.0, "delay": 50},
+    "Van der Pol, no shift, d = 50, 5% noise": {"epsilon": 1.0, "delay": 50, "noise": 0.05},
+}
 
 
 @cache
 def paper_network(seed, gamma=32.0):
     """Return the paper's 2-8-16-8-1 network, trained on 30 s at ε = 1."""
-    t, states, rates = simulate(VanDerPolSettings(epsilon=1.0), 30.0)
-    return trained(states, rates[:, :1].copy(), t, hidden=(8, 16, 8), gamma=gamma, seed=seed)
+    from ct_adapt.network import paper  # which needs torch
+
+    return paper.paper_network(gamma, seed)
 
 
 def integrate(rate, start, duration=30.0):
@@ -63,8 +67,8 @@ def van_der_pol_run(
     return measured(network, t, states, rates[:, :1].copy(), random, **faults)
 
 
-def cases(runs=20, tuning_runs=5):
+def cases(scenarios=SCENARIOS, runs=20, tuning_runs=5):
     def make_run(seed, **settings):
         return van_der_pol_run(paper_network(seed % NETWORKS), seed, **settings)
 
-    return scenario_cases(SCENARIOS, make_run, runs, tuning_runs)
+    return scenario_cases(scenarios, make_run, runs, tuning_runs)

@@ -5,34 +5,18 @@ own calls. Every figure is the best of five rounds, in which the contenders take
 """
 
 import time
-from itertools import pairwise
 
 import numpy as np
 import padasip
 import torch
 from filterpy.kalman import KalmanFilter
 
-from benchmarks.adaptation.cases import print_table
-from ct_adapt import Network, Predictor
+from benchmarks.adaptation.cases import DT, print_table, random_network, shifted_samples
+from ct_adapt import Predictor
 
 SIZES = ((2, 8, 16, 8, 1), (12, 64, 64, 64, 6), (32, 256, 256, 256, 12))
-DT, K1, K2 = 0.01, 50.0, 1.0
+K1, K2 = 50.0, 1.0
 ROUNDS, SECONDS_PER_TURN, SAMPLES = 5, 0.15, 20000
-
-
-def random_network(sizes, seed=0):
-    random = np.random.default_rng(seed)
-    weights = [random.normal(0, (2 / a) ** 0.5, (b, a)) for a, b in pairwise(sizes)]
-    return Network(weights, [random.normal(0, 0.1, size) for size in sizes[1:]])
-
-
-def shifted_samples(network, count):
-    """Return t, x, ẋ and noisy labels that are 1.3 times the network's outputs."""
-    random, t = np.random.default_rng(1), np.arange(count) * DT
-    rates = random.uniform(0.5, 3.0, network.sizes[0])
-    x = np.sin(t[:, None] * rates)
-    y = 1.3 * network(x)
-    return t, x, rates * np.cos(t[:, None] * rates), y + random.normal(0, 0.01, y.shape)
 
 
 def ours(network, **settings):

@@ -41,5 +41,5 @@ def note_label(ages: Ages, slot: int, target: int, tick: float) -> None:
 @kernel
 def overdue(ages: Ages, slot: int, target: int) -> float:
     """Return a share that is 0 up to about the usual age, and nears 1 in an outage."""
-    ticks = max(0.0, ages.issued[slot, target] - 1.5 * ages.usual[target] - 1.0)
+    ticks = max(0.0, ages.issued[slot, target] - 1.5 * ages.usual[target] - 1.25)
     return ticks / (ticks + 10.0)

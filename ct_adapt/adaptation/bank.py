@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ct_adapt.adaptation.basis import OWN, SMOOTH, Basis
+from ct_adapt.adaptation.basis import CONSTANTS, OWN, SMOOTH, Basis
 from ct_adapt.adaptation.compiled import Record, kernel, record
 from ct_adapt.adaptation.kalman import TINY, find_gain
 from ct_adapt.adaptation.vectors import add_scaled, copy, dot
@@ -20,17 +20,18 @@ from ct_adapt.arrays import Array
 #    components, outputs and bias, offset, drift time, the offset's time
 _FILTERS = np.array(
     [
-        (0.1, 0.3, 0.015, 1e6, 100.0),  # steady: nearly a plain regression
-        (3.0, 100.0, 20.0, 1e7, 10.0),  # steady, under a disturbance that it follows
-        (100.0, 900.0, 1.5, 2e3, 1000.0),  # quick: follows a plant that changes
-        (1e5, 1e3, 0.01, 1e10, 10.0),  # precise, on the smooth features
+        (0.05, 0.3, 0.015, 1e6, 100.0),  # steady: nearly a plain regression
+        (10.0, 100.0, 5.0, 1e7, 10.0),  # close: a freer fit, under a wandering offset
+        (100.0, 300.0, 1.5, 2e3, 1000.0),  # quick: follows a plant that changes
+        (3e4, 1e4, 0.01, 1e10, 10.0),  # precise, on the smooth features
     ]
 )
 PRECISE, LOADED, MEMBERS = 3, 4, 5
-_SETS = np.array([OWN, OWN, OWN, SMOOTH, OWN])
-RECENT, LASTING = range(2)  # the losses of the issued predictions, and of old weights
+_SETS = np.array([OWN, OWN, OWN, SMOOTH, OWN])  # each member's features
 
-_LOSS_DECAY = 0.998
+# Two losses of the issued predictions, and one of weights that are 100 to 200 labels old.
+LATEST, RECENT, LASTING = range(3)
+_LOSS_DECAYS = np.array([0.95, 0.998, 0.998])
 _SNAPSHOT_LABELS = 100
 _LONGEST_DRIFT = 1000.0  # ticks
 
@@ -42,7 +43,7 @@ class Bank(NamedTuple):
     snapshots: Array  # two earlier θ, without their offsets
     covariance: Array
     prior: Array
-    losses: Array  # (2, targets, members)
+    losses: Array  # (targets, 3, members)
     decay: Array
     work: Array
     scalars: Record
@@ -57,7 +58,7 @@ def new_bank(basis: Basis, targets: int) -> Bank:
         snapshots=np.zeros((2, MEMBERS, targets, size)),
         covariance=prior[:, None, :] * np.eye(size),
         prior=np.ascontiguousarray(prior),
-        losses=np.zeros((2, targets, MEMBERS)),
+        losses=np.zeros((targets, len(_LOSS_DECAYS), MEMBERS)),
         decay=np.zeros(size),
         work=np.zeros((2, size)),
         scalars=record(labels=0, tick=-np.inf),
@@ -78,7 +79,7 @@ def predict_each(
     """Fill `values` with each member's residual, against the network as it was loaded."""
     last = features.shape[1] - 1
     loaded = dot(bank.theta[LOADED, target], features[OWN])
-    values[LOADED] = low = high = 0.0
+    values[LOADED], low, high = 0.0, min(-loaded, 0.0), max(-loaded, 0.0)
     for member in range(LOADED):
         theta = bank.theta[member, target]
         faded = theta[last] * (1.0 if is_faded else fading[member])
@@ -89,29 +90,54 @@ def predict_each(
 
 
 @kernel
-def find_weights(losses: Array, kind: int, is_own_only: bool, weights: Array) -> None:
-    """Fill in weights that sum to one: as loss⁻⁸ if the losses are recent, or else loss⁻⁴."""
-    least, total, left_out = np.inf, 0.0, PRECISE if is_own_only else -1
+def _share_out(costs: Array, power: int) -> None:
+    """Turn costs into weights in proportion to cost^−power, or pick LOADED before any label."""
+    least, total = np.inf, 0.0
+    for cost in costs:
+        least = min(least, cost)
     for member in range(MEMBERS):
-        least = least if member == left_out else min(least, losses[member])
+        costs[member] = (least / costs[member]) ** power if least > 0.0 else member == LOADED
+        total += costs[member]
     for member in range(MEMBERS):
-        weight = least / losses[member] if least > 0.0 else 1.0 * (member == LOADED)
-        weight = weight**8 if kind == RECENT else weight**4
-        weights[member] = 0.0 if member == left_out else weight
-        total += weights[member]
+        costs[member] /= total
+
+
+@kernel
+def find_recent_weights(losses: Array, weights: Array) -> None:
+    """Fill in the weights for a prediction whose newest label is of the usual age."""
     for member in range(MEMBERS):
-        weights[member] /= total
+        weights[member] = losses[RECENT, member] * math.sqrt(math.sqrt(losses[LATEST, member]))
+    _share_out(weights, 16)
+
+
+@kernel
+def find_lasting_weights(losses: Array, is_own_only: bool, weights: Array) -> None:
+    """Fill in the weights for doing without labels; a read-out can hold only the own features."""
+    copy(losses[LASTING], weights)
+    if is_own_only:
+        weights[PRECISE] = np.inf
+    _share_out(weights, 4)
 
 
 @kernel
 def score(bank: Bank, features: Array, target: int, residual: float, errors: Array) -> None:
     """Add to the losses the issued predictions' `errors`, and those of the old weights."""
+    losses = bank.losses[target]
     for member in range(MEMBERS):
         old = dot(bank.snapshots[0, member, target], features[_SETS[member]])
-        for kind in range(2):
-            loss = (errors[member] if kind == RECENT else residual - old) ** 2 + TINY
-            loss += _LOSS_DECAY * bank.losses[kind, target, member]
-            bank.losses[kind, target, member] = loss
+        for kind in range(len(_LOSS_DECAYS)):
+            loss = (residual - old if kind == LASTING else errors[member]) ** 2 + TINY
+            losses[kind, member] = _LOSS_DECAYS[kind] * losses[kind, member] + loss
+
+
+@kernel
+def shift(bank: Bank, target: int, leap: float) -> None:
+    """Move each filter's bias, so that a leap of the labels is not put down to the inputs."""
+    bias = bank.decay.size - CONSTANTS
+    for member in range(LOADED):
+        bank.theta[member, target, bias] += leap
+        for age in range(2):
+            bank.snapshots[age, member, target, bias] += leap
 
 
 @kernel

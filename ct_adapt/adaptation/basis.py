@@ -39,7 +39,7 @@ def new_basis(network: Network, typical: Array) -> Basis:
     size = 32 if width + sum(hidden) <= 40 else 64
     # Under a shift the inputs leave the paths that they kept to in training, so spread them.
     first, second = typical[random.integers(len(typical), size=(2, _ROWS))]
-    x = first + 0.5 * (second - typical.mean(axis=0))
+    x = first + 0.7 * (second - typical.mean(axis=0))
     units = network.units(x)[:, :-targets]
 
     to_outputs = np.zeros((targets, units.shape[1]))

@@ -26,7 +26,7 @@ class Correction(NamedTuple):
     """Per target, but for the filter's constants and scratch."""
 
     recent: Array
-    unbroken: Array  # labels since the last outage
+    unbroken: Array  # labels since the last outage or leap
     weights: Array
     covariance: Array
     noise: Array
@@ -63,11 +63,11 @@ def corrected(state: Correction, age: ages.Ages, slot: int, target: int, mixed: 
         z[i] = state.recent[target, i] - mixed
     z[size], z[size + 1] = mixed, np.nan
     # The weights hold only for labels as old as those that they were learned on.
-    if state.unbroken[target] < LAGS or abs(age.issued[slot, target] - usual) > 1.0 + 0.1 * usual:
+    if state.unbroken[target] < LAGS or abs(age.issued[slot, target] - usual) > 1.05 + 0.1 * usual:
         return mixed
     step = dot(state.weights[target], z)
     z[size + 1] = mixed + step
-    if state.seen[target] < 20.0 + 2.0 * usual:
+    if state.seen[target] < 20.5 + 2.0 * usual:
         return mixed
     return mixed + step / (1.0 + (state.losses[target, 1] / state.losses[target, 0]) ** 4)
 
@@ -92,10 +92,10 @@ def learn(state: Correction, slot: int, target: int, y: float) -> None:
 
 
 @kernel
-def keep_label(state: Correction, target: int, y: float, is_after_outage: bool) -> None:
+def keep_label(state: Correction, target: int, y: float, is_after_break: bool) -> None:
     """Take in a label that is the newest of its target."""
     recent = state.recent[target]
-    is_first = is_after_outage or state.unbroken[target] == 0.0
+    is_first = is_after_break or state.unbroken[target] == 0.0
     for i in range(LAGS - 1, 0, -1):
         recent[i] = y if is_first else recent[i] + _SHIFTS[i] * (recent[i - 1] - recent[i])
     recent[0] = y

@@ -12,7 +12,7 @@ import numpy as np
 
 from ct_adapt.adaptation import ages, correction, timeline
 from ct_adapt.adaptation import bank as banks
-from ct_adapt.adaptation.bank import LASTING, LOADED, MEMBERS, RECENT
+from ct_adapt.adaptation.bank import LOADED, MEMBERS, PRECISE
 from ct_adapt.adaptation.basis import OWN, Basis, find_features, new_basis
 from ct_adapt.adaptation.compiled import entry
 from ct_adapt.adaptation.correction import LAGS
@@ -23,7 +23,7 @@ from ct_adapt.adaptation.vectors import dot
 from ct_adapt.arrays import Array, finite_array
 from ct_adapt.network.model import Network
 
-_SAVED = ("own", "phases", "smooth", "theta", "covariance")
+_SAVED = ("own", "phases", "smooth", "theta", "covariance", "losses")
 _LONG_OUTAGE = 0.99  # the share overdue, after about 1,000 ticks
 
 
@@ -35,12 +35,13 @@ class State(NamedTuple):
     correction: correction.Correction
     features: Array
     residuals: Array
-    work: Array  # (3, members)
+    unscored: Array  # per target: the inputs before this number were predicted across a leap
+    work: Array  # (2, members)
 
 
 def _predict(state: State, stream: Stream, slot: int) -> None:
     bank, features, age = state.bank, state.features[slot], stream.ages
-    fading, weights, lasting = state.work[0], state.work[1], state.work[2]
+    fading, weights = state.work[0], state.work[1]
     find_features(state.basis, stream.model.units, bank.work[0], features)
     banks.find_fading(stream.line.ticks[slot] - bank.scalars.tick, fading)
     for target in range(stream.y.size):
@@ -48,13 +49,15 @@ def _predict(state: State, stream: Stream, slot: int) -> None:
         is_kept_model = overdue > _LONG_OUTAGE or not stream.status.learning
         values = state.correction.issued[slot, target, LAGS : LAGS + MEMBERS]
         banks.predict_each(bank, features, fading, is_kept_model, target, values)
-        if is_kept_model:
-            overdue, state.correction.unbroken[target] = 1.0, 0.0
-        banks.find_weights(bank.losses[RECENT, target], RECENT, False, weights)
+        if not stream.status.learning:
+            state.correction.unbroken[target] = 0.0
+        banks.find_recent_weights(bank.losses[target], weights)
         mixed = dot(weights, values)
-        if overdue > 0.0:
-            banks.find_weights(bank.losses[LASTING, target], LASTING, is_kept_model, lasting)
-            mixed += overdue * (dot(lasting, values) - mixed)
+        if overdue > 0.0 or is_kept_model:
+            banks.find_lasting_weights(bank.losses[target], is_kept_model, weights)
+            mixed += (1.0 if is_kept_model else overdue) * (dot(weights, values) - mixed)
+        if bank.scalars.labels == 0:  # resumed losses would mix the loaded model anew
+            mixed = 0.0
         frozen = stream.latest[FROZEN, target]
         for member in range(MEMBERS):
             values[member] -= mixed
@@ -76,18 +79,26 @@ def _learn(state: State, stream: Stream, number: int) -> None:
         issued = state.correction.issued[slot, target]
         for member in range(MEMBERS):
             errors[member] = y - issued[LAGS + MEMBERS] - issued[LAGS + member]
-        banks.score(bank, features, target, state.residuals[target], errors)
-        correction.learn(state.correction, slot, target, y)
+        leap = stream.label_gate.leap[target]
+        # If the label itself has hardly moved, it was the network that leapt.
+        if abs(y - state.correction.recent[target, 0] - leap) < 0.25 * abs(leap):
+            banks.shift(bank, target, leap)
+            state.unscored[target] = stream.line.clock.count
+        if number >= state.unscored[target]:
+            banks.score(bank, features, target, state.residuals[target], errors)
+            correction.learn(state.correction, slot, target, y)
         if tick == stream.ages.newest[target]:
-            is_after_outage = ages.overdue(stream.ages, slot, target) > 0.0
-            correction.keep_label(state.correction, target, y, is_after_outage)
+            is_after_break = (
+                number < state.unscored[target] or ages.overdue(stream.ages, slot, target) > 0.0
+            )
+            correction.keep_label(state.correction, target, y, is_after_break)
     banks.learn(bank, features, tick, state.residuals)
 
 
 @entry()
 def _find_kept_weights(losses: Array, weights: Array) -> None:
     for target in range(len(weights)):
-        banks.find_weights(losses[target], LASTING, True, weights[target])
+        banks.find_lasting_weights(losses[target], True, weights[target])
 
 
 class Ensemble(Law):
@@ -106,13 +117,15 @@ class Ensemble(Law):
             correction.new_correction(slots, targets, MEMBERS),
             features=np.zeros((slots, 2, len(basis.own))),
             residuals=np.zeros(targets),
-            work=np.zeros((3, MEMBERS)),
+            unscored=np.zeros(targets),
+            work=np.zeros((2, MEMBERS)),
         )
         self._resume()
         self._kept_theta()  # compiles its kernel, or loads it
 
     def _saved_parts(self) -> dict[str, Array]:
-        parts = (*self.state.basis, self.state.bank.theta, self.state.bank.covariance)
+        bank = self.state.bank
+        parts = (*self.state.basis, bank.theta, bank.covariance, bank.losses)
         return {f"ensemble_{name}": part for name, part in zip(_SAVED, parts, strict=True)}
 
     def _resume(self) -> None:
@@ -126,8 +139,8 @@ class Ensemble(Law):
     def _kept_theta(self) -> Array:
         """Return the weights (targets, features) of the model to keep."""
         bank = self.state.bank
-        weights = np.empty_like(bank.losses[LASTING])
-        _find_kept_weights(bank.losses[LASTING], weights)
+        weights = np.empty((len(bank.losses), MEMBERS))
+        _find_kept_weights(bank.losses, weights)
         theta = np.einsum("tm,mtf->tf", weights, bank.theta)
         theta[:, -1] = 0.0
         return theta
@@ -135,6 +148,8 @@ class Ensemble(Law):
     def last_layer(self) -> tuple[Array, Array, Array | None]:
         """Return the last layer with the kept weights in its bias and read-out."""
         weight, bias, readout = super().last_layer()
+        if self.state.bank.scalars["labels"] == 0:
+            return weight, bias, readout
         change = (self._kept_theta() - self.state.bank.theta[LOADED]) @ self.state.basis.own
         return weight, bias + change[:, -1], change[:, :-1] + (0.0 if readout is None else readout)
 
@@ -144,4 +159,6 @@ class Ensemble(Law):
             return self.network
         saved = {name: part.copy() for name, part in self._saved_parts().items()}
         saved["ensemble_theta"][LOADED] = self._kept_theta()
+        losses = saved["ensemble_losses"]
+        losses[..., LOADED] = losses[..., :PRECISE].max(axis=-1)  # until it has earned its own
         return self._with_last_layer(gamma=None, adaptation=saved)

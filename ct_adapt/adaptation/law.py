@@ -1,10 +1,7 @@
 """What an update law offers to the predictor."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
 from typing import Any, ClassVar
-
-import numpy as np
 
 from ct_adapt.adaptation.settings import LawSettings
 from ct_adapt.arrays import Array
@@ -25,6 +22,7 @@ class Law(ABC):
     state_class: ClassVar[type]
     predict: ClassVar[Any]
     learn: ClassVar[Any]
+    takes_rates: ClassVar[bool] = False  # whether `predict` reads `stream.model.rates`
 
     def __init__(self, network: Network, typical: Array, settings: LawSettings) -> None:
         self.network = network
@@ -40,16 +38,7 @@ class Law(ABC):
     def lipschitz_bound(self) -> float:
         """Return that network's bound, without going through its hidden layers again."""
         weight, _, readout = self.last_layer()
-        if readout is None:
-            return float(self._gains[-1] * np.linalg.norm(weight, 2))
-        *blocks, last = np.split(readout, np.cumsum(self.network.sizes[:-2], dtype=int), axis=1)
-        return float(self._gains @ [np.linalg.norm(block, 2) for block in (*blocks, last + weight)])
-
-    @cached_property
-    def _gains(self) -> Array:
-        """Bounds on the gain from the input to each layer's units."""
-        norms = [float(np.linalg.norm(weight, 2)) for weight in self.network.weights[:-1]]
-        return np.cumprod([1.0, *norms], dtype=np.float64)
+        return self.network.lipschitz_bound(weight, readout)
 
     def _with_last_layer(self, **changes: Any) -> Network:
         network, (weight, bias, readout) = self.network, self.last_layer()

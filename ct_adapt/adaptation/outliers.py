@@ -15,7 +15,7 @@ from ct_adapt.adaptation.compiled import kernel
 from ct_adapt.arrays import Array
 
 _WIDTH = 8.0
-_FIRST_JUMP = 3.0
+_FIRST_JUMP, _LEAP = 3.0, 10.0
 _MEMORY = 50.0  # labels
 _FLOOR = 1e-3  # of the target's scale, so that a silent signal does not close the gate
 
@@ -29,12 +29,13 @@ class LabelGate(NamedTuple):
     mean_square: Array
     seen: Array
     jump: Array  # the largest that may pass, with the sign of the refused one
+    leap: Array  # the latest accepted step, if it was a jump of over 10 standard deviations
 
 
 def label_gate(scale: Array) -> LabelGate:
     """Return a gate for targets of about this standard deviation."""
-    zeros = np.zeros(len(scale))
-    return LabelGate(scale.copy(), zeros.copy(), zeros - np.inf, scale**2, zeros, zeros.copy())
+    residual, tick, *zeros = np.zeros((5, len(scale)))
+    return LabelGate(scale.copy(), residual, tick - np.inf, scale**2, *zeros)
 
 
 @kernel
@@ -51,6 +52,7 @@ def admit_label(gate: LabelGate, target: int, tick: float, residual: float) -> b
         gate.mean_square[target] *= 1.0 if step * jump >= 0.0 else 4.0
         gate.jump[target] = 2.0 * jump if step * jump > 0.0 else math.copysign(first, step)
         return False
+    gate.leap[target] = step if abs(step) > max(allowed, _LEAP * scale) else 0.0
     gate.seen[target] += 1.0
     # The first steps say little, so the scale that the gate started from fades over several.
     weight = max(min(1.0 / 3.0, 4.0 / gate.seen[target]), 1.0 / _MEMORY)

@@ -1,6 +1,8 @@
 """The predictor: a network that keeps learning from the labels of its own inputs."""
 
 from collections import Counter
+from contextlib import suppress
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,16 +32,19 @@ class Predictions(NamedTuple):
 class Predictor:
     """Predicts a network's targets, and adapts as their labels come.
 
-    The keyword arguments are those of `LawSettings`. A sample that a sensor could have sent (a
+    The settings are those of `LawSettings`. A sample that a sensor could have sent (a
     NaN, a wild value, a stale stamp) raises nothing: it is not learned from, and is counted in
     `dropped`. A wrong shape raises InputError and changes nothing.
     """
 
-    def __init__(self, network: Network, **law_settings: Any) -> None:
+    def __init__(self, network: Network, law: str = LawSettings.law, **settings: Any) -> None:
         if not isinstance(network, Network):
-            raise InputError(f"a Predictor takes a Network, not a {type(network).__name__}")
+            raise InputError(
+                f"a Predictor takes a Network, not a {type(network).__name__}; "
+                "see Network.load and ct_adapt.network.exchange"
+            )
         self.network = network
-        self.settings = LawSettings.from_mapping(law_settings)
+        self.settings = LawSettings.from_mapping({"law": law, **settings})
         longest = MAX_HISTORY_BYTES // _bytes_per_input(network)
         if self.settings.history > longest:
             raise InputError(
@@ -87,7 +92,8 @@ class Predictor:
         Label i, stamped `label_t[i]`, comes right after the prediction of row `label_after[i]`.
         Those row numbers must not fall; -1 is before the first row.
         """
-        count, labels, stream = np.size(t), np.size(label_t), self._stream
+        count, labels = _numbers("t", t).size, _numbers("label_t", label_t).size
+        stream = self._stream
         columns = [_shaped("t", t, (count,)), _shaped("x", x, (count, stream.x.size))]
         columns += [] if x_dot is None else [_shaped("x_dot", x_dot, (count, stream.x.size))]
         rows = _shaped("label_t", label_t, (labels,)), _shaped("y", y, (labels, stream.y.size))
@@ -126,7 +132,9 @@ class Predictor:
 
     @learning.setter
     def learning(self, value: bool) -> None:
-        self._stream.status["learning"] = bool(value)
+        if value not in (True, False):
+            raise InputError(f"learning must be True or False, not {value!r}")
+        self._stream.status["learning"] = value
 
     @property
     def dropped(self) -> Counter[str]:
@@ -147,6 +155,9 @@ class Predictor:
         """Return the model with what has been learned. A Predictor made from it resumes."""
         return self._law.adapted_network()
 
+    def __copy__(self) -> "Predictor":
+        return deepcopy(self)
+
     def __getstate__(self) -> tuple[Any, ...]:
         return self.network, self.settings, self._stream, self._law
 
@@ -157,7 +168,8 @@ class Predictor:
     def _start(self) -> None:
         typical = typical_inputs(self.network)
         self._law = engine.LAWS[self.settings.law](self.network, typical, self.settings)
-        self._stream = streams.new_stream(self.network, typical, self.settings.history)
+        history, with_rates = self.settings.history, self._law.takes_rates
+        self._stream = streams.new_stream(self.network, typical, history, with_rates)
         self._connect()
 
     def _connect(self) -> None:
@@ -189,13 +201,17 @@ def _seconds(t: Any) -> float:
     raise InputError(f"t must be one number of seconds, not {t!r}")
 
 
+def _numbers(name: str, value: ArrayLike) -> Array:
+    with suppress(TypeError, ValueError, RuntimeError):  # torch raises the last
+        array = np.asarray(value)
+        if array.dtype.kind in "biuf":
+            return array.astype(np.float64, copy=False)
+    raise InputError(f"{name} must hold only real numbers, in rows of equal length")
+
+
 def _shaped(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Array:
-    try:
-        array = np.asarray(value, np.float64)
-    except (TypeError, ValueError, OverflowError):
-        raise InputError(f"{name} must hold only numbers") from None
-    if array.shape == shape:
-        return array
-    if array.ndim == 0 and shape == (1,) and value is not None:
-        return array.reshape(1)
+    """Return an array of this shape. A last axis of one may be left out, and so may any of none."""
+    array = _numbers(name, value)
+    if shape in (array.shape, (*array.shape, 1)) or array.size == 0 == shape[0]:
+        return array.reshape(shape)
     raise InputError(f"{name} has shape {array.shape}; expected {shape}")

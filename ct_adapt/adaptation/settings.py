@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ct_adapt.errors import InputError
 from ct_adapt.settings import Settings, setting
 
 LAWS = ("ensemble", "sta", "frozen")
@@ -40,3 +41,9 @@ class LawSettings(Settings):
         minimum=2,
         maximum=MAX_HISTORY,
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("k1", "k2", "step"):
+            if self.law != "sta" and getattr(self, name) != getattr(LawSettings, name):
+                raise InputError(f"{name} is a setting of the law sta, not {self.law}")

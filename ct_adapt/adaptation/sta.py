@@ -26,11 +26,10 @@ from ct_adapt.adaptation.spectral import norm_bound
 from ct_adapt.adaptation.stream import FROZEN, PREDICTED, Stream
 from ct_adapt.adaptation.vectors import add_scaled, copy, dot
 from ct_adapt.arrays import Array, finite_array
-from ct_adapt.network.kernels import directional_derivative
 from ct_adapt.network.model import Network
 
 _FREE_CAP = 3.0  # times the last layer's norm, for a network trained without γ
-_LONGEST_STEP = 5.0  # ticks; the output does not advance across a longer pause
+_LONGEST_STEP = 5.5  # ticks; the output does not advance across a longer pause
 _GAIN_STEERING = 0.05
 _LEAK = 0.05  # per label, where the gains are not given
 
@@ -53,7 +52,6 @@ class State(NamedTuple):
     hidden: Array  # by slot: φ
     rest: Array  # by slot: the frozen output less W₀·φ, which is the bias and any read-out
     hidden_rates: Array  # by slot: φ̇, then the rate of `rest`; NaN first if ẋ was not given
-    rates: Array
     change: Array  # of the output at the newest label's input, yet to be made
     is_due: NDArray[np.bool_]  # the targets that have such a change
     work: Array
@@ -164,7 +162,7 @@ def _relax(state: State, hidden: Array) -> None:
     """Move W a little towards the trained one, and b so that the output at φ stays."""
     scalars = state.scalars
     scalars.norm_bound += scalars.leak * (scalars.trained_norm - scalars.norm_bound)
-    for target in range(state.bias.size):
+    for target in range(state.bias.size if scalars.leak else 0):
         weight, trained = state.weight[target], state.trained_weight[target]
         for i in range(hidden.size):
             step = scalars.leak * (trained[i] - weight[i])
@@ -181,16 +179,10 @@ def _keep_input(stream: Stream, state: State, slot: int) -> None:
     for target in range(targets):
         through_weight = dot(state.trained_weight[target], state.hidden[slot])
         state.rest[slot, target] = stream.latest[FROZEN, target] - through_weight
-    # The derivatives of differences and smoothed copies are not known from ẋ.
-    has_rate = model.layout[0, 0] == stream.x.size
-    for i in range(stream.x.size):
-        has_rate &= abs(stream.x_dot[i]) * stream.line.clock.period < stream.input_gate.span[i]
-        state.rates[i] = stream.x_dot[i]
     rates = state.hidden_rates[slot]
     rates[0] = np.nan
-    if has_rate:
-        directional_derivative(model.layout, model.parameters, model.units, state.rates)
-        copy(state.rates[start:], rates)
+    if stream.status.has_rates:
+        copy(model.rates[start:], rates)
         for target in range(targets):
             rates[width + target] -= dot(state.trained_weight[target], rates)
 
@@ -203,9 +195,9 @@ def _finish_step(stream: Stream, state: State) -> None:
         slot = timeline.slot_of(line, number)
         if state.scalars.is_consecutive:
             _advance(stream, state, slot, timeline.slot_of(line, number + 1))
-        if state.scalars.leak > 0.0:
+        if stream.status.learning:
             _relax(state, state.hidden[slot])
-        _move_output(state, state.hidden[slot])
+            _move_output(state, state.hidden[slot])
         state.change[:], state.is_due[:], state.scalars.is_pending = 0.0, False, False
 
 
@@ -238,6 +230,7 @@ class SuperTwisting(Law):
     """Adapts the last layer, under a cap on its norm that keeps a trained γ."""
 
     state_class, predict, learn = State, _predict, _learn
+    takes_rates = True
 
     def __init__(self, network: Network, typical: Array, settings: LawSettings) -> None:
         super().__init__(network, typical, settings)
@@ -251,7 +244,6 @@ class SuperTwisting(Law):
             hidden=np.zeros((slots, width)),
             rest=np.zeros((slots, targets)),
             hidden_rates=np.zeros((slots, width + targets)),
-            rates=np.zeros(sum(network.sizes)),
             change=np.zeros(targets),
             is_due=np.zeros(targets, dtype=np.bool_),
             work=np.zeros((2, targets, targets)),
@@ -275,7 +267,7 @@ class SuperTwisting(Law):
     def _cap(self, norm: float) -> float:
         network = self.network
         if network.gamma is not None:
-            left = network.gamma / max(self._gains[-1], 1e-300)
+            left = network.gamma * norm / max(network.lipschitz_bound(), 1e-300)
             return max(norm, min(network.gamma ** (1 / len(network.weights)), left))
         # A resumed model keeps its first cap, which would otherwise grow with each save.
         saved = network.adaptation.get("sta_cap", _FREE_CAP * norm)

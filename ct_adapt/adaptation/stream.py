@@ -13,7 +13,7 @@ from ct_adapt.adaptation.compiled import Record, kernel, record
 from ct_adapt.adaptation.vectors import copy
 from ct_adapt.arrays import Array
 from ct_adapt.network.features import feature_step
-from ct_adapt.network.kernels import Layout, forward
+from ct_adapt.network.kernels import Layout, forward, forward_with_rates
 from ct_adapt.network.model import Network
 
 PREDICTED, FROZEN, BAND = range(3)  # rows of a prediction
@@ -40,6 +40,7 @@ class Model(NamedTuple):
     filters: Array  # (2, rows, signals): the filter's state, and a copy to answer stray stamps
     fresh_filter: Array
     units: Array
+    rates: Array  # of the units, while `status.has_rates`; empty if the law has no use for them
 
 
 class Stream(NamedTuple):
@@ -62,13 +63,15 @@ class Stream(NamedTuple):
     band: band.Band
 
 
-def new_stream(network: Network, typical: Array, capacity: int) -> Stream:
+def new_stream(network: Network, typical: Array, capacity: int, with_rates: bool) -> Stream:
     """Return a stream that keeps `capacity` inputs; `typical` is from `ranges.typical_inputs`."""
     targets, features = len(network.targets), network.features.stream()
     outputs = network(typical)
     scale = outputs.std(axis=0) if network.target_std is None else network.target_std
     scale = np.where(scale > 0.0, scale, 1.0)
     filters, units = np.stack([features.state] * 2), np.zeros(sum(network.sizes))
+    # The derivatives of differences and smoothed copies are not known from ẋ.
+    rates = np.zeros(units.size if with_rates and network.sizes[0] == len(network.inputs) else 0)
     return Stream(
         x=np.zeros(len(network.inputs)),
         x_dot=np.full(len(network.inputs), np.nan),
@@ -77,8 +80,8 @@ def new_stream(network: Network, typical: Array, capacity: int) -> Stream:
         issued=np.zeros((capacity + 1, 3, targets)),
         labelled=np.zeros((capacity + 1, targets), dtype=np.bool_),
         dropped=np.zeros(len(REASONS), dtype=np.int64),
-        status=record(learning=True, out_of_range=False),
-        model=Model(*network.packed(), features.times, filters, features.state, units),
+        status=record(learning=True, out_of_range=False, has_rates=False),
+        model=Model(*network.packed(), features.times, filters, features.state, units, rates),
         line=timeline.new_timeline(capacity),
         ages=ages.new_ages(capacity + 1, targets),
         known=ranges.training_range(network),
@@ -98,7 +101,7 @@ def restart(stream: Stream) -> None:
 @kernel
 def take_input(stream: Stream, t: float) -> int:
     """Run the frozen network on `stream.x` and return its slot, or -1 if it is refused."""
-    model, line = stream.model, stream.line
+    model, line, period = stream.model, stream.line, stream.line.clock.period
     stream.status.out_of_range = True
     is_number = abs(t) < np.inf and ranges.are_numbers(stream.x)
     if not (is_number and ranges.admit_input(stream.input_gate, stream.x)):
@@ -111,7 +114,14 @@ def take_input(stream: Stream, t: float) -> int:
     if not is_kept:
         copy(model.filters[0], model.filters[1])
     feature_step(model.filter_times, model.filters[0 if is_kept else 1], t, stream.x, model.units)
-    forward(model.layout, model.parameters, model.units)
+    stream.status.has_rates = model.rates.size > 0
+    for i in range(stream.x.size):  # a rate that is NaN or wild is done without
+        stream.status.has_rates &= abs(stream.x_dot[i]) * period < stream.input_gate.span[i]
+    if stream.status.has_rates:
+        copy(stream.x_dot, model.rates[: stream.x.size])
+        forward_with_rates(model.layout, model.parameters, model.units, model.rates)
+    else:
+        forward(model.layout, model.parameters, model.units)
     if not ranges.are_numbers(model.units[model.units.size - stream.y.size :]):
         stream.dropped[_WILD_INPUT] += 1
         return -1

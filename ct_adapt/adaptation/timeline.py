@@ -1,7 +1,8 @@
 """The stamps of the latest inputs: where each is kept, and which one a label belongs to.
 
 Inputs are numbered as they come, and input n is kept in slot n mod capacity. The laws count time
-in ticks: seconds divided by the usual period, so that they need no tuning for the rate.
+in ticks: seconds divided by the usual period, so that they need no tuning for the rate. Their
+thresholds lie between whole ticks, so that the rounding of even stamps decides nothing.
 """
 
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from ct_adapt.arrays import Array
 LONG_GAP = 1e5  # ticks; stands for a restart, and for any longer pause
 NEW, REPEATED, LATE, JUMPED = range(4)
 
-_JUMP = 10.0  # periods by which two stamps in a row must be behind for the clock to have jumped
+_JUMP = 10.5  # periods by which two stamps in a row must be behind for the clock to have jumped
 _MATCH = 0.02  # periods by which a label's stamp may miss its input's
 
 

@@ -69,26 +69,6 @@ def forward(layout: Layout, parameters: Array, units: Array) -> None:
         add_product(parameters[offset:], units[:start], units[start:])
 
 
-@njit(cache=True)
-def directional_derivative(layout: Layout, parameters: Array, units: Array, rates: Array) -> None:
-    """Fill `rates`, laid out as `units`, from the input's rate at its start: ḣ ← φ′ ⊙ W·ḣ.
-
-    `units` comes from `forward`. The last entries of `rates` are then Γ = (∂y/∂x)·ẋ.
-    """
-    offset = start = 0
-    for layer in range(len(layout)):
-        columns, rows, activation = layout[layer, 0], layout[layer, 1], layout[layer, 2]
-        result = rates[start + columns : start + columns + rows]
-        result[:] = 0.0
-        add_product(parameters[offset:], rates[start : start + columns], result)
-        for i in range(rows):
-            result[i] *= _slope(activation, units[start + columns + i])
-        offset += rows * (columns + 1)
-        start += columns
-    if offset < parameters.size:
-        add_product(parameters[offset:], rates[:start], rates[start:])
-
-
 @njit(cache=True, fastmath={"reassoc", "contract"})
 def forward_with_rates(layout: Layout, parameters: Array, units: Array, rates: Array) -> None:
     """Do `forward`, and fill `rates` likewise from the input's rate at its start: ḣ ← φ′ ⊙ W·ḣ.
