@@ -102,6 +102,8 @@ def _node(name: str, values: dict[str, Any], shared: dict[str, Any], folder: Pat
         for key in (*_INPUT_FILES, *_OUTPUT_FILES):
             if key in known and own.get(key):
                 own[key] = str(paths.resolve(known[key].read(own[key]), folder))
+        if "world" in known and Path(str(own.get("world"))).suffix:  # else a shipped one
+            own["world"] = str(paths.resolve(known["world"].read(own["world"]), folder))
         settings = node_settings(kind, own)
         for key in _INPUT_FILES:
             if own.get(key):
