@@ -3,11 +3,10 @@
 import numpy as np
 
 from benchmarks import certificate_plants as plants
+from benchmarks.certificate_floor import floor
 from ct_adapt import certify
 from ct_adapt.reports.certificate import lqr_posterior
 
-# The least worst-case risk of any causal linear controller, at ρ = 0.08.
-FLOORS = dict(zip(plants.REFERENCE_SIZES, (0.443961, 0.621, 0.778, 2.922), strict=True))
 EPISODES, FRESH = 256, 20_000
 
 
@@ -18,9 +17,11 @@ def bound_and_worst_case(rng, problem):
 
 
 def reference_plants(rng):
-    for size, floor in FLOORS.items():
-        results = np.array([bound_and_worst_case(rng, plants.reference(*size)) for _ in range(10)])
-        yield size, *results.mean(axis=0), floor, f"{results[:, 0].max() / floor:.3f}"
+    for size in plants.REFERENCE_SIZES:
+        problem = plants.reference(*size)
+        results = np.array([bound_and_worst_case(rng, problem) for _ in range(10)])
+        least = floor(problem)
+        yield size, *results.mean(axis=0), least, f"{results[:, 0].max() / least:.3f}"
 
 
 def random_plants(rng):

@@ -24,11 +24,12 @@ _FLOOR = 1e-3  # of the mean variance, in every direction: no gain is free becau
 
 
 class Fit(NamedTuple):
-    """A controller's coordinates, its objective, and a value that no controller is below."""
+    """A controller's coordinates, its objective, a value that no controller is below, and its Z."""
 
     theta: Array
     objective: float
     lower_bound: float
+    adversary: Array
 
 
 class Synthesis:
@@ -48,8 +49,9 @@ class Synthesis:
         residual = self._best_residual(moment)
         gram = self._gram(residual)
         mean = _root_product(gram, moment)
+        adversary = np.eye(width) / width
         if self._rho == 0:
-            return Fit(residual - self._coupling, mean, mean)
+            return Fit(residual - self._coupling, mean, mean, adversary)
 
         best, objective, lower_bound = residual, self._objective(gram, moment), mean
         factor = previous = np.eye(width) / math.sqrt(width)  # Z = factor·factorᵀ
@@ -80,7 +82,7 @@ class Synthesis:
                     reached = self._objective(self._gram(blend), moment)
                     if reached < objective:
                         best, objective = blend, reached
-        return Fit(best - self._coupling, objective, min(lower_bound, objective))
+        return Fit(best - self._coupling, objective, min(lower_bound, objective), adversary)
 
     def _h_infinity_residuals(self, gram: Array) -> Iterator[Array]:
         """Yield G + Θ of controllers whose ‖M‖ nears the least, searched for below ‖gram‖^½."""

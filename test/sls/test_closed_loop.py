@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import certificate_plants as plants
+from benchmarks.certificate_floor import floor as computed_floor
 from benchmarks.certificate_speed import solve_with_cvxpy
 from ct_adapt import InputError, Problem, certify
 from ct_adapt.sls.linalg import stationary_cost
@@ -47,6 +48,7 @@ def test_the_controller_is_just_above_the_floor(rng, rho, floor):
     gains = certify(problem, plants.gaussian(rng, problem, 256)).gains
     found = plants.worst_case(problem, gains, plants.gaussian(rng, problem, 200_000))
     assert 0.998 * floor < found < 1.006 * floor
+    assert computed_floor(plants.reference(rho=rho)) == pytest.approx(floor, rel=1e-4)
 
 
 def test_the_riccati_solution_is_that_of_python_control(rng):
