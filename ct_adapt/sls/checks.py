@@ -17,10 +17,10 @@ from ct_adapt.sls.noise import Noise
 from ct_adapt.sls.problem import Problem
 from ct_adapt.sls.values import numbers
 
-FEWEST_EPISODES = 4
+FEWEST_EPISODES = 2
 MAX_VALUES = 2**23  # episodes × width; a posterior carries its data
 
-_LEVEL = 1e-5  # of each test: at most five of the noise, and five of independence
+_LEVEL = 1e-5  # of each test: at most ten can refuse valid data of one kind
 _SURPRISE = math.log(1 / _LEVEL)
 
 
@@ -138,10 +138,7 @@ def _dependence(problem: Problem, rows: Array) -> Iterator[str]:
     count = len(rows)
     norms = row_norms(rows)
     ordered = np.sort(norms)
-    if problem.noise.kind == "gaussian" and ordered[0] < ordered[-1]:  # never so by chance
-        repeated = count - len(np.unique(rows[np.argsort(norms)[:4096]], axis=0))
-        if repeated - max(count - 4096, 0) >= min(count, 4096) / 2:
-            yield "half of them or more are copies of others"
+    yield from _copies(problem, rows)
     ranks = np.searchsorted(ordered, norms) + np.searchsorted(ordered, norms, "right")
     ranks = ranks.reshape(count, 1, 1)  # features are (episodes, tests, entries)
     steps = rows.reshape(count, -1, problem.state_size)
@@ -161,6 +158,25 @@ def _dependence(problem: Problem, rows: Array) -> Iterator[str]:
     for what, feature in (("size", ranks), ("mean", means)):
         change = feature[count - half :] - feature[:half]
         yield from _lopsided(f"their {what} drifts from the first half to the second", change[:, 0])
+
+
+def _copies(problem: Problem, rows: Array) -> Iterator[str]:
+    """Gaussian rows never repeat. Others may, but not many of them after one and the same lag.
+
+    At a given lag, the chances that each new value recurs add up to at most 1. So m of them do
+    with probability at most eᵐ⁻¹/mᵐ (Chernoff), and there are fewer lags than rows.
+    """
+    marks = rows @ np.sin(np.arange(1, rows.shape[1] + 1))
+    marks = (marks / (np.abs(marks).max() or 1.0)).round(12)  # whatever the order of summation
+    order = np.argsort(marks, kind="stable")
+    is_copy = np.diff(marks[order]) == 0
+    if problem.noise.kind == "gaussian" and len(rows) / 2 <= is_copy.sum() < len(rows) - 1:
+        yield "half of them or more are copies of others"
+    is_first_copy = is_copy & ~np.r_[False, is_copy[:-1]]
+    at_lag = np.bincount(np.diff(order)[is_first_copy], minlength=1)
+    most = int(at_lag.max())
+    if most and most * (math.log(most) - 1) + 1 > _SURPRISE + math.log(len(rows)):
+        yield f"{most:,} of them have copies {at_lag.argmax():,} episodes later"
 
 
 def _lopsided(what: str, terms: Array) -> Iterator[str]:

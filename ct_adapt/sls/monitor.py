@@ -10,9 +10,8 @@ from numpy.typing import ArrayLike
 from ct_adapt.arrays import Array
 from ct_adapt.settings import Settings, setting
 from ct_adapt.sls.certificate import Certificate
-from ct_adapt.sls.concentration import norm_bound
 from ct_adapt.sls.linalg import row_norms
-from ct_adapt.sls.sequential import MeanShift, SequentialTest
+from ct_adapt.sls.sequential import Growth, MeanShift, SequentialTest
 from ct_adapt.sls.values import sample
 
 SHIFT, COST, SATURATION = "shift beyond rho", "cost above the bound", "saturation"
@@ -45,8 +44,8 @@ class Status(NamedTuple):
 class Monitor:
     """Reconstructs each episode's disturbances, and tests them against the certificate.
 
-    The statistics are the loss behind `running_bound`, ‖w‖, and `MeanShift`. Half of α covers the
-    chance that their three limits are wrong, and half the test.
+    The statistics are the loss behind `running_bound`, `Growth` and `MeanShift`. Half of α covers
+    the chance that their three limits are wrong, and half the test.
     """
 
     def __init__(
@@ -62,7 +61,7 @@ class Monitor:
         self._radius = problem.rho + parts.model_error / (self._loss.lipschitz or 1.0)
         self._mean_shift = MeanShift(problem.noise, rows, self._radius, share)
         self._loss_limit = parts.total or math.inf
-        self._norm_limit = norm_bound(problem.noise, rows, share) + self._radius
+        self._growth = Growth(problem.noise, rows, self._radius, share)
         self._usual_loss, self._usual_norm = parts.empirical, float(row_norms(rows).mean())
         self._usual_mean = rows.mean(axis=0)
         self._mean_variance = float(rows.var(axis=0, ddof=1).sum()) / len(rows)
@@ -115,7 +114,7 @@ class Monitor:
     def _judge(self, w: Array) -> None:
         losses, cost = self._loss.each(w), self._realised_cost()
         loss, norm, change = losses.sum(), math.sqrt(w @ w), w - self._usual_mean
-        ratios = [loss / self._loss_limit, norm / self._norm_limit, self._mean_shift.ratio(w)]
+        ratios = [loss / self._loss_limit, self._growth.ratio(norm), self._mean_shift.ratio(w)]
         estimate = self._estimate_shift(np.concatenate([change, (change @ change, norm, loss)]))
 
         if self._alarm:

@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from ct_adapt.arrays import Array
-from ct_adapt.sls.concentration import bounded_mean_limit, gaussian_projection_limit
+from ct_adapt.sls.concentration import bounded_mean_limit, gaussian_projection_limit, margin
 from ct_adapt.sls.linalg import row_norms
 from ct_adapt.sls.noise import Noise
 
-_STAKES = np.array([0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 0.95])
+_STAKES = np.array([0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 0.99])
+_SHARES = _STAKES / _STAKES.sum()  # of each bet: a shift that high stakes win on is the urgent one
 _MEMORY = 0.9  # per episode, of the direction in which a shift is looked for
 _EPISODES_PER_DIRECTION = 3
 _MOST_VALUES = 2**19  # of the data that a new direction is tried on, within one sample period
@@ -36,9 +37,33 @@ class SequentialTest:
     def rejects(self, ratios: Array) -> bool:
         """Take one episode's statistics, and return whether the evidence is now enough."""
         t = self._episodes = self._episodes + 1
-        self.wealth += unspent(t - 1) - unspent(t)
+        self.wealth += _SHARES * (unspent(t - 1) - unspent(t))
         self.wealth *= 1 + _STAKES * (ratios[:, None] - 1)
-        return bool(self.wealth.sum() / self.wealth.size + unspent(t) >= self._threshold)
+        return bool(self.wealth.sum() / len(self.wealth) + unspent(t) >= self._threshold)
+
+
+def _split(rows: Array) -> list[Array]:
+    """Return the rows that shape a statistic, and those that bound its mean."""
+    return np.split(rows, [min(max(len(rows) // 8, 2), len(rows) - 1)])
+
+
+class Growth:
+    """The statistic (‖w‖ − c)₊, for a c that nearly all rows exceed.
+
+    It is 1-Lipschitz, so within `radius` of the rows' distribution its mean is at most theirs plus
+    `radius`. That limit is wrong with probability `alpha`. Without c, growth would be a smaller
+    share of it, and take longer to show.
+    """
+
+    def __init__(self, noise: Noise, rows: Array, radius: float, alpha: float) -> None:
+        first, rest = _split(row_norms(rows))
+        self._least = float(first.min())
+        mean = float((rest - self._least).clip(0.0).mean())
+        self._limit = mean + margin(noise, mean, noise.largest, len(rest), alpha) + radius
+
+    def ratio(self, norm: float) -> float:
+        """Take an episode's ‖w‖, and return its statistic over the limit."""
+        return max(norm - self._least, 0.0) / self._limit
 
 
 class MeanShift:
@@ -59,7 +84,7 @@ class MeanShift:
             self._centre, self._cap = rows.mean(axis=0), math.inf
             self._limit = gaussian_projection_limit(noise, rows, alpha) + radius
         else:
-            first, rest = np.split(rows, [max(len(rows) // 8, 2)])
+            first, rest = _split(rows)
             self._centre = first.mean(axis=0)
             self._rows = rest[: _MOST_VALUES // rows.shape[1]] - self._centre
             scatter = float(np.median(row_norms(first - self._centre)))

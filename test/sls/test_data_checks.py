@@ -16,7 +16,7 @@ PROBLEM = plants.reference()
 )
 def test_valid_data_pass(rng, draw):
     problem = plants.declared(draw, PROBLEM)
-    for episodes in [4, 5, 17, 256] * 100 + [20_000]:
+    for episodes in [2, 3, 4, 5, 17, 256] * 100 + [20_000]:
         check_assumptions(problem, draw(rng, problem, episodes))
 
 
@@ -26,6 +26,24 @@ def test_constant_disturbances_are_certified(noise, value):
     posterior = certify(PROBLEM.replace(noise=noise), np.full((64, 22), value))
     assert posterior.bound >= plants.worst_case(PROBLEM, posterior.gains, np.full((1, 22), value))
     assert posterior.monitor().status.certified
+
+
+@pytest.mark.parametrize("values", [2, 30, 300])
+def test_noise_that_takes_few_values_is_not_taken_for_copies(rng, values):
+    problem, atoms = PROBLEM.replace(noise={"rms": 1.0}), plants.gaussian(rng, PROBLEM, values)
+    for _ in range(50):
+        check_assumptions(problem, rng.choice(atoms, 256))
+
+
+@pytest.mark.parametrize("method", ["structured", "paper"])
+@pytest.mark.parametrize("draw", [plants.gaussian, plants.bounded, plants.gusty])
+def test_two_episodes_give_a_true_bound_and_a_monitor(rng, draw, method):
+    problem = plants.declared(draw, PROBLEM)
+    posterior = certify(problem, draw(rng, problem, 2), method)
+    assert posterior.bound > plants.worst_case(problem, posterior.gains, draw(rng, problem, 2000))
+    monitor = posterior.monitor()
+    list(plants.closed_loop(posterior, draw(rng, problem, 30)[:, 2:], monitor))
+    assert monitor.status.certified and monitor.status.episodes == 29
 
 
 def one_gust(rng, rows):
@@ -54,6 +72,12 @@ def cut_from_one_slow_process(rng, rows):
         ({"std": 0.02}, one_gust, "episode 101 .* declare `kind: any`"),
         ({"std": 0.02}, lambda rng, rows: 0.0115 * rng.standard_t(3, rows.shape), "contradict"),
         ({"std": 0.02}, lambda rng, rows: np.tile(rows[:32], (8, 1)), "copies"),
+        (
+            {"rms": 1.0},
+            lambda rng, rows: np.vstack([rows, rows[:40]]),
+            "40 of them have copies 256",
+        ),
+        ({"radius": 1.0}, lambda rng, rows: np.repeat(rows[:20], 2, 0), "20 of them have copies 1"),
         ({"rms": 1.0}, drifting, "not independent .* standard errors"),
         ({"rms": 1.0}, cut_from_one_slow_process, "not independent .* standard errors"),
     ],
@@ -69,7 +93,7 @@ def test_contradicting_data_are_refused_with_the_figure(rng, noise, spoil, figur
     [
         (np.zeros((50, 20)), r"expected \(episodes, 22\)"),
         (np.zeros(22), r"expected \(episodes, 22\)"),
-        (np.zeros((3, 22)), "4 episodes or more"),
+        (np.zeros((1, 22)), "2 episodes or more"),
         (np.zeros((0, 22)), "empty"),
         (np.full((50, 22), np.nan), "NaN"),
         (np.full((50, 22), 1e300), "beyond the limit"),

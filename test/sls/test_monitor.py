@@ -6,7 +6,7 @@ import pytest
 from benchmarks import certificate_monitor as benchmark
 from benchmarks import certificate_plants as plants
 from ct_adapt import InputError, certify
-from ct_adapt.sls.sequential import MeanShift, SequentialTest
+from ct_adapt.sls.sequential import Growth, MeanShift, SequentialTest
 
 
 def reasons(posterior, monitor, w):
@@ -31,6 +31,14 @@ def test_the_mean_shift_is_within_its_limit_at_exactly_the_radius(rng, draw):
     statistic = MeanShift(problem.noise, draw(rng, problem, 256), 0.08, 0.01)
     ratios = [statistic.ratio(w) for w in draw(rng, problem, 1000) + 0.08 * np.eye(22)[3]]
     assert 0.5 < np.mean(ratios) < 1
+
+
+@pytest.mark.parametrize("draw", [plants.biased, plants.bounded, plants.gusty])
+def test_growth_is_within_its_limit_at_exactly_the_radius(rng, draw):
+    problem = plants.declared(draw, plants.reference())
+    statistic = Growth(problem.noise, draw(rng, problem, 256), 0.08, 0.01)
+    norms = np.linalg.norm(draw(rng, problem, 1000), axis=1) + 0.08
+    assert 0.7 < np.mean([statistic.ratio(norm) for norm in norms]) < 1
 
 
 @pytest.mark.parametrize(
