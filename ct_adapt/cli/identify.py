@@ -9,6 +9,7 @@ from ct_adapt.errors import InputError
 from ct_adapt.sls.problem import ProblemSettings
 from ct_adapt.storage import refuse_overwrite
 
+_POOR_FIT = 0.9  # unexplained share of a step
 _COMMENT = """\
 Fitted by `ct-adapt identify` to the first half of {recording}, which `leave_out` keeps out of
 the certificate. Q and R weigh each signal by its recorded variance: set them to what you care
@@ -70,6 +71,11 @@ def run(arguments: argparse.Namespace) -> None:
         f"A is known to within {problem.model_error.A:g}, and B to within "
         f"{problem.model_error.B:g}: estimates, which hold if the plant is linear.",
     ]
+    if unexplained.max() > _POOR_FIT:
+        findings.append(
+            "That is a poor fit: a state may be missing, or the commands move too little to show "
+            "above the noise."
+        )
     if steady_command is not None:
         offset = steady_command - problem.holding_gain @ loop.reference
         findings += [

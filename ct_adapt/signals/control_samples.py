@@ -14,14 +14,13 @@ from ct_adapt.control.guards import TURN, short_way
 from ct_adapt.errors import InputError
 from ct_adapt.signals.align import NEW_RUN as NEW_RUN_NOTICE
 from ct_adapt.signals.align import Aligner, Row
-from ct_adapt.signals.batches import one_by_one
 from ct_adapt.signals.messages import Reading
 from ct_adapt.signals.recording import open_recording
 from ct_adapt.signals.source import Recording
 from ct_adapt.signals.stamps import SECOND
 from ct_adapt.signals.table import MAX_VALUES
 from ct_adapt.sls.problem import Problem
-from ct_adapt.sls.recorded import Stretch
+from ct_adapt.sls.recorded import Stretch, without_copies
 from ct_adapt.sls.values import LARGEST_ENTRY
 from ct_adapt.storage import PathLike
 
@@ -64,7 +63,7 @@ class ControlSamples:
         recording.require(self._signals)
         self._aligner = Aligner(self._signals)
         self._reference, self._is_angle = reference, np.isin(np.arange(len(states)), angles)
-        self._gaps = 0
+        self._gaps = self._copied = 0
         self._measure_period()
         self.dt = float(f"{self._period:.3g}") if dt is None else dt
         per_step = max(round(self.dt / self._period), 1)
@@ -82,13 +81,19 @@ class ControlSamples:
             *self._recording.notices,
             *(n for n in self._aligner.notices if n != NEW_RUN_NOTICE),
         ]
-        notices += [f"{path}: dropped {n:,}: {why}" for why, n in dropped.items() if n > 1]
-        return notices + [f"{path}: samples are missing in {self._gaps:,} places"] * bool(
-            self._gaps
-        )
+        notices += [  # the first state rarely has a command yet
+            f"{path}: dropped {n:,}: {why}"
+            for why, n in dropped.items()
+            if n > why.startswith("no value yet")
+        ]
+        if self._gaps:
+            notices.append(f"{path}: samples are missing in {self._gaps:,} places")
+        if self._copied:
+            notices.append(f"{path}: left out {self._copied:,} samples that repeat earlier ones")
+        return notices
 
     def stretches(self) -> list[Stretch]:
-        """Read the whole recording into memory."""
+        """Read the whole recording into memory, but a looped one only once."""
         groups: list[list[Block]] = []
         values = 0
         for block in self:
@@ -99,10 +104,13 @@ class ControlSamples:
             if values > MAX_VALUES:
                 path = self._recording.path
                 raise InputError(f"{path} is over the limit of {MAX_VALUES:,} values")
-        return [
+        every = [
             Stretch(np.vstack([b.errors for b in group]), np.vstack([b.commands for b in group]))
             for group in groups
         ]
+        stretches = without_copies(every)
+        self._copied = values // len(self._signals) - sum(len(each.states) for each in stretches)
+        return stretches
 
     def __iter__(self) -> Iterator[Block]:
         samples, nx = self._at_dt(), len(self._states)
@@ -110,9 +118,6 @@ class ControlSamples:
         while batch := list(islice(samples, _SAMPLES_PER_BLOCK)):
             table = np.array(batch)
             starts, t, (states, commands) = *table.T[:2], np.hsplit(table[:, 2:], [nx])
-            if np.abs(table[:, 2:]).max() > LARGEST_ENTRY:
-                path = self._recording.path
-                raise InputError(f"{path} holds a value beyond the limit of ±{LARGEST_ENTRY:g}")
             joined = np.vstack([before if len(before) else states[:1], states])
             errors, before = self._errors(joined, starts == FOLLOWS), states[-1:]
             # An angle that passes half a turn from its reference is no disturbance.
@@ -120,7 +125,18 @@ class ControlSamples:
             starts[passes & (starts == FOLLOWS)] = NEW_RUN
             edges = [0, *np.flatnonzero(starts[1:]) + 1, len(t)]
             for part in map(slice, edges, edges[1:]):
+                self._check_rate(t[part])
                 yield Block(int(starts[part.start]), t[part], errors[1:][part], commands[part])
+
+    def _check_rate(self, t: Array) -> None:
+        """Refuse consecutive samples that have drifted from dt by more than jitter explains."""
+        span, expected = t[-1] - t[0], (len(t) - 1) * self.dt
+        if abs(span - expected) > RATE_TOLERANCE * expected + 2 * self.dt:
+            raise InputError(
+                f"{self._recording.path} changes its rate: between {t[0]:.6g} s and {t[-1]:.6g} s "
+                f"its states are {span / (len(t) - 1):.3g} s apart on average, and dt is "
+                f"{self.dt:g} s. Use a part of it with one rate"
+            )
 
     def _errors(self, states: Array, follows: NDArray[np.bool_]) -> Array:
         """A state that is seen to wrap is an angle, as it is to the controller."""
@@ -137,9 +153,9 @@ class ControlSamples:
     def _measure_period(self) -> None:
         """Find the states' period, by their stamps and as received, from the first few."""
         aligner, times = Aligner(self._states), list[tuple[int, int]]()
-        self._in_one_message = False
-        for reading in one_by_one(self._recording.read(self._signals)):
-            self._in_one_message |= len(reading.signals) == len(self._signals)
+        self._in_one_message = True
+        for reading in self._recording.readings(self._signals):
+            self._in_one_message &= len(reading.signals) == len(self._signals)
             times += [(r.reading.stamp_ns, r.reading.received_ns) for r in aligner.rows(reading)]
             if len(times) >= _SAMPLES_FOR_THE_PERIOD:
                 break
@@ -153,7 +169,7 @@ class ControlSamples:
 
     def _rows(self) -> Iterator[Row]:
         """Commands on other topics are put off by half a period: the next row then holds them."""
-        for reading in one_by_one(self._recording.read(self._signals, progress=True)):
+        for reading in self._recording.readings(self._signals, progress=True):
             for part in (reading,) if self._in_one_message else self._put_off_commands(reading):
                 yield from self._aligner.rows(part)
         yield from self._aligner.finish()
@@ -176,8 +192,11 @@ class ControlSamples:
         kept: Sequence[float] = ()
         acting: list[Sequence[float]] = []  # the commands since the state that was kept
         for row in self._rows():
+            if max(map(abs, row.values)) > LARGEST_ENTRY:
+                self._aligner.dropped[f"a value beyond ±{LARGEST_ENTRY:g}"] += 1
+                continue
             step = (row.reading.stamp_ns - kept_ns) / SECOND
-            is_new = row.restarted or not kept
+            is_new = row.restarted or not kept or step < 0  # the restart's own row may be dropped
             is_late = not is_new and step > dt + max(slack, dt / 10)
             if not self._in_one_message and not is_new and not is_late:
                 acting.append(row.values[nx:])
@@ -196,11 +215,9 @@ class ControlSamples:
 
 
 def _mean(rows: list[Sequence[float]]) -> Sequence[float]:
-    return (
-        rows[0]
-        if len(rows) == 1
-        else [sum(column) / len(rows) for column in zip(*rows, strict=True)]
-    )
+    if len(rows) == 1:
+        return rows[0]
+    return [sum(column) / len(rows) for column in zip(*rows, strict=True)]
 
 
 def problem_samples(

@@ -2,7 +2,7 @@
 
 Plain least squares is biased when w is correlated in time, since x[k] then carries part of w[k].
 So each state's equation is filtered by an autoregression of its own residual, and fitted again
-until the two settle (Cochrane and Orcutt).
+until the two settle (Cochrane and Orcutt). Sensor noise takes a long autoregression.
 """
 
 import math
@@ -20,7 +20,8 @@ from ct_adapt.sls.recorded import Stretch, split_stretches
 FITTED_SHARE = 0.5
 MAX_SIGNALS = 64
 LONGEST_DELAY = 10  # samples; the search ends here
-_ORDER = 4  # of the residuals' autoregression
+_LEAST_ORDER, _MOST_ORDER = 4, 16  # of the residuals' autoregression
+_SAMPLES_PER_ORDER = 25  # in a typical stretch
 _MOST_ROUNDS = 50
 _MOST_VALUES = 2**22  # of the lagged samples that are held at once
 _CONFIDENCE, _DRAWS = 0.99, 2000  # of model_error
@@ -65,7 +66,9 @@ def identify(stretches: Sequence[Stretch], delay: int | None = None, **entries: 
     estimated = ("A", "B", "model_error", *["delay"] * (delay is None))
     if delay is None:
         delay = _find_delay(scaled, nx)
-    moments, count = _lagged_moments(scaled, nx, delay, delay)
+    typical_length = sum(len(stretch) ** 2 for stretch in scaled) // len(samples)
+    order = min(max(typical_length // _SAMPLES_PER_ORDER, _LEAST_ORDER), _MOST_ORDER)
+    moments, count = _lagged_moments(scaled, nx, delay, delay, order)
     rows = [_fit_row(moments, count, state, nx) for state in range(nx)]
     units = scale[:nx, None] / scale
     model = np.array([row.gains for row in rows]) * units
@@ -98,25 +101,25 @@ def _find_delay(scaled: Sequence[Array], nx: int) -> int:
     longest = min(LONGEST_DELAY, max(map(len, scaled)) // 4)
     scores = {}
     for delay in range(longest + 1):
-        moments, count = _lagged_moments(scaled, nx, delay, longest)
+        moments, count = _lagged_moments(scaled, nx, delay, longest, _LEAST_ORDER)
         rows = [_fit_row(moments, count, state, nx) for state in range(nx)]
         scores[delay] = sum(math.log(row.variance) for row in rows)
     return min(scores, key=scores.__getitem__)
 
 
 def _lagged_moments(
-    scaled: Sequence[Array], nx: int, delay: int, longest: int
+    scaled: Sequence[Array], nx: int, delay: int, longest: int, order: int
 ) -> tuple[Array, int]:
     """Return the covariances of (x[k], u[k − delay], x[k+1]) with its own recent past, as
     (lag, entry, lag, entry), and the number of samples behind them.
     """
     width = scaled[0].shape[1] + nx
-    size = (_ORDER + 1) * width
+    size = (order + 1) * width
     products, sums, count = np.zeros((size, size)), np.zeros(size), 0
     for samples in scaled:
-        for start in range(longest + _ORDER, len(samples) - 1, _MOST_VALUES // size):
+        for start in range(longest + order, len(samples) - 1, _MOST_VALUES // size):
             now = np.arange(start, min(start + _MOST_VALUES // size, len(samples) - 1))
-            k = now[:, None] - np.arange(_ORDER + 1)
+            k = now[:, None] - np.arange(order + 1)
             parts = (samples[k, :nx], samples[k - delay, nx:], samples[k + 1, :nx])
             block = np.concatenate(parts, axis=-1).reshape(len(now), size)
             products += block.T @ block
@@ -124,14 +127,14 @@ def _lagged_moments(
             count += len(now)
     _check_count(count, width)
     moments = (products - np.outer(sums, sums) / count) / count
-    return moments.reshape(_ORDER + 1, width, _ORDER + 1, width), count
+    return moments.reshape(order + 1, width, order + 1, width), count
 
 
 def _check_count(count: int, width: int) -> None:
-    if count < 10 * (width + _ORDER):
+    if count < 10 * (width + _LEAST_ORDER):
         raise InputError(
             f"the first half of the recording has {count} usable samples, and the fit needs "
-            f"{10 * (width + _ORDER)}: record for longer, with fewer breaks"
+            f"{10 * (width + _LEAST_ORDER)}: record for longer, with fewer breaks"
         )
 
 
@@ -144,19 +147,22 @@ def _fit_row(moments: Array, count: int, state: int, nx: int) -> _Row:
             "the commands and states move together, so their effects cannot be told apart: "
             "record with a random signal added to each command, and name no state twice"
         )
-    taps, variance = np.eye(_ORDER + 1)[0], math.inf
+    taps, variance = np.eye(len(moments))[0], math.inf
     for _ in range(_MOST_ROUNDS):
         filtered = np.einsum("a,aibj,b->ij", taps, moments, taps)
-        inverse = np.linalg.pinv(filtered[:known, :known], hermitian=True)
-        gains = inverse @ filtered[:known, known]
+        gains = np.linalg.pinv(filtered[:known, :known], hermitian=True) @ filtered[:known, known]
         residual = np.append(-gains, 1.0)
         lagged = np.einsum("i,aibj,j->ab", residual, moments, residual) + 1e-13 * np.eye(len(taps))
         taps = np.append(1.0, -np.linalg.solve(lagged[1:, 1:], lagged[1:, 0]))
         variance, previous = max(float(taps @ lagged @ taps), 1e-13), variance
         if variance > previous * (1 - 0.01 / count):
             break
+    # The taps are fitted too, and can stand in for part of the gains: that part is not known.
+    shared = np.einsum("a,aibj,j->ib", taps, moments, residual)[:known, 1:]
+    information = filtered[:known, :known] - shared @ np.linalg.solve(lagged[1:, 1:], shared.T)
+    covariance = variance * np.linalg.pinv(information, hermitian=True) / count
     on_all = np.append(-gains, np.eye(nx)[state])
-    return _Row(gains, variance * inverse / count, variance, np.outer(taps, on_all))
+    return _Row(gains, covariance, variance, np.outer(taps, on_all))
 
 
 def _error_bound(covariances: Array, correlation: Array) -> float:

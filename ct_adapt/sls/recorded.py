@@ -18,7 +18,8 @@ from ct_adapt.sls.linalg import row_norms
 from ct_adapt.sls.problem import Problem
 
 _GAP_MARGIN = 1.5  # on the lag at which a correlation sinks into its own noise
-_SAMPLES_FOR_THE_GAP = 2**18
+_SAMPLES_LOOKED_AT = 2**18  # to find the gap, and copies
+_COPY_LENGTH = 32  # samples; so many in a row do not recur by chance, except at a standstill
 
 
 class Stretch(NamedTuple):
@@ -26,6 +27,30 @@ class Stretch(NamedTuple):
 
     states: Array
     commands: Array
+
+
+def without_copies(stretches: Sequence[Stretch]) -> list[Stretch]:
+    """Leave out the stretches that mostly repeat earlier ones, as those of a looped bag do.
+
+    A copy is no new evidence, and would carry what a fit has seen into the certificate.
+    """
+    if len(stretches) == 1:
+        return list(stretches)
+    kept, seen = [], set[int]()
+    for stretch in stretches:
+        passages = _passages(stretch)
+        if len(passages & seen) <= max(len(passages) / 2, _COPY_LENGTH):
+            kept.append(stretch)
+            seen |= passages
+    return kept
+
+
+def _passages(stretch: Stretch) -> set[int]:
+    """Return a hash of each `_COPY_LENGTH` consecutive samples, among the first ones."""
+    samples = np.hstack([part[:_SAMPLES_LOOKED_AT] for part in stretch])
+    hashes = [hash(sample.tobytes()) for sample in samples]
+    starts = range(len(hashes) - _COPY_LENGTH + 1)
+    return {hash(tuple(hashes[start : start + _COPY_LENGTH])) for start in starts}
 
 
 def split_stretches(
@@ -91,7 +116,7 @@ def find_gap(problem: Problem, stretches: Sequence[Stretch]) -> int:
     """
     horizon = problem.horizon
     pieces = [_disturbances(problem, stretch) for stretch in stretches]
-    w = np.vstack([np.empty((0, problem.state_size)), *pieces])[:_SAMPLES_FOR_THE_GAP]
+    w = np.vstack([np.empty((0, problem.state_size)), *pieces])[:_SAMPLES_LOOKED_AT]
     if len(w) < 4 * horizon + 2:
         return horizon
     sums = np.cumsum(np.column_stack([w, row_norms(w)]), axis=0)

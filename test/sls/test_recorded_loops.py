@@ -15,7 +15,7 @@ from ct_adapt.reports.monitor import MonitorReport
 from ct_adapt.signals.control_samples import NEW_RUN, Block
 from ct_adapt.sls.checks import check_assumptions
 from ct_adapt.sls.identification import identify
-from ct_adapt.sls.recorded import Stretch, split_recording, split_stretches
+from ct_adapt.sls.recorded import Stretch, split_recording, split_stretches, without_copies
 
 PROBLEM = plants.reference()
 JOINT = "--states /joints/j/position,/joints/j/velocity --commands /effort/data/0"
@@ -88,6 +88,33 @@ def test_commands_on_their_own_topic_meet_their_state_whichever_was_recorded_fir
     np.testing.assert_allclose(certified_disturbances(command, f"bag {JOINT}"), w[1:401], atol=1e-9)
 
 
+def test_commands_that_only_sometimes_share_their_states_row_meet_it(command, rng):
+    lines = ["__time,x0,x1,u0"]
+    for k, (x0, x1, u) in enumerate(record(rng, w := noise(rng, 403))):
+        own_row = f"\n{k / 10 + 0.001:.3f},,," * (k % 3 > 0)
+        lines.append(f"{k / 10},{x0},{x1},{own_row}{u}")
+    Path("r.csv").write_text("\n".join(lines))
+    np.testing.assert_allclose(certified_disturbances(command, "r.csv"), w[1:401], atol=1e-9)
+
+
+def test_a_looped_recording_counts_once(command, rng):
+    samples, t = record(rng, w := noise(rng, 401)), 0.1 * np.arange(401)
+    write_csv(np.vstack([samples, samples, samples[50:300]]), np.r_[t, t, t[50:300]])
+    np.testing.assert_allclose(certified_disturbances(command, "r.csv"), w[:400], atol=1e-9)
+
+
+def test_runs_that_share_a_standstill_are_no_copies(rng):
+    runs = [np.vstack([np.zeros((500, 3)), record(rng, noise(rng, 5))]) for _ in range(3)]
+    assert len(without_copies([stretches(run)[0] for run in runs])) == 3
+
+
+@pytest.mark.parametrize("period", [0.07, 0.14])
+def test_a_rate_that_changes_late_in_a_recording_is_refused(command, rng, period):
+    PROBLEM.save("p.yaml")
+    write_csv(record(rng, noise(rng, 2000)), np.cumsum(np.repeat([0.1, period], 1000)))
+    assert "changes its rate" in command("certify p.yaml r.csv --out p.npz", fails=True)
+
+
 def test_states_faster_than_dt_are_thinned_and_their_commands_averaged(command, rng):
     samples = np.repeat(record(rng, w := noise(rng, 401)), 4, axis=0)
     samples[:, 2] += np.resize([1, -1, 2, -2], len(samples))
@@ -95,9 +122,10 @@ def test_states_faster_than_dt_are_thinned_and_their_commands_averaged(command, 
     np.testing.assert_allclose(certified_disturbances(command, "r.csv"), w[:400], atol=1e-9)
 
 
-def test_no_episode_spans_a_lost_sample_a_nan_or_a_restart(command, rng):
+@pytest.mark.parametrize("wild", [np.nan, 1e30])
+def test_no_episode_spans_a_lost_sample_a_wild_value_or_a_restart(command, rng, wild):
     samples, t = record(rng, w := noise(rng, 400)), 0.1 * np.arange(400)
-    samples[205, 1] = np.nan
+    samples[205, 1] = wild
     t[300:] -= 30
     write_csv(np.delete(samples, 105, axis=0), np.delete(t, 105))
     expected = np.vstack([w[:100], w[106:196], w[206:296], w[300:390]])
@@ -159,6 +187,21 @@ def test_identify_finds_the_plant_within_its_stated_error(rng, pole, delay):
     assert np.linalg.norm(problem.A - PROBLEM.A, 2) < problem.model_error.A < 0.02
     assert np.linalg.norm(problem.B - PROBLEM.B, 2) < problem.model_error.B < 0.02
     assert steady_command == pytest.approx([2.0], abs=0.01)
+
+
+def test_identify_is_within_its_stated_error_under_sensor_noise(rng):
+    x, samples = np.zeros(2), []
+    for w, error in zip(noise(rng, 20_000, 0.9) / 2, noise(rng, 20_000), strict=True):
+        u = rng.normal(0, 0.3) - 0.5 * (x + error).sum()
+        samples.append([*(x + error), u])
+        x = PROBLEM.A @ x + PROBLEM.B[:, 0] * u + w
+    problem = identify(stretches(np.array(samples)), horizon=10, dt=0.1).problem
+    assert np.linalg.norm(problem.A - PROBLEM.A, 2) < problem.model_error.A < 0.01
+
+
+def test_identify_says_when_it_explains_nothing(command, rng):
+    write_csv(np.column_stack([noise(rng, 2000).cumsum(axis=0), rng.normal(size=2000)]))
+    assert "poor fit" in command("identify r.csv --states x0,x1 --commands u0 --out p.yaml")
 
 
 def test_identify_never_looks_at_the_half_that_is_certified_on(command, rng):
