@@ -9,6 +9,7 @@ from ct_adapt.sls.posterior import Posterior
 from ct_adapt.sls.responses import LONGEST_MARGIN
 
 PARTS_HEADINGS = ("", "Back to back", "One episode")
+_FAR_ABOVE = 10  # running_bound over bound
 _FITS = {
     MODEL_BASED: "fitted to the size of the noise alone",
     HOLD_OUT: "fitted on the earlier episodes, and bounded on the later half",
@@ -73,6 +74,9 @@ def facts(posterior: Posterior) -> list[tuple[str, str]]:
     }
     if posterior.bound > min(posterior.candidates.values()):
         found["Candidates' bounds"] += "; the other costs more, or is not certified back to back"
+    if posterior.running_bound > _FAR_ABOVE * posterior.bound and posterior.spectral_radius > 0.5:
+        cure = "lengthen the horizon" if isinstance(problem.terminal, str) else "set terminal: lqr"
+        found["Decay"] += f", which is slow: for a lower bound back to back, {cure}"
     if isinstance(certificate, PaperCertificate):
         found["Posterior"] = (
             f"KL {certificate.kl:.4g}, standard deviation {certificate.std:.3g}, "

@@ -126,3 +126,15 @@ def test_the_docs_examples_run(command, page):
         for line in re.findall(r"^ct-adapt (.*)", code.replace("\\\n", ""), re.MULTILINE):
             ran += bool(command(line))
     assert ran
+
+
+def test_a_loop_that_settles_slowly_gets_advice_that_works(command, rng):
+    """An inverted pendulum at 50 Hz, whose episodes are short for it."""
+    A = np.eye(4) + 0.02 * np.array([[0, 1, 0, 0], [0, 0, -1, 0], [0, 0, 0, 1], [0, 0, 21.6, 0]])
+    problem = plants.reference(4, 1, 25).replace(A=A, B=[0, 0.02, 0, -0.04], Q=1, R=0.1)
+    np.save("w.npy", plants.gaussian(rng, problem, 64))
+    problem.save("p.yaml")
+    problem.replace(terminal="lqr").save("lqr.yaml")
+    assert "set terminal: lqr" in command("certify p.yaml w.npy --out p.npz")
+    command("certify lqr.yaml w.npy --out lqr.npz")
+    assert Posterior.load("lqr.npz").running_bound < Posterior.load("p.npz").running_bound / 2
