@@ -1,12 +1,12 @@
 """`ct-adapt certify`: fit a controller to disturbances, and certify it."""
 
 import argparse
-import sys
 from pathlib import Path
 
 import numpy as np
 
 from ct_adapt.arrays import Array
+from ct_adapt.cli.options import print_notes
 from ct_adapt.cli.recorded_loop import (
     OPERATING_POINT,
     RecordedLoop,
@@ -99,8 +99,7 @@ def _episodes(
             raise InputError(f"{path}: {error}") from None
     samples, baseline = loop.samples(path, problem), loop.baseline(problem)
     stretches = [Stretch(errors, commands - baseline) for errors, commands in samples.stretches()]
-    for notice in samples.notices:
-        print(f"note: {notice}", file=sys.stderr)
+    print_notes(samples.notices)
     spent, rows, gap = split_recording(problem, stretches, gap)
     print(f"{path}: {len(spent) + len(rows):,} episodes, {gap:,} samples apart.")
     return problem, spent, rows

@@ -1,9 +1,9 @@
 """`ct-adapt identify`: fit A and B to a recording, and write a problem file."""
 
 import argparse
-import sys
 from pathlib import Path
 
+from ct_adapt.cli.options import print_notes
 from ct_adapt.cli.recorded_loop import RecordedLoop, add_loop_arguments
 from ct_adapt.errors import InputError
 from ct_adapt.sls.problem import ProblemSettings
@@ -51,8 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
         recording, states, commands, arguments.dt, loop.reference, loop.settings.angles
     )
     stretches = samples.stretches()
-    for notice in samples.notices:
-        print(f"note: {notice}", file=sys.stderr)
+    print_notes(samples.notices)
     problem, steady_command, unexplained = identify(
         stretches,
         arguments.delay,

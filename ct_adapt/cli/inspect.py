@@ -1,9 +1,9 @@
 """`ct-adapt inspect`: one line for each signal of a recording."""
 
 import argparse
-import sys
 from pathlib import Path
 
+from ct_adapt.cli.options import print_notes
 from ct_adapt.errors import InputError
 from ct_adapt.signals.names import printable
 from ct_adapt.signals.overview import overview
@@ -19,8 +19,7 @@ def run(arguments: argparse.Namespace) -> None:
     """Print each signal's name, number of samples, rate and range."""
     recording = open_recording(arguments.recording)
     signals = overview(recording, progress=True)
-    for notice in recording.notices:
-        print(f"note: {notice}", file=sys.stderr)
+    print_notes(recording.notices)
     if not signals:
         raise InputError(f"{arguments.recording} holds no numeric signal")
     names = [printable(signal.name) for signal in signals]

@@ -1,6 +1,8 @@
-"""Options that several verbs share."""
+"""Options and output that several verbs share."""
 
 import argparse
+import sys
+from collections.abc import Iterable
 from typing import Any
 
 from ct_adapt.settings import declarations
@@ -41,3 +43,9 @@ def add_settings(parser: Any, group: type) -> None:
 def given_settings(arguments: argparse.Namespace, group: type) -> dict[str, Any]:
     """Return the checked values of the options that `add_settings` added."""
     return group(**{name: getattr(arguments, name) for name in declarations(group)}).subset(group)
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    """Tell the user what they should know about their data, apart from the results."""
+    for note in notes:
+        print(f"note: {note}", file=sys.stderr)

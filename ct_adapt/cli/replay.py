@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import sys
 from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ct_adapt.adaptation.settings import LawSettings
 from ct_adapt.cli import replay_monitor
-from ct_adapt.cli.options import add_settings, add_signals, given_settings
+from ct_adapt.cli.options import add_settings, add_signals, given_settings, print_notes
 from ct_adapt.errors import InputError
 from ct_adapt.storage import atomic_path, refuse_overwrite
 
@@ -123,8 +122,7 @@ def _tell_about_data(
     from ct_adapt.reports.replay import add_data_section
 
     add_data_section(page, dropped, notices)
-    for note in [*notices, *(f"dropped {count:,}: {why}" for why, count in dropped.items())]:
-        print(f"note: {note}", file=sys.stderr)
+    print_notes([*notices, *(f"dropped {count:,}: {why}" for why, count in dropped.items())])
     return {"dropped": dict(dropped), "notices": notices}
 
 

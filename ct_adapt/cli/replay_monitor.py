@@ -1,10 +1,10 @@
 """The part of `ct-adapt replay` that runs a posterior's monitor over the recording."""
 
 import argparse
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ct_adapt.cli.options import print_notes
 from ct_adapt.cli.recorded_loop import (
     OPERATING_POINT,
     RecordedLoop,
@@ -38,7 +38,6 @@ def run(arguments: argparse.Namespace) -> "MonitorReport":
     for block in samples:
         at_limit = (block.commands <= loop.lowest) | (block.commands >= loop.highest)
         report.add(block._replace(commands=block.commands - baseline), at_limit)
-    for notice in samples.notices:
-        print(f"note: {notice}", file=sys.stderr)
+    print_notes(samples.notices)
     report.finish()
     return report

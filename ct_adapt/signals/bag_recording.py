@@ -51,18 +51,18 @@ class BagRecording(Recording):
         return [name for topic in self._topics for name in names[topic]]
 
     def read(
-        self, signals: Sequence[str], progress: bool = False, in_order: bool = True
+        self, signals: Sequence[str], progress: bool = False, survey: bool = False
     ) -> Iterator[Batch | Reading]:
-        """Stream the readings: in the order received, or else in one pass over the files."""
+        """Stream the readings. A survey takes one pass over the files."""
         groups, unmatched = group_by_topic(signals, self._topics)
         if unmatched:
             raise self.unknown_signal(unmatched[0])
         readers = {topic: TopicReader(topic, names) for topic, names in groups.items()}
-        for topic, reader in readers.items() if in_order else ():
+        for topic, reader in () if survey else readers.items():
             self._look_for_zero_stamps(topic, reader)
         total = sum(self._bag.counts[topic] for topic in readers)
         with self._progress_bar(total, " messages", progress) as bar:
-            if in_order and len(readers) > 1:
+            if len(readers) > 1 and not survey:
                 streams = [one_by_one(self._read({t: r}, bar)) for t, r in readers.items()]
                 yield from merge_by_receive_time(streams, Reading._fields.index("received_ns"))
             else:

@@ -1,5 +1,7 @@
 """Recordings in CSV files: plain tables, and the exports of PlotJuggler and `rostopic echo -p`."""
 
+import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice, pairwise
@@ -56,27 +58,27 @@ class CsvRecording(Recording):
             if line > self._header_line
         ]
         self._times = self._time_cells(self._time_column)
-        self._sample = [
-            (line, row)
-            for line, row in self._sample
-            if self._times.read(row[self._time_column], line) is not None
-        ]
-        if not self._sample:
-            heading = self._headings[self._time_column]
-            raise InputError(f"{path} has no rows with a time under {heading!r}")
+        self._sample = self._sample_with_times()
+        self._check_for_other_times()
         self._check_that_time_rises()
+        if self._times.doubt:
+            self._notice(self._times.doubt)
 
     def signals(self) -> list[str]:
-        """Return the names of the columns that hold numbers."""
+        """Return the names of the columns that hold numbers, and that no other column shares."""
         names: dict[str | None, None] = {}
-        for column in range(len(self._headings)):
+        counts = Counter(self._headings)
+        for column, heading in enumerate(self._headings):
+            if heading and counts[heading] > 1:
+                self._notice(f"{self.path} has {counts[heading]} columns named {heading!r}")
+                continue
             cells = [row[column] for _, row in self._sample if row[column].strip()]
             if column != self._time_column and (not cells or any(map(is_value, cells))):
                 names |= {self._columns.name(column, row): None for row in self._layout_rows()}
         return [name for name in names if name]
 
     def read(
-        self, signals: Sequence[str], progress: bool = False, in_order: bool = True
+        self, signals: Sequence[str], progress: bool = False, survey: bool = False
     ) -> Iterator[Batch | Reading]:
         """Stream the rows, each as one reading for each topic that has a value in it."""
         found = {name for row in self._layout_rows() for name in self._columns.find(signals, row)}
@@ -95,8 +97,10 @@ class CsvRecording(Recording):
                     if len(layouts) >= _MAX_LAYOUTS:
                         layouts.clear()
                     layouts[joints] = self._lay_out(signals, alike[0][1], stamps)
-                batch = self._read_at_once(layouts[joints], alike)
-                yield from [batch] if batch else self._read_one_by_one(layouts[joints], alike)
+                if batch := self._read_at_once(layouts[joints], alike):
+                    yield batch
+                else:
+                    yield from self._read_one_by_one(layouts[joints], alike, survey)
 
     def _joints(self, timed_row: _TimedRow) -> tuple[str, ...]:
         return tuple(timed_row[1][column] for column in self._columns.joint_columns)
@@ -117,10 +121,12 @@ class CsvRecording(Recording):
         from_header = bool(stamp) or not self._columns.stamps
         return Batch(np.array(stamps_ns), signals, values, from_header, np.array(times_ns))
 
-    def _read_one_by_one(self, layout: list[_Group], rows: list[_TimedRow]) -> Iterator[Reading]:
+    def _read_one_by_one(
+        self, layout: list[_Group], rows: list[_TimedRow], survey: bool
+    ) -> Iterator[Reading]:
         for line, row, time_ns in rows:
             for stamp, signals, columns in layout:
-                names, values = self._values(signals, columns, row, line)
+                names, values = self._values(signals, columns, row, line, survey)
                 if not names:
                     continue
                 stamp_ns = stamp.read(row, line) if stamp else None
@@ -148,6 +154,27 @@ class CsvRecording(Recording):
                 "the time (`ros2 topic echo --csv` writes none; a bag needs none)"
             )
         raise InputError(f"{self.path} has no time column: name one t or time in its header")
+
+    def _sample_with_times(self) -> list[tuple[int, list[str]]]:
+        column, read = self._time_column, self._times.read
+        timed = [(line, row) for line, row in self._sample if read(row[column], line) is not None]
+        if not timed:
+            cell = next((row[column] for _, row in self._sample if row[column].strip()), "")
+            hint = f": {cell[:40]!r} is neither a number nor like 2024-05-01 12:00:00.25"
+            raise InputError(
+                f"{self.path} has no rows with a time under {self._headings[column]!r}"
+                + hint * bool(cell)
+            )
+        return timed
+
+    def _check_for_other_times(self) -> None:
+        """Refuse series that were pasted side by side, each with times of its own."""
+        heading = self._headings[self._time_column]
+        columns = [column for column, other in enumerate(self._headings) if other == heading]
+        for line, row in self._sample:
+            if len({row[column].strip() for column in columns} - {""}) > 1:
+                cause = f"the columns named {heading!r} differ; give all signals one time column"
+                raise self._table.error(line, cause)
 
     def _check_that_time_rises(self) -> None:
         """Refuse a file of which nearly every row would be dropped as late or repeated."""
@@ -195,7 +222,12 @@ class CsvRecording(Recording):
         ]
 
     def _values(
-        self, signals: tuple[str, ...], columns: tuple[int, ...], row: list[str], line: int
+        self,
+        signals: tuple[str, ...],
+        columns: tuple[int, ...],
+        row: list[str],
+        line: int,
+        survey: bool,
     ) -> tuple[tuple[str, ...], list[float]]:
         if self._table.is_plain:
             try:
@@ -203,7 +235,9 @@ class CsvRecording(Recording):
             except ValueError:
                 pass
         found = {
-            signal: self._table.number(row[column], line, self._headings[column])
+            signal: math.nan
+            if survey and not is_value(row[column])
+            else self._table.number(row[column], line, self._headings[column])
             for signal, column in zip(signals, columns, strict=True)
             if row[column].strip()
         }

@@ -10,11 +10,21 @@ from ct_adapt.errors import InputError
 from ct_adapt.signals.stamps import SECOND
 from ct_adapt.signals.table import Table, is_number
 
+_NANOSECONDS = {
+    name: unit_ns
+    for unit_ns, names in (
+        (SECOND, "s sec secs seconds"),
+        (10**6, "ms msec millis milliseconds"),
+        (10**3, "us µs μs usec micros microseconds"),
+        (1, "ns nsec nanos nanoseconds"),
+    )
+    for name in names.split()
+}
 _HEADING = re.compile(
-    r"(t|__time|%time|time|time[ _]?stamp|stamp|(?:elapsed|sim|date)[ _]?time|seconds|secs)"
-    r"(?:[ _/]*[\[(]?(s|secs?|seconds|ms|us|µs|ns)[\])]?)?"
+    r"(t|__time|%time|time|time[ _]?stamp|stamp|(?:elapsed|sim|date)[ _]?time|seconds|secs|millis"
+    rf"|micros)(?:[ _/]*[\[(]?({'|'.join(_NANOSECONDS)})[\])]?)?"
 )
-_NANOSECONDS = {"ms": 10**6, "us": 10**3, "µs": 10**3, "ns": 1}
+_IMPLIED_UNITS = {"%time": "ns", "millis": "ms", "micros": "us", "seconds": "s"}
 _CLOCK_TIME = re.compile(
     r"(?:(\d{4}-\d\d-\d\d)[T ])?(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?)(Z|[-+][\d:]+)?"
 )
@@ -36,8 +46,9 @@ class TimeCells:
     ) -> None:
         self._table = table
         named = _HEADING.fullmatch(heading.lower())
-        if named and (named[2] or named[1] == "%time"):
-            unit_ns = _NANOSECONDS.get(named[2] or "ns", SECOND)
+        if named and (unit := named[2] or _IMPLIED_UNITS.get(named[1])):
+            unit_ns = _NANOSECONDS[unit]
+        self.doubt = ""  # about the unit
         times = [table.number(cell, line, heading) for line, cell in sample if is_number(cell)]
         steps = [abs(later - earlier) for earlier, later in pairwise(times)]
         if steps and not median(steps) and all("e+" in cell.lower() for _, cell in sample):
@@ -48,11 +59,13 @@ class TimeCells:
         if unit_ns is None:
             size = median(times) if times else 0
             unit_ns = next((u for u in (1, 10**3, 10**6) if size * u > 1e17), SECOND)
-            if unit_ns == SECOND and steps and median(steps) > _LONGEST_PERIOD:
-                raise InputError(
-                    f"{table.path}: {heading} rises in steps of {median(steps):g}; put its unit in "
-                    "the heading: time_s, time_ms, time_us or time_ns"
-                )
+            step = median(steps) if steps and unit_ns == SECOND else 0
+            rise = f"{table.path}: {heading} rises in steps of {step:g}"
+            advice = "put its unit in the heading: time_s, time_ms, time_us or time_ns"
+            if step > _LONGEST_PERIOD:
+                raise InputError(f"{rise}; {advice}")
+            if step > 1:
+                self.doubt = f"{rise}, which are taken for seconds; if they are not, {advice}"
         self._unit_ns = unit_ns
         self._digits = len(str(unit_ns)) - 1
 

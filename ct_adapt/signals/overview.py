@@ -38,7 +38,7 @@ def overview(recording: Recording, progress: bool = False) -> list[SignalOvervie
     signals = {name: SignalOverview(name) for name in recording.signals()}
     loose: dict[tuple[str, ...], list[Reading]] = {}  # readings that came one by one
     size = 0
-    for item in recording.read(list(signals), progress, in_order=False) if signals else ():
+    for item in recording.read(list(signals), progress, survey=True) if signals else ():
         if isinstance(item, Batch):
             _take(signals, item.signals, item.stamp_ns, item.values)
             continue
@@ -72,6 +72,5 @@ def _take(
         signal.count += len(values)
         signal.not_finite += not_finite
         signal.low, signal.high = min(signal.low, low + 0.0), max(signal.high, high + 0.0)  # no -0
-        signal.first_stamps_ns += stamps_ns[
-            : _STAMPS_FOR_THE_RATE - len(signal.first_stamps_ns)
-        ].tolist()
+        room = _STAMPS_FOR_THE_RATE - len(signal.first_stamps_ns)
+        signal.first_stamps_ns += stamps_ns[:room].tolist()

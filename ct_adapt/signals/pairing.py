@@ -193,10 +193,9 @@ class Pairing:
             else:
                 if row.restarted:
                     derivatives.forget_after(row)
-                self._derivatives_are_alive |= any(
-                    abs(time_after(newest.reading, row.reading)) < _DERIVATIVE_WAIT_NS
-                    for newest in list(derivatives.queue)[-1:]
-                )
+                if derivatives.queue:
+                    lead = time_after(derivatives.queue[-1].reading, row.reading)
+                    self._derivatives_are_alive |= abs(lead) < _DERIVATIVE_WAIT_NS
                 is_settled, values = derivatives.match(row, accept_older=False)
                 if not is_settled:
                     waited = waiting[-1].reading.stamp_ns - row.reading.stamp_ns

@@ -47,10 +47,8 @@ def pairing_for(
     label_delay: int,
 ) -> Pairing:
     """Return a pairing whose labels come while the predictor still remembers their inputs."""
-    pairing, history = (
-        Pairing(inputs, targets, derivatives, label_delay),
-        predictor.settings.history,
-    )
+    pairing = Pairing(inputs, targets, derivatives, label_delay)
+    history = predictor.settings.history
     if label_delay >= history:
         raise InputError(f"label_delay must be below history ({history}), not {label_delay}")
     return pairing

@@ -25,9 +25,12 @@ class Recording(ABC):
 
     @abstractmethod
     def read(
-        self, signals: Sequence[str], progress: bool = False, in_order: bool = True
+        self, signals: Sequence[str], progress: bool = False, survey: bool = False
     ) -> Iterator[Batch | Reading]:
-        """Stream these signals under the names as given; `in_order` holds between topics too."""
+        """Stream these signals under the names as given, in the order received.
+
+        A `survey` keeps no order between topics, which is faster, and takes text in a cell for NaN.
+        """
 
     def readings(self, signals: Sequence[str], progress: bool = False) -> Iterator[Reading]:
         """Do as `read`, one reading at a time."""
@@ -36,7 +39,7 @@ class Recording(ABC):
     def require(self, signals: Sequence[str]) -> None:
         """Refuse a signal that has no value. This reads only until each has had one."""
         missing = dict.fromkeys(signals)
-        for item in self.read(signals, in_order=False):
+        for item in self.read(signals, survey=True):
             for signal in item.signals:
                 missing.pop(signal, None)
             if not missing:

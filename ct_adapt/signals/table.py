@@ -120,10 +120,15 @@ class Table:
 
     def _split(self, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
         reader = csv.reader(lines, delimiter=self._separator, skipinitialspace=True)
+        holds_a_row = re.compile(rf"[\r\n][-+ ]*\d[^\r\n]*{re.escape(self._separator)}").search
+        line = 0
         try:
             for row in reader:
+                first, line = line + 1, reader.line_num
+                if line > first and any(map(holds_a_row, row)):
+                    raise self.error(first, "a quotation mark is left open, and hides later rows")
                 if row and (row[0].strip() or "".join(row).strip()):
-                    yield reader.line_num, row
+                    yield line, row
         except csv.Error as error:
             raise self.error(reader.line_num, f"{error}; is a quotation mark left open?") from None
 

@@ -69,7 +69,7 @@ def assert_reads_as_rosbags_does(path):
                 reader.read(bag.deserialize(data, connection.msgtype), time_ns)
                 for connection, time_ns, data in bag.messages(bag.topics[topic].connections)
             ]
-            found = list(one_by_one(recording.read(names, in_order=False)))
+            found = list(one_by_one(recording.read(names, survey=True)))
             assert repr(found) == repr(expected)
 
 

@@ -70,6 +70,9 @@ DIALECTS = {
     "total row": CLEAN + "Total,1,2,3\n",
     "numpy.savetxt": "# " + with_times("t", [f"{float(t):.18e}" for t in TIMES]),
     "milliseconds": with_times("Time (ms)", range(0, 2500, 10)),
+    "a note of two lines": CLEAN.replace("\n", ",note\n", 1).replace("\n1.00", ',"a,\nb"\n1.00'),
+    "Arduino": with_times("millis", range(0, 2500, 10)),
+    "MAVLink": with_times("time_usec", range(0, 2_500_000, 10_000)),
     "epoch nanoseconds": with_times("timestamp", [EPOCH * 10**9 + k * 10**7 for k in range(250)]),
     "dates": with_times("time", [f"2024-05-01T12:00:0{t}Z" for t in TIMES]),
 }
@@ -125,6 +128,10 @@ def test_an_export_of_three_topics_gives_the_samples_of_its_bag(public_data, fil
         ("a,b\n1,2\n3,4\n", "no time column"),
         ("", "is empty"),
         ("t,a\n", "no rows"),
+        ("t,a\n02/01/2024 12:00:00,1\n", "'02/01/2024 12:00:00' is neither a number nor like"),
+        ('t,a,note\n0,1,"5 inch\n1,2,\n2,3,\n', "line 2: a quotation mark is left open"),
+        ('t,a,note\n0,1,"5 inch\n1,2,\n2,3,"6 inch\n', "line 2: a quotation mark is left open"),
+        ("t,b,t,a\n0,1,0,1\n1,1,2,1\n", "line 3: the columns named 't' differ"),
         ("t,a\n0,1\n1,oops\n", "line 3: 'oops' in column a is not a number"),
         ("t,a\n0,1\n1,2,3\n", "line 3: it has 3 cells"),
         ("t,a,a\n0,1,2\n", "2 columns named 'a'"),
@@ -160,6 +167,14 @@ def test_a_row_with_no_time_is_counted(file):
     assert notices[0].endswith("left out: 2, from line 2")
 
 
+def test_steps_of_whole_seconds_with_no_unit_are_pointed_out(file):
+    for heading, count in (("time", 1), ("time_s", 0)):
+        notices = []
+        (run,) = read_runs(file(with_times(heading, range(0, 2500, 10))), NAMES, notices=notices)
+        assert run.t[1] == 10
+        assert ["taken for seconds" in notice for notice in notices] == [True] * count
+
+
 def test_time_that_restarts_is_several_runs(file):
     runs = read_runs(file(CLEAN * 3), NAMES)
     assert [run.values.tolist() for run in runs] == [ROWS] * 3
@@ -172,6 +187,14 @@ def test_the_public_recordings_are_read_as_numpy_reads_them(public_data, name):
     runs = read_runs(path, open_recording(path).signals())
     np.testing.assert_array_equal(np.vstack([run.values for run in runs]), expected[:, 1:])
     assert len(runs) == len(np.unique(expected[:, 1]))
+
+
+def test_inspect_lists_the_signals_beside_late_text_and_repeated_headings(file, command):
+    rows = [[k / 100, k, 0, 0, "E12" if k == 5 else 3, "auto" * (k > 250)] for k in range(300)]
+    result = command("inspect", file(table(["t", "a", "x", "x", "code", "mode"], rows)))
+    lines = {line.split()[0]: line for line in result.out.splitlines()}
+    assert lines["a"].endswith("0 to 299") and lines["code"].endswith("3 to 3  (1 not finite)")
+    assert "x" not in lines and "2 columns named 'x'" in result.err
 
 
 def test_inspect_prints_one_line_for_each_signal(file, command):
