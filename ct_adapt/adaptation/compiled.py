@@ -8,14 +8,14 @@ for the kernels, and crosses as one address.
 # mypy: disable-error-code="no-untyped-def"
 # ruff: noqa: ANN001, ANN201, ANN202 (Numba's extension hooks)
 
-import hashlib
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numba import extending, njit, typeof, types
+
+from ct_adapt.arrays import Array
+from ct_adapt.estimation.caching import cached
 
 _intrinsic: Any = extending.intrinsic  # whose first argument is not the caller's
 
@@ -36,25 +36,18 @@ kernel = njit(**OPTIONS)
 
 
 def entry(**options: bool) -> Callable[[Any], Any]:
-    """Compile a function that Python calls, and cache it with every kernel that it calls.
-
-    Numba notices only edits to the function's own file, so the cache is named after all of them.
-    """
-    outer: Any = {**OPTIONS, "no_cpython_wrapper": False, "forceinline": False, **options}
-
-    def compiled(function: Any) -> Any:
-        function.__qualname__ += f"_{_sources_digest()}"
-        return njit(cache=True, **outer)(function)
-
-    return compiled
-
-
-@cache
-def _sources_digest() -> str:
-    package = Path(__file__).parents[1]
+    """Compile a function that Python calls, and cache it with every kernel that it calls."""
     callees = ("network/kernels.py", "network/features.py", "estimation/angles.py")
-    paths = [*sorted(package.glob("adaptation/*.py")), *(package / name for name in callees)]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:8]
+    outer = {**OPTIONS, "no_cpython_wrapper": False, "forceinline": False, **options}
+    return cached("adaptation/*.py", *callees, **outer)
+
+
+def aligned(values: Array) -> Array:
+    """Return a copy of a vector that starts on a cache line, so that no wide load spans two."""
+    memory = np.empty(values.size + 8)
+    start = -memory.ctypes.data % 64 // 8
+    memory[start : start + values.size] = values
+    return memory[start : start + values.size]
 
 
 def record(**values: float) -> Record:

@@ -98,8 +98,8 @@ class Predictor:
         columns += [] if x_dot is None else [_shaped("x_dot", x_dot, (count, stream.x.size))]
         rows = _shaped("label_t", label_t, (labels,)), _shaped("y", y, (labels, stream.y.size))
         after = _shaped("label_after", label_after, (labels,))
-        if not (np.diff(after, prepend=-1, append=count - 1) >= 0).all():
-            raise InputError(f"label_after must not fall, and must lie from -1 to {count - 1}")
+        if not (np.diff(after, prepend=-1, append=count - 1) >= 0).all() or (after % 1).any():
+            raise InputError(f"label_after must be row numbers from -1 to {count - 1}, in order")
         kept, out_of_range = np.empty((count, *stream.latest.shape)), np.empty(count, np.bool_)
         tables = (np.ascontiguousarray(np.column_stack(parts)) for parts in (columns, rows))
         self._run(self._address, *tables, after.astype(np.int64), kept, out_of_range)
@@ -132,7 +132,7 @@ class Predictor:
 
     @learning.setter
     def learning(self, value: bool) -> None:
-        if value not in (True, False):
+        if not isinstance(value, bool | np.bool_):
             raise InputError(f"learning must be True or False, not {value!r}")
         self._stream.status["learning"] = value
 
@@ -154,6 +154,9 @@ class Predictor:
     def adapted_network(self) -> Network:
         """Return the model with what has been learned. A Predictor made from it resumes."""
         return self._law.adapted_network()
+
+    def __repr__(self) -> str:
+        return f"Predictor({self.network!r}, law={self.settings.law!r})"
 
     def __copy__(self) -> "Predictor":
         return deepcopy(self)
@@ -193,25 +196,26 @@ def _bytes_per_input(network: Network) -> int:
 
 
 def _seconds(t: Any) -> float:
-    try:
-        if np.ndim(t) == 0:
-            return float(t)
-    except (TypeError, ValueError, OverflowError):
-        pass
+    with suppress(InputError):
+        return float(_shaped("t", t, ()))
     raise InputError(f"t must be one number of seconds, not {t!r}")
 
 
 def _numbers(name: str, value: ArrayLike) -> Array:
-    with suppress(TypeError, ValueError, RuntimeError):  # torch raises the last
+    """Return `value` as floats, with NaN for what is masked."""
+    try:
         array = np.asarray(value)
-        if array.dtype.kind in "biuf":
-            return array.astype(np.float64, copy=False)
-    raise InputError(f"{name} must hold only real numbers, in rows of equal length")
+    except (TypeError, ValueError, RuntimeError) as error:  # such as a tensor that needs detaching
+        raise InputError(f"{name} must hold only real numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold only real numbers, in rows of equal length")
+    array = array.astype(np.float64, copy=False)
+    return np.where(value.mask, np.nan, array) if isinstance(value, np.ma.MaskedArray) else array
 
 
 def _shaped(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Array:
-    """Return an array of this shape. A last axis of one may be left out, and so may any of none."""
+    """Return an array of this shape. A last axis of one may be left out, and [] is no rows."""
     array = _numbers(name, value)
-    if shape in (array.shape, (*array.shape, 1)) or array.size == 0 == shape[0]:
+    if shape in (array.shape, (*array.shape, 1)) or (array.size == 0 and shape[:1] == (0,)):
         return array.reshape(shape)
     raise InputError(f"{name} has shape {array.shape}; expected {shape}")

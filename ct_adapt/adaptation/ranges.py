@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ct_adapt.adaptation.compiled import Record, kernel, record
+from ct_adapt.adaptation.vectors import dot
 from ct_adapt.arrays import Array
 from ct_adapt.network.model import Network
 
 LARGEST = 1e15  # no signal is this large; below it, no product in a law overflows
 
 _MARGIN = 0.1  # of the training span, on each side
+_MOST_AXES = 128  # with more inputs, the principal axes would cost more than the network
 _WILD_SPANS = 10.0
 _PATIENCE = 10  # wild inputs in a row, after which they are taken as real
 _SHRINK = 1e-3  # per sample, of what the gate has widened by
@@ -34,7 +36,7 @@ def typical_inputs(network: Network) -> Array:
 
 
 class TrainingRange(NamedTuple):
-    """low ≤ axes·x ≤ high, along each input and each principal axis of the training inputs."""
+    """low ≤ [x; axes·x] ≤ high: along each input, and the training inputs' principal axes."""
 
     axes: Array
     low: Array
@@ -42,25 +44,25 @@ class TrainingRange(NamedTuple):
 
 
 def training_range(network: Network) -> TrainingRange:
-    """Return the range, which has no axes if the training inputs are unknown."""
-    rows = network.training_inputs
+    """Return the range, which has no limits if the training inputs are unknown."""
+    rows, axes = network.training_inputs, np.zeros((0, network.sizes[0]))
     if rows is None:
-        return TrainingRange(np.zeros((0, network.sizes[0])), np.zeros(0), np.zeros(0))
+        return TrainingRange(axes, np.zeros(0), np.zeros(0))
     spread = np.maximum(rows.std(axis=0), 1e-3 * np.abs(rows).max(axis=0)) + 1e-12
-    principal = np.linalg.svd((rows - rows.mean(axis=0)) / spread, full_matrices=False)[2]
-    axes = np.ascontiguousarray(np.vstack([np.eye(len(spread)), principal]) / spread)
-    along = rows @ axes.T
-    margin = _MARGIN * np.maximum(np.ptp(along, axis=0), 1.0)
-    return TrainingRange(axes, along.min(axis=0) - margin, along.max(axis=0) + margin)
+    if len(spread) <= _MOST_AXES:
+        axes = np.linalg.svd((rows - rows.mean(axis=0)) / spread, full_matrices=False)[2] / spread
+    along = np.hstack([rows, rows @ axes.T])
+    margin = _MARGIN * np.maximum(np.ptp(along, axis=0), np.append(spread, np.ones(len(axes))))
+    low, high = along.min(axis=0) - margin, along.max(axis=0) + margin
+    return TrainingRange(np.ascontiguousarray(axes), low, high)
 
 
 @kernel
 def is_outside(known: TrainingRange, x: Array) -> bool:
     """Say whether the first layer's input, at the start of `x`, has left the range."""
-    for i in range(len(known.axes)):
-        along = 0.0
-        for j in range(known.axes.shape[1]):
-            along += known.axes[i, j] * x[j]
+    width = known.axes.shape[1]
+    for i in range(known.low.size):
+        along = x[i] if i < width else dot(known.axes[i - width], x)
         if not known.low[i] <= along <= known.high[i]:
             return True
     return False

@@ -160,14 +160,13 @@ def _move_output(state: State, hidden: Array) -> None:
 @kernel
 def _relax(state: State, hidden: Array) -> None:
     """Move W a little towards the trained one, and b so that the output at φ stays."""
-    scalars = state.scalars
-    scalars.norm_bound += scalars.leak * (scalars.trained_norm - scalars.norm_bound)
-    for target in range(state.bias.size if scalars.leak else 0):
+    scalars, leak = state.scalars, state.scalars.leak
+    scalars.norm_bound += leak * (scalars.trained_norm - scalars.norm_bound)
+    for target in range(state.bias.size if leak else 0):
         weight, trained = state.weight[target], state.trained_weight[target]
+        state.bias[target] -= leak * (dot(trained, hidden) - dot(weight, hidden))
         for i in range(hidden.size):
-            step = scalars.leak * (trained[i] - weight[i])
-            weight[i] += step
-            state.bias[target] -= step * hidden[i]
+            weight[i] += leak * (trained[i] - weight[i])
 
 
 @kernel

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ct_adapt.adaptation import ages, band, outliers, ranges, timeline
-from ct_adapt.adaptation.compiled import Record, kernel, record
+from ct_adapt.adaptation.compiled import Record, aligned, kernel, record
 from ct_adapt.adaptation.vectors import copy
 from ct_adapt.arrays import Array
 from ct_adapt.network.features import feature_step
@@ -72,6 +72,8 @@ def new_stream(network: Network, typical: Array, capacity: int, with_rates: bool
     filters, units = np.stack([features.state] * 2), np.zeros(sum(network.sizes))
     # The derivatives of differences and smoothed copies are not known from ẋ.
     rates = np.zeros(units.size if with_rates and network.sizes[0] == len(network.inputs) else 0)
+    layout, parameters = network.packed()
+    parameters, units, rates = map(aligned, (parameters, units, rates))
     return Stream(
         x=np.zeros(len(network.inputs)),
         x_dot=np.full(len(network.inputs), np.nan),
@@ -81,7 +83,7 @@ def new_stream(network: Network, typical: Array, capacity: int, with_rates: bool
         labelled=np.zeros((capacity + 1, targets), dtype=np.bool_),
         dropped=np.zeros(len(REASONS), dtype=np.int64),
         status=record(learning=True, out_of_range=False, has_rates=False),
-        model=Model(*network.packed(), features.times, filters, features.state, units, rates),
+        model=Model(layout, parameters, features.times, filters, features.state, units, rates),
         line=timeline.new_timeline(capacity),
         ages=ages.new_ages(capacity + 1, targets),
         known=ranges.training_range(network),
