@@ -59,8 +59,8 @@ def sweep(name):
     print(
         f"\nOf {len(results)} runs, `adaptive` gave up in {gave_up[0]} and `frozen` in "
         f"{gave_up[1]}. The ratio of their errors has a median of {np.median(ratios):.2f} and is "
-        f"at most {max(ratios):.2f}, or {max(whole):.2f} with the first {setup.settings.settling:g} "
-        f"s counted. Adaptation paused in {sum(bool(run.pauses) for run in ours)}. The delay found "
+        f"at most {max(ratios):.2f}, or {max(whole):.2f} from the start. "
+        f"Adaptation paused in {sum(bool(run.pauses) for run in ours)}. The delay found "
         f"was exact in {(misses == 0).sum()}, and within one sample in {(misses <= 1).sum()}."
     )
 

@@ -107,8 +107,8 @@ def _add_certificate(page: Page, trial: Trial) -> None:
     page.paragraph(COVERAGE)
     page.paragraph(
         f"The bound on the mean cost of an episode is {rounded_up(posterior.running_bound):g}, "
-        f"at ρ = {posterior.problem.rho:g} and δ = {posterior.problem.delta:g}. On the linear model "
-        f"the feedback stays stable under {posterior.delay_margin} more samples of delay."
+        f"at ρ = {posterior.problem.rho:g} and δ = {posterior.problem.delta:g}. On the linear "
+        f"model the feedback stays stable under {posterior.delay_margin} more samples of delay."
     )
     page.table(
         ["Controller", "Realised mean cost", "Share of the bound", "Time without objection"],

@@ -1,6 +1,5 @@
 """What a trial does in the nominal world: identify, collect, train and certify."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -149,7 +148,7 @@ class Preparation:
             states[k] = self._rig.true_state()
             command[:] = np.clip(command - self._gain @ (states[k] - wanted[k]), *self._limits)
             plant.advance(command)
-        self._check_followed(states - wanted[:-1], wanted)
+        self._check_followed(states - wanted[:-1], tolerance=2.0)
         return states, commands
 
     def _disturbances(self, model: InverseModel, random: np.random.Generator) -> Array:
@@ -164,6 +163,7 @@ class Preparation:
             command = np.clip(frozen - self._gain @ errors[k], *self._limits)
             feedback[problem.delay + k] = command - frozen
             plant.advance(command)
+        self._check_followed(errors, tolerance=0.1)
         w = problem.disturbances(errors, feedback[: len(errors) - 1])
         steps = sliding_window_view(w, (problem.horizon, problem.state_size))
         return np.hstack([errors[: len(steps)], steps.reshape(len(steps), -1)])
@@ -178,13 +178,14 @@ class Preparation:
         )
         return sines_of(varied, settings.reference, self.problem)
 
-    def _check_followed(self, errors: Array, wanted: Array) -> None:
+    def _check_followed(self, errors: Array, tolerance: float) -> None:
+        """Refuse a run whose second half strays by more than this share of the amplitude."""
         joints = len(self._rig.commands)
-        error = math.sqrt(np.mean(errors[len(errors) // 2 :, :joints] ** 2))
-        if not error < 2 * np.ptp(wanted[:, :joints], axis=0).max():
+        rms = np.sqrt(np.mean(errors[len(errors) // 2 :, :joints] ** 2, axis=0))
+        if not (rms < tolerance * self._setup.controller.vector("sine_amplitude", joints)).all():
             raise InputError(
-                f"LQR cannot follow the training motions (RMS error {error:.3g}): widen "
-                "command_min and command_max, or choose a smaller motion or another bandwidth"
+                f"the nominal robot cannot follow the motion (RMS error {rms.max():.3g}): check "
+                "command_min, command_max, its joints' limits, sine_amplitude and bandwidth"
             )
 
     @staticmethod

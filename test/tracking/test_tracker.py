@@ -105,6 +105,13 @@ def test_a_push_and_a_new_payload_are_not_taken_for_an_oscillation(bench):
     assert each.tracker.pauses == 0
 
 
+def test_loud_sensor_noise_is_not_taken_for_an_oscillation(bench):
+    each = bench()
+    each.noise = 12.0
+    each.run(15)
+    assert each.tracker.pauses == 0
+
+
 def test_it_recovers_after_the_joint_was_held(bench):
     each = bench()
     each.run(10)

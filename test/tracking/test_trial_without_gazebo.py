@@ -35,6 +35,14 @@ def test_the_trial_runs_on_the_van_der_pol_oscillator(tmp_path):
     assert main(["verify", str(tmp_path / "out" / "posterior.npz")]) == 0
 
 
+def test_motors_too_weak_for_the_motion_are_named(tmp_path, capsys):
+    pytest.importorskip("torch")
+    weak = {"command_min": [-0.5], "command_max": [0.5]}
+    scenario = oscillator(tmp_path, controller=weak, trial={"training_iterations": 50})
+    assert main(["trial", scenario, "--out", str(tmp_path / "out")]) == 1
+    assert "cannot follow the motion" in capsys.readouterr().err
+
+
 def test_the_grid_brackets_the_best_gain_and_finds_the_limit_of_roughness():
     grid = Grid(lambda gain: Score(1 + math.log((gain + 1e-3) / 0.3) ** 2, gain), 0.01)
     best = grid.ranked()[0]

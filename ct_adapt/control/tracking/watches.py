@@ -13,7 +13,8 @@ DYING = 0.75  # a swing under this share of the one a period before starts the c
 HARM = 2.0  # times the squared feedback that the frozen model would need
 HARM_MEMORY = 20.0  # response times
 
-_QUICK, _SLOW, _LAST, _NOISE, _SIDE, _AGE, _COUNT, _PEAK, _PEAK_BEFORE, _PEAK_EARLIER = range(10)
+_SAMPLES, _QUICK, _SLOW, _LAST, _NOISE = range(5)
+_SIDE, _AGE, _COUNT, _PEAK, _PEAK_BEFORE, _PEAK_EARLIER = range(5, 11)
 
 
 class OscillationWatch:
@@ -55,7 +56,8 @@ def _count_swings(feedback: Array, least: Array, response: float, state: Array) 
     oscillates = False
     for j, row in enumerate(state):
         step = min(abs(feedback[j] - row[_LAST]), 2 * row[_NOISE] ** 0.5 + 0.1 * least[j])
-        row[_NOISE] += (step**2 - row[_NOISE]) / (100 * response)
+        row[_SAMPLES] = min(row[_SAMPLES] + 1, 100 * response)
+        row[_NOISE] += (step**2 - row[_NOISE]) / row[_SAMPLES]
         row[_LAST] = feedback[j]
         row[_QUICK] += (feedback[j] - row[_QUICK]) * min(5 / response, 1.0)
         row[_SLOW] += (row[_QUICK] - row[_SLOW]) / response
