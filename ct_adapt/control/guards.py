@@ -73,7 +73,7 @@ class JumpGate:
 
     def _distance(self, old: Array, new: Array) -> float:
         change = new - old
-        distance = math.sqrt(change @ change)
+        distance = math.sqrt(change.dot(change))
         if distance > math.pi:
             # A wrap is a turn, give or take a usual step, between the two ends of the range.
             slack = min(4 * self._usual_step + 0.05, TURN / 4)

@@ -45,7 +45,8 @@ class ControlLoop:
         self._gate = JumpGate(least_step, np.isin(np.arange(states), settings.angles))
         self._meter = PeriodMeter()
         self.error, self.feedback = np.zeros(states), np.zeros(commands)
-        self._last_reference = self.reference
+        self._last_reference, self._holding = self.reference, self._holding_command(self.reference)
+        self._unobserved: tuple[Array, Array, Array, Array] | None = None
         self._last_arrival = self._last_used = -math.inf
         self.engage()
 
@@ -97,31 +98,48 @@ class ControlLoop:
         `reference` (nx,) defaults to the fixed one, and `feedforward` (nu,) to the command that
         holds the reference on the linear model, `command_offset` included.
         """
+        command = self.decide(t, state, reference, feedforward)
+        self.observe()
+        return self.safe_command if command is not None and self.stopped else command
+
+    def decide(
+        self, t: float, state: Array, reference: Array | None, feedforward: Array | None = None
+    ) -> Array | None:
+        """Do the half of `step` that a command has to wait for. Call `observe` once it is sent."""
         if not self._admits(t, state):
             return None
         if self.stopped or self.rate_error > SAFE_RATE_ERROR:
             self.interrupt("states at the wrong rate")
             return self.safe_command
         error, baseline = self._error_and_baseline(state, reference, feedforward)
-        if not error @ error + baseline @ baseline < LARGEST_VALUE**2:
+        if not error.dot(error) + baseline.dot(baseline) < LARGEST_VALUE**2:
             self.dropped["reference or feed-forward not finite"] += 1
             return None
-
+        if self._settings.error_limit and (np.abs(error) > self._error_limit).any():
+            self.stopped = "a state is beyond error_limit"
+            return self.safe_command
         wanted = baseline + self._controller.step(error)
+        if not math.isfinite(wanted.dot(wanted)):
+            self.stopped = "the command is not finite"
+            return self.safe_command
         command = np.minimum(np.maximum(wanted, self.lowest), self.highest)
-        feedback = command - baseline
-        is_saturated = command.tolist() != wanted.tolist()
+        self._unobserved = error, baseline, wanted, command
+        return command
+
+    def observe(self) -> None:
+        """Show the latest command to the controller's history, the growth check and the monitor."""
+        if self._unobserved is None:
+            return
+        (error, baseline, wanted, command), self._unobserved = self._unobserved, None
+        feedback, is_saturated = command - baseline, command.tolist() != wanted.tolist()
         if is_saturated:
             self.saturated_samples += 1
             self._watch.note_saturation(wanted - command)
-        self.stopped = self._reason_to_stop(error, wanted)
-        if self.stopped:
-            return self.safe_command
-        if is_saturated:
             self._controller.record_applied(feedback)
-        self.monitor.step(error, feedback, is_saturated)
-        self.error, self.feedback, self.is_under_way = error, feedback, True
-        return command
+        self.stopped = self._watch.add(float(error @ self._problem.Q @ error))
+        if not self.stopped:
+            self.monitor.step(error, feedback, is_saturated)
+            self.error, self.feedback, self.is_under_way = error, feedback, True
 
     def preview(
         self,
@@ -160,7 +178,7 @@ class ControlLoop:
             if self._settings.decimation == 1:
                 self.dropped["too soon after the previous state"] += 1
             return False
-        if not np.abs(state).max() < LARGEST_VALUE:
+        if not math.hypot(*state.tolist()) < LARGEST_VALUE:
             self.dropped["not finite"] += 1
             return False
         if not self._gate.admits(state):
@@ -178,21 +196,15 @@ class ControlLoop:
         reference = self.reference if reference is None else reference
         if reference is not self._last_reference:
             self._gate.note_reference(self._last_reference, reference)
-            self._last_reference = reference
+            self._last_reference, self._holding = reference, self._holding_command(reference)
         error = state - reference
         is_angle = self._gate.is_angle
         if True in is_angle.tolist():
             error[is_angle] = short_way(error[is_angle])
-        if feedforward is None:
-            feedforward = self._problem.holding_gain @ reference + self._offset
-        return error, feedforward
+        return error, self._holding if feedforward is None else feedforward
 
-    def _reason_to_stop(self, error: Array, wanted: Array) -> str | None:
-        if not math.isfinite(wanted.sum()):
-            return "the command is not finite"
-        if self._settings.error_limit and (np.abs(error) > self._error_limit).any():
-            return "a state is beyond error_limit"
-        return self._watch.add(float(error @ self._problem.Q @ error))
+    def _holding_command(self, reference: Array) -> Array:
+        return self._problem.holding_gain @ reference + self._offset
 
     def _watch_afresh(self) -> None:
         # Episodes in which the nominal loop takes an error down to a tenth.

@@ -111,7 +111,7 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         if not self.is_active:
             return idle
         if not self._is_stale:
-            return min(idle, self._time_left(now))
+            return min(idle, self._time_left(now), self._dt / 2)  # a signal does not end the wait
         if now >= self._safe_due:
             self._safe_due = now + self._dt
             self._send_safe_command()
@@ -196,13 +196,14 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
             command = self._tracking.step(t, sample.values, reference, is_live)
             reference = self._tracking.tracker.wanted
         else:
-            command = (loop.step if is_live else loop.preview)(t, sample.values, reference)
+            command = (loop.decide if is_live else loop.preview)(t, sample.values, reference)
         if command is None:
             return False
         if self._is_unguided:
             command = loop.safe_command
         if self.is_active:
             self._commands.send(sample.stamp_ns, command)
+        loop.observe()
         self._intended.publish(sample.stamp_ns, effort=command)
         self._error.publish(sample.stamp_ns, position=sample.values - reference)
         self._stamp_ns, self._heard_ns = sample.stamp_ns, self.now_ns()

@@ -82,7 +82,9 @@ def run_node(kind: str, arguments: Sequence[str] | None = None) -> int:
                 spin(node, executor, lambda: stop_signals)
             finally:
                 node.release()  # also after a crash: the controller's safe command goes out here
+                executor.shutdown()
                 node.destroy_node()
+                gc.unfreeze()  # DDS says goodbye only once the node has been collected
     except (InputError, OSError) as error:
         print(f"{kind}: {error}", file=sys.stderr)
         return failure_status

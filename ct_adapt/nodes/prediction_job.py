@@ -10,6 +10,7 @@ from ct_adapt.adaptation.settings import LawSettings
 from ct_adapt.network.model import Network
 from ct_adapt.nodes.base import OK, WARN, Health, ManagedNode
 from ct_adapt.nodes.inputs import SignalInputs
+from ct_adapt.nodes.link import LOST
 from ct_adapt.nodes.outputs import VectorOutput
 from ct_adapt.scenarios.settings import PredictorNodeSettings
 from ct_adapt.scenarios.wiring import chosen_signals
@@ -96,7 +97,7 @@ class PredictionJob:
         node = self._node
         if node.is_active and node.settings.rate:
             if len(self._queue) == self._queue.maxlen:
-                self.inputs.dropped["lost or overrun"] += 1
+                self.inputs.dropped[LOST] += 1
             self._queue.append(reading)
         elif node.is_active:
             self._process(reading)
@@ -107,7 +108,7 @@ class PredictionJob:
             self._process(self._queue.popleft())
 
     def _process(self, reading: Reading) -> None:
-        for event in self._stream.push(reading):
+        for event in map(self._stream.take, self._stream.pairing.push(reading)):
             if isinstance(event, Prediction):
                 self._prediction.publish(event.stamp_ns, position=event.predicted)
                 self._frozen.publish(event.stamp_ns, position=event.frozen)

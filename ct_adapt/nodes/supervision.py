@@ -40,7 +40,7 @@ class Supervisor:
             ask_to_stop(self._nodes)
             self._spin(STOP_TIME, lambda: len(self._ended()) == len(self._nodes))
             self._spin(0.1)
-            self._executor.remove_node(self._recorder)
+            self._executor.shutdown()
             self._recorder.destroy_node()
 
     def _await_samples(self) -> None:

@@ -79,4 +79,8 @@ def simulate(settings: VanDerPolSettings, duration: float) -> tuple[Array, Array
     for sample in samples:
         sample[:] = plant.measure()
         plant.advance(no_force)
-    return np.arange(len(samples), dtype=np.float64) * settings.dt, samples[:, 0].copy(), samples[:, 1].copy()
+    return (
+        np.arange(len(samples), dtype=np.float64) * settings.dt,
+        samples[:, 0].copy(),
+        samples[:, 1].copy(),
+    )

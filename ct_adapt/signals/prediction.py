@@ -96,7 +96,11 @@ class PredictionStream:
         return self._run(self.pairing.finish())
 
     def _run(self, steps: list[Step]) -> list[Prediction | Score]:
-        return [self._predict(s) if isinstance(s, Input) else self._learn(s) for s in steps]
+        return list(map(self.take, steps))
+
+    def take(self, step: Step) -> Prediction | Score:
+        """Take one step of `pairing`, for a caller that publishes before it lets the law learn."""
+        return self._predict(step) if isinstance(step, Input) else self._learn(step)
 
     def _seconds(self, stamp_ns: int) -> float:
         if self._origin_ns is None:

@@ -48,6 +48,7 @@ def test_the_lifecycle_goes_round(ros):
     assert ros.seconds(states[2]) - ros.seconds(states[1]) == pytest.approx(0.02, abs=1e-6)
     assert ros.transition("plant", "shutdown")
     assert process.stop() == 0
+    ros.wait(lambda: ("plant", ros.namespace) not in ros.node.get_node_names_and_namespaces(), 10)
 
 
 def test_lock_step_waits_for_each_answer(ros):

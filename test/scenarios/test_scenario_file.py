@@ -94,8 +94,8 @@ def test_a_garbled_file_loads_or_is_refused_in_words(load):
 def test_paths_are_relative_to_the_file(load, tmp_path):
     (node,) = load("predictor:\n  ros__parameters: {save_path: a/b.npz}").nodes
     assert node.settings.save_path == str(tmp_path / "a/b.npz")
-    (node,) = load("plant:\n  ros__parameters: {system: gazebo, world: mine.sdf}").nodes
-    assert node.settings.world == str(tmp_path / "mine.sdf")
+    with pytest.raises(InputError, match=f"world {tmp_path}/mine.sdf not found"):
+        load("plant:\n  ros__parameters: {system: gazebo, world: mine.sdf}")
 
 
 def test_text_stays_text_in_the_parameters_file(load, tmp_path):
