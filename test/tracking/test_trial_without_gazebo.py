@@ -9,6 +9,8 @@ import pytest
 import yaml
 
 from ct_adapt.cli import main
+from ct_adapt.scenarios import processes
+from ct_adapt.scenarios.file import load_scenario
 from ct_adapt.scenarios.paths import config_folder
 from ct_adapt.trial.tuning import Grid, Score
 
@@ -95,3 +97,12 @@ def test_without_gazebo_the_trial_says_how_to_get_it(tmp_path, capsys, monkeypat
     monkeypatch.setenv("CT_ADAPT_GAZEBO_PYTHON", str(tmp_path / "absent"))
     assert main(["trial", "pendulum", "--out", str(tmp_path)]) == 1
     assert "make gazebo" in capsys.readouterr().err
+
+
+def test_the_manuals_robot_file_is_valid(tmp_path):
+    page = MANUAL.with_name("tracking.md").read_text(encoding="utf-8")
+    (tmp_path / "robot.yaml").write_text(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[0])
+    plan = processes.robot(load_scenario(str(tmp_path / "robot.yaml")), "")
+    assert [bool(node.settings.model and node.settings.posterior) for node in plan.nodes] == [
+        True
+    ] * 2
