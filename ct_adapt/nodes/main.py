@@ -58,9 +58,8 @@ def spin(node: Any, executor: Any, should_stop: Callable[[], object]) -> None:
 
 def run_node(kind: str, arguments: Sequence[str] | None = None) -> int:
     """Run the node of this kind until it is stopped, and return the exit status."""
-    for (
-        number
-    ) in STOP_SIGNALS:  # until it is configured, a node has nothing to save or to make safe
+    # Until it is configured, a node has nothing to save or to make safe.
+    for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: os._exit(0))
     # The nodes' matrices are small, and idle BLAS threads spin on cores that others need.
     os.environ.setdefault("OMP_NUM_THREADS", "1")

@@ -103,6 +103,5 @@ def test_the_manuals_robot_file_is_valid(tmp_path):
     page = MANUAL.with_name("tracking.md").read_text(encoding="utf-8")
     (tmp_path / "robot.yaml").write_text(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[0])
     plan = processes.robot(load_scenario(str(tmp_path / "robot.yaml")), "")
-    assert [bool(node.settings.model and node.settings.posterior) for node in plan.nodes] == [
-        True
-    ] * 2
+    assert len(plan.nodes) == 2
+    assert all(node.settings.model and node.settings.posterior for node in plan.nodes)
