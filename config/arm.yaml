@@ -17,7 +17,6 @@
     dt: 0.01
     lock_step: true
     real_time_factor: 1.0  # `ct-adapt run --lock-step` lifts this limit
-    answer_timeout: 1.5  # go on without a dead predictor before the controller gives up
     inertia_scale: 1.5
     coulomb_friction: [0.77, 0.15]  # 5% of the largest nominal gravity torques, 15.4 and 3.1 N·m
     position_noise: 0.001

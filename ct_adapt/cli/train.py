@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ct_adapt.arrays import Array
-from ct_adapt.cli.options import add_settings, add_signals, given_settings
+from ct_adapt.cli.options import add_settings, add_signals, given_settings, print_notes
 from ct_adapt.errors import InputError
 from ct_adapt.network.settings import TrainingSettings
 from ct_adapt.storage import refuse_overwrite
@@ -65,8 +64,7 @@ def read_samples(
 
     notices: list[str] = []
     files = [read_runs(path, inputs, True, targets, notices) for path in paths]
-    for notice in dict.fromkeys(notices):
-        print(f"note: {notice}", file=sys.stderr)
+    print_notes(dict.fromkeys(notices))
     runs = [run for file in files for run in file]
     lengths = [sum(len(run.t) for run in file) for file in files]
     return np.concatenate([r.t for r in runs]), np.concatenate([r.values for r in runs]), lengths
@@ -91,8 +89,7 @@ def _print_result(result: "TrainingResult", path: Path) -> None:
             notes.append(f"{target!r} is also an input, so the network only learns to copy it")
         elif error > 0.95 * error_of_mean and target not in result.constant:
             notes.append(f"on the held-out part, the mean predicts {target!r} as well, or better")
-    for note in notes:
-        print(f"note: {note}", file=sys.stderr)
+    print_notes(notes)
     print(f"Wrote {path}: {network.describe()}")
     print(f"RMSE on the {result.held_out_samples:,} held-out of {result.samples:,} samples:")
     width = max(map(len, network.targets))

@@ -27,7 +27,9 @@ if TYPE_CHECKING:
     from ct_adapt.nodes.tracking import Tracking
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-STOPPED_CLOCK_TIMEOUT = 2.0  # s of wall time, for a simulated clock that stops with the states
+# Wall time for a simulated clock that stops with the states. It outlasts the pause in which a plant
+# in lock-step waits for a dead node.
+STOPPED_CLOCK_TIMEOUT = 6.0  # s
 
 
 class ControllerNode(ManagedNode[ControllerNodeSettings]):
@@ -212,8 +214,9 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
 
     def _time_left(self, now: float) -> float:
         """Return the wall time, in seconds, until the last state is stale."""
-        if not self.uses_sim_time:
+        if not (self.uses_sim_time and self.now_ns()):  # a clock that nobody publishes reads zero
             return self._heard_at + self._timeout - now
+        self._heard_ns = self._heard_ns or self.now_ns()
         if (self.now_ns() - self._heard_ns) / 1e9 > self._timeout:
             return 0.0
         return self._heard_at + max(self._timeout, STOPPED_CLOCK_TIMEOUT) - now

@@ -63,6 +63,8 @@ def run_node(kind: str, arguments: Sequence[str] | None = None) -> int:
         signal.signal(number, lambda *_: os._exit(0))
     # The nodes' matrices are small, and idle BLAS threads spin on cores that others need.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    # Over Fast DDS's shared memory, a subscriber that is killed can block our sends for seconds.
+    os.environ.setdefault("FASTDDS_BUILTIN_TRANSPORTS", "UDPv4")
     failure_status = REFUSED
     try:
         with ros_executor(sys.argv if arguments is None else arguments) as executor:

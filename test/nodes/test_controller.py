@@ -99,8 +99,15 @@ def test_the_safe_command_goes_out_within_a_period_of_the_timeout_and_it_recover
     assert robot.step([0.1, 0.0], dt=DT / 2) != SAFE
 
 
-def test_states_that_stop_on_wall_time_or_never_come_get_the_safe_command(ros):
-    ros.start("controller", **SETTINGS, autostart=True)
+def test_a_clock_that_stops_with_the_states_gets_the_safe_command(ros):
+    robot = Robot(ros, autostart=True)
+    robot.wait_for(robot.step([0.1, 0.0]))
+    robot.wait_for(SAFE)
+
+
+@pytest.mark.parametrize("use_sim_time", [False, True])
+def test_with_no_clock_states_that_stop_or_never_come_get_the_safe_command(ros, use_sim_time):
+    ros.start("controller", **SETTINGS, autostart=True, use_sim_time=use_sim_time)
     commands = ros.listen("command", Float64MultiArray)
     ros.status("controller", "no topic carries state/x0/position")
     assert {m.data[0] for m in commands} == {SAFE}
