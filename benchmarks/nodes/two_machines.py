@@ -19,7 +19,7 @@ from ct_adapt import Network, certify
 
 DT = 0.01
 STATES = ["state/x0/position", "state/x1/position"]
-# Without UDPv4, Fast DDS would see one machine and pass the messages through shared memory.
+# Without UDPv4, our own observer would reach the other host through shared memory.
 ENVIRONMENT = {
     "ROS_DOMAIN_ID": "77",
     "ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET",

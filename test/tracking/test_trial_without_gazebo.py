@@ -99,9 +99,10 @@ def test_without_gazebo_the_trial_says_how_to_get_it(tmp_path, capsys, monkeypat
     assert "make gazebo" in capsys.readouterr().err
 
 
-def test_the_manuals_robot_file_is_valid(tmp_path):
-    page = MANUAL.with_name("tracking.md").read_text(encoding="utf-8")
-    (tmp_path / "robot.yaml").write_text(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[0])
+@pytest.mark.parametrize("name", ["tracking.md", "gazebo.md"])
+def test_the_manuals_robot_file_is_valid(tmp_path, name):
+    page = MANUAL.with_name(name).read_text(encoding="utf-8")
+    (tmp_path / "robot.yaml").write_text(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[-1])
     plan = processes.robot(load_scenario(str(tmp_path / "robot.yaml")), "")
     assert len(plan.nodes) == 2
     assert all(node.settings.model and node.settings.posterior for node in plan.nodes)
