@@ -50,11 +50,11 @@ class JumpGate:
 
     def restart(self) -> None:
         """Forget the previous state."""
-        self._previous: Array | None = None
-        self._suspect: Array | None = None
+        self._previous: list[float] | None = None
+        self._suspect: list[float] | None = None
 
-    def admits(self, state: Array) -> bool:
-        """Say whether to believe this finite state, of shape (nx,)."""
+    def admits(self, state: list[float]) -> bool:
+        """Say whether to believe this finite state, of length nx."""
         if self._previous is not None:
             step = self._distance(self._previous, state)
             if step > self.WILD * self._usual_step:
@@ -71,10 +71,10 @@ class JumpGate:
         if np.abs(new - old).max() > math.pi:
             self.is_angle |= (old * new < 0) & (np.abs(np.abs([old, new]) - math.pi) < 0.1).all(0)
 
-    def _distance(self, old: Array, new: Array) -> float:
-        change = new - old
-        distance = math.sqrt(change.dot(change))
+    def _distance(self, old: list[float], new: list[float]) -> float:
+        distance = math.dist(old, new)
         if distance > math.pi:
+            change = np.subtract(new, old)
             # A wrap is a turn, give or take a usual step, between the two ends of the range.
             slack = min(4 * self._usual_step + 0.05, TURN / 4)
             low = np.minimum(old, new)

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from operator import lt
 
 import numpy as np
 
@@ -106,23 +107,27 @@ class ControlLoop:
         self, t: float, state: Array, reference: Array | None, feedforward: Array | None = None
     ) -> Array | None:
         """Do the half of `step` that a command has to wait for. Call `observe` once it is sent."""
-        if not self._admits(t, state):
+        if not self._admits(t, state.tolist()):
             return None
         if self.stopped or self.rate_error > SAFE_RATE_ERROR:
             self.interrupt("states at the wrong rate")
             return self.safe_command
         error, baseline = self._error_and_baseline(state, reference, feedforward)
-        if not error.dot(error) + baseline.dot(baseline) < LARGEST_VALUE**2:
+        if not math.hypot(*error.tolist(), *baseline.tolist()) < LARGEST_VALUE:
             self.dropped["reference or feed-forward not finite"] += 1
             return None
         if self._settings.error_limit and (np.abs(error) > self._error_limit).any():
             self.stopped = "a state is beyond error_limit"
             return self.safe_command
-        wanted = baseline + self._controller.step(error)
-        if not math.isfinite(wanted.dot(wanted)):
+        command = wanted = baseline + self._controller.step(error)
+        values = wanted.tolist()  # on so few numbers, Python is quicker than NumPy
+        if not math.isfinite(sum(values)):
             self.stopped = "the command is not finite"
             return self.safe_command
-        command = np.minimum(np.maximum(wanted, self.lowest), self.highest)
+        if any(map(lt, values, self.lowest.tolist())) or any(
+            map(lt, self.highest.tolist(), values)
+        ):
+            command = np.clip(wanted, self.lowest, self.highest)
         self._unobserved = error, baseline, wanted, command
         return command
 
@@ -131,7 +136,7 @@ class ControlLoop:
         if self._unobserved is None:
             return
         (error, baseline, wanted, command), self._unobserved = self._unobserved, None
-        feedback, is_saturated = command - baseline, command.tolist() != wanted.tolist()
+        feedback, is_saturated = command - baseline, command is not wanted
         if is_saturated:
             self.saturated_samples += 1
             self._watch.note_saturation(wanted - command)
@@ -161,7 +166,7 @@ class ControlLoop:
             self.monitor.interrupt(reason)
             self.is_under_way = False
 
-    def _admits(self, t: float, state: Array) -> bool:
+    def _admits(self, t: float, state: list[float]) -> bool:
         """Keep the timing's books, and say whether this sample gets a command."""
         dt = self._problem.dt
         if t == self._last_arrival:
@@ -178,7 +183,7 @@ class ControlLoop:
             if self._settings.decimation == 1:
                 self.dropped["too soon after the previous state"] += 1
             return False
-        if not math.hypot(*state.tolist()) < LARGEST_VALUE:
+        if not math.hypot(*state) < LARGEST_VALUE:
             self.dropped["not finite"] += 1
             return False
         if not self._gate.admits(state):

@@ -73,22 +73,28 @@ def forward(layout: Layout, parameters: Array, units: Array) -> None:
 def forward_with_rates(layout: Layout, parameters: Array, units: Array, rates: Array) -> None:
     """Do `forward`, and fill `rates` likewise from the input's rate at its start: ḣ ← φ′ ⊙ W·ḣ.
 
-    The last entries of `rates` are then Γ = (∂y/∂x)·ẋ. Each weight is read once for both.
+    The last entries of `rates` are then Γ = (∂y/∂x)·ẋ. Each weight is read once for both, and
+    rows are taken in pairs, which halves the reads of h and ḣ. An odd middle row is done twice.
     """
     offset = start = 0
     for layer in range(len(layout)):
         columns, rows, activation = layout[layer, 0], layout[layer, 1], layout[layer, 2]
         end = start + columns
         h, h_dot = units[start:end], rates[start:end]
-        for i in range(rows):
-            row = parameters[offset + i * columns : offset + (i + 1) * columns]
-            a = a_dot = 0.0
+        for i in range((rows + 1) // 2):
+            k = i + rows // 2
+            upper = parameters[offset + i * columns : offset + (i + 1) * columns]
+            lower = parameters[offset + k * columns : offset + (k + 1) * columns]
+            a = a_dot = b = b_dot = 0.0
             for j in range(columns):
-                a += row[j] * h[j]
-                a_dot += row[j] * h_dot[j]
-            units[end + i] = _activate(activation, a + parameters[offset + rows * columns + i])
-            rates[end + i] = _slope(activation, units[end + i]) * a_dot
-        offset += rows * (columns + 1)
+                a, a_dot = a + upper[j] * h[j], a_dot + upper[j] * h_dot[j]
+                b, b_dot = b + lower[j] * h[j], b_dot + lower[j] * h_dot[j]
+            units[end + i], rates[end + i], units[end + k], rates[end + k] = a, a_dot, b, b_dot
+        offset += rows * columns
+        for i in range(rows):
+            units[end + i] = _activate(activation, units[end + i] + parameters[offset + i])
+            rates[end + i] *= _slope(activation, units[end + i])
+        offset += rows
         start = end
     if offset < parameters.size:
         add_product(parameters[offset:], units[:start], units[start:])

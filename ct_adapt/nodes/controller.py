@@ -205,6 +205,8 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
             command = loop.safe_command
         if self.is_active:
             self._commands.send(sample.stamp_ns, command)
+            if not self.uses_sim_time:
+                time.sleep(1e-5)  # lets a driver that waits for this core go before our bookkeeping
         loop.observe()
         self._intended.publish(sample.stamp_ns, effort=command)
         self._error.publish(sample.stamp_ns, position=sample.values - reference)

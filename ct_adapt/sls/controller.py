@@ -1,7 +1,9 @@
 """The certified controller, one sample at a time."""
 
+from typing import Any
+
 import numpy as np
-from numba import njit
+from numba import njit, typeof
 from numpy.typing import ArrayLike
 
 from ct_adapt.arrays import Array
@@ -51,8 +53,9 @@ class Controller:
         model, seen = np.hstack([problem.A, problem.B]), np.zeros(gains.history.shape[-1])
         self._arrays = (model, gains.feedback.copy(), gains.history.copy(), self._last, seen)
         self.phase = 0  # samples since the episode began
-        self.step(np.zeros(self._states))  # compile now
-        self.reset()
+        # Compiled or loaded now. Calling what `compile` returns skips the dispatch on types.
+        example = (0, np.zeros(self._states), *self._arrays)
+        self._step: Any = _step.compile(tuple(map(typeof, example)))
 
     def reset(self) -> None:
         """Start a new episode, with no command pending."""
@@ -61,7 +64,8 @@ class Controller:
 
     def step(self, x: ArrayLike) -> Array:
         """Return the command for the state `x`. Call it once every `dt`."""
-        command = _step(self.phase, np.array(sample("the state", x, self._states)), *self._arrays)
+        state = np.array(sample("the state", x, self._states))
+        command = self._step(self.phase, state, *self._arrays)
         self.phase = (self.phase + 1) % self._horizon
         return command
 
