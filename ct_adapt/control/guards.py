@@ -5,16 +5,9 @@ from collections import deque
 from statistics import fmean, median_low
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ct_adapt.arrays import Array
-
-TURN = 2 * math.pi
-
-
-def short_way(angles: Array) -> Array:
-    """Return the angles, in radians, moved by whole turns into [−π, π)."""
-    return (angles + math.pi) % TURN - math.pi
+from ct_adapt.control.angles import Angles
 
 
 class PeriodMeter:
@@ -38,53 +31,41 @@ class PeriodMeter:
 
 
 class JumpGate:
-    """Holds back a wild jump until the next state confirms it, and finds the angles that wrap."""
+    """Holds back a wild jump until the next state confirms it. An angle's wrap is no jump."""
 
     WILD = 20.0  # times the largest recent step
     MEMORY = 0.995  # per sample
 
-    def __init__(self, least_step: float, is_angle: NDArray[np.bool_]) -> None:
-        self.is_angle = is_angle
+    def __init__(self, least_step: float, angles: Angles) -> None:
+        self._angles, self._believed = angles, angles.states
         self._least_step = self._usual_step = least_step
         self.restart()
 
     def restart(self) -> None:
-        """Forget the previous state."""
-        self._previous: list[float] | None = None
+        """Forget the previous states."""
+        self._believed.clear()
         self._suspect: list[float] | None = None
 
-    def admits(self, state: list[float]) -> bool:
+    def admits(self, state: list[float], after_outage: bool) -> bool:
         """Say whether to believe this finite state, of length nx."""
-        if self._previous is not None:
-            step = self._distance(self._previous, state)
+        if self._believed:
+            step = math.dist(self._believed[-1], state)
+            if step > math.pi:
+                if not after_outage:  # in which anything may have drifted by a turn
+                    self._angles.note_jump(state, self._usual_step)
+                step = self._distance(self._believed[-1], state)
             if step > self.WILD * self._usual_step:
                 if self._suspect is None or self._distance(self._suspect, state) >= step:
                     self._suspect = state
                     return False
                 step = 4 * self._usual_step  # one real jump must not blind the gate
             self._usual_step = max(step, self.MEMORY * self._usual_step, self._least_step)
-        self._previous, self._suspect = state, None
+        self._believed.append(state)
+        self._suspect = None
         return True
 
-    def note_reference(self, old: Array, new: Array) -> None:
-        """A reference that leaps between π and −π is an angle's, though the state has not yet."""
-        if np.abs(new - old).max() > math.pi:
-            self.is_angle |= (old * new < 0) & (np.abs(np.abs([old, new]) - math.pi) < 0.1).all(0)
-
     def _distance(self, old: list[float], new: list[float]) -> float:
-        distance = math.dist(old, new)
-        if distance > math.pi:
-            change = np.subtract(new, old)
-            # A wrap is a turn, give or take a usual step, between the two ends of the range.
-            slack = min(4 * self._usual_step + 0.05, TURN / 4)
-            low = np.minimum(old, new)
-            at_an_end = (np.abs(low + math.pi) < slack) | (np.abs(low) < slack)
-            wraps = at_an_end & (np.abs(np.abs(change) - TURN) < slack)
-            if self._usual_step < TURN / 4:
-                self.is_angle |= wraps
-            change[self.is_angle] = short_way(change[self.is_angle])
-            distance = math.sqrt(change @ change)
-        return distance
+        return math.hypot(*self._angles.shorten(np.subtract(new, old)))
 
 
 class GrowthWatch:

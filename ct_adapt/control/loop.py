@@ -7,7 +7,8 @@ from operator import lt
 import numpy as np
 
 from ct_adapt.arrays import Array
-from ct_adapt.control.guards import GrowthWatch, JumpGate, PeriodMeter, short_way
+from ct_adapt.control.angles import Angles
+from ct_adapt.control.guards import GrowthWatch, JumpGate, PeriodMeter
 from ct_adapt.control.settings import ControlSettings
 from ct_adapt.settings import one_or_each
 from ct_adapt.sls.posterior import Posterior
@@ -16,6 +17,7 @@ LARGEST_VALUE = 1e12  # beyond this a state or reference counts as infinite
 CERTIFIED_RATE_ERROR = 0.05  # past this share of dt the certificate does not apply
 SAFE_RATE_ERROR = 0.25  # past this one the safe command goes out
 MAX_SETTLING_EPISODES = 20
+OUTAGE = 5.5  # periods without a usable state
 
 
 class ControlLoop:
@@ -43,7 +45,8 @@ class ControlLoop:
         self.saturated_samples = self.gaps = 0
         self._cost_floor = posterior.running_bound / math.sqrt(self._problem.horizon)
         least_step = self._cost_floor / math.sqrt(np.linalg.norm(self._problem.Q, 2))
-        self._gate = JumpGate(least_step, np.isin(np.arange(states), settings.angles))
+        self._angles = Angles(settings.angles, self._problem.B)
+        self._gate = JumpGate(least_step, self._angles)
         self._meter = PeriodMeter()
         self.error, self.feedback = np.zeros(states), np.zeros(commands)
         self._last_reference, self._holding = self.reference, self._holding_command(self.reference)
@@ -137,6 +140,7 @@ class ControlLoop:
             return
         (error, baseline, wanted, command), self._unobserved = self._unobserved, None
         feedback, is_saturated = command - baseline, command is not wanted
+        self._angles.feedbacks.append(feedback)
         if is_saturated:
             self.saturated_samples += 1
             self._watch.note_saturation(wanted - command)
@@ -186,7 +190,7 @@ class ControlLoop:
         if not math.hypot(*state) < LARGEST_VALUE:
             self.dropped["not finite"] += 1
             return False
-        if not self._gate.admits(state):
+        if not self._gate.admits(state, after_outage=t - self._last_used > OUTAGE * dt):
             self.dropped["outlier"] += 1
             return False
         if math.inf > t - self._last_used > 1.5 * dt:
@@ -200,12 +204,9 @@ class ControlLoop:
     ) -> tuple[Array, Array]:
         reference = self.reference if reference is None else reference
         if reference is not self._last_reference:
-            self._gate.note_reference(self._last_reference, reference)
+            self._angles.note_reference(self._last_reference, reference)
             self._last_reference, self._holding = reference, self._holding_command(reference)
-        error = state - reference
-        is_angle = self._gate.is_angle
-        if True in is_angle.tolist():
-            error[is_angle] = short_way(error[is_angle])
+        error = self._angles.shorten(state - reference)
         return error, self._holding if feedforward is None else feedforward
 
     def _holding_command(self, reference: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ct_adapt.arrays import Array
-from ct_adapt.control.guards import TURN, short_way
+from ct_adapt.control.angles import TURN, short_way
 from ct_adapt.errors import InputError
 from ct_adapt.signals.align import NEW_RUN as NEW_RUN_NOTICE
 from ct_adapt.signals.align import Aligner, Row

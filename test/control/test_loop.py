@@ -108,9 +108,36 @@ def test_an_angle_that_wraps_gives_the_same_commands(posterior, lowest):
 
 def test_a_reference_that_wraps_first_and_a_declared_angle_go_the_short_way(posterior):
     moving, declared, x = make_loop(posterior), make_loop(posterior, angles=[0]), np.array([3.1, 0])
+    moving.step(-DT, x, np.array([3.08, 0]))
     moving.step(0.0, x, np.array([3.12, 0]))
     assert 0 < moving.step(DT, x, np.array([-3.12, 0])) < 1
     assert 0 < declared.step(0.0, x, np.array([-3.12, 0])) < 1
+
+
+def test_a_set_point_sent_from_minus_pi_to_pi_is_gone_to(posterior):
+    loop, x = make_loop(posterior), np.array([-3.1, 0])
+    loop.step(0.0, x, x)
+    assert loop.step(DT, x, -x) == 5
+
+
+@pytest.mark.parametrize("limit", [5.0, 6.25])
+def test_a_speed_that_the_command_changes_by_a_turn_is_no_angle(posterior, limit):
+    for seed in range(20):
+        states, _ = drive(make_loop(posterior, limit), 200, start=(-20, 0.02), seed=seed)
+        assert np.abs(states[-1]).max() < 0.3
+
+
+@pytest.mark.parametrize("outage", [30, 100, 500])
+def test_it_comes_back_from_wherever_an_outage_left_the_plant(posterior, outage):
+    problem = posterior.problem
+    for seed in range(15):
+        loop, random, x, u = make_loop(posterior), np.random.default_rng(seed), np.zeros(2), 0.0
+        for k in range(outage + 300):
+            command = None if 50 <= k < 50 + outage else loop.step(k * DT, x)
+            u = u * (k < 70) if command is None else command[0]  # held until the plant's timeout
+            x = problem.A @ x + problem.B[:, 0] * u + random.normal(0, 0.02, 2)
+        assert loop.stopped is None
+        assert np.abs(x).max() < 0.3
 
 
 def test_a_clock_that_jumps_back_resets_the_history(posterior):
