@@ -31,7 +31,7 @@ class Angles:
         self._reference_step = np.zeros(len(input_gain))
 
     def shorten(self, change: Array) -> Array:
-        """Take the angles in `change` (nx,) the short way round, in place."""
+        """Take the angles in `change` (nx, ...) the short way round, in place."""
         if True in self.is_angle.tolist():
             change[self.is_angle] = short_way(change[self.is_angle])
         return change

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Callable
 from statistics import fmean, median_low
 
 import numpy as np
@@ -75,13 +76,16 @@ class GrowthWatch:
     sets two records at most. The loop is unstable when the windows' RMS cost doubles its record
     three times, starting from `floor`. It is unstable too when window after window drives a
     command to both limits, at over three times the `usual` cost, and three of them gain no ground.
+    A window counts for neither if its cost is below `explained()`, which a moving reference causes.
     """
 
     STRIKES = 3
     MEMORY = 0.95  # of the record, per window
 
-    def __init__(self, window: int, floor: float, usual: float, commands: int) -> None:
-        self._window, self._floor = window, floor
+    def __init__(
+        self, window: int, floor: float, usual: float, commands: int, explained: Callable[[], float]
+    ) -> None:
+        self._window, self._floor, self._explained = window, floor, explained
         self._swing_floor, self._least_swing = min(floor, 3 * usual), math.inf
         self._hit_low, self._hit_high = np.zeros(commands, bool), np.zeros(commands, bool)
         self._record: float | None = None
@@ -102,8 +106,9 @@ class GrowthWatch:
         level = math.sqrt(self._sum / self._count)
         self._count_doublings(level)
         if (self._hit_low & self._hit_high).any() and level > self._swing_floor:
-            self._swings += level >= self._least_swing
-            self._least_swing = min(level, self._least_swing)
+            if level > self._explained():
+                self._swings += level >= self._least_swing
+                self._least_swing = min(level, self._least_swing)
         else:
             self._swings, self._least_swing = 0, math.inf
         self._sum, self._count = 0.0, 0
@@ -119,7 +124,7 @@ class GrowthWatch:
             self._record = max(level, self._floor)
         elif level > 2 * self._record:
             self._record, self._calm_windows = level, 0
-            self._doublings += 1
+            self._doublings += level > self._explained()
         elif level < self._record / 2 or level < self._floor:
             self._calm_windows += 1
             if self._calm_windows > 1:  # not sooner, or a wobble would double a fading record

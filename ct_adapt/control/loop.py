@@ -1,7 +1,7 @@
 """The certified controller about a reference, inside limits, with a safe command to fall to."""
 
 import math
-from collections import Counter
+from collections import Counter, deque
 from operator import lt
 
 import numpy as np
@@ -50,6 +50,7 @@ class ControlLoop:
         self._meter = PeriodMeter()
         self.error, self.feedback = np.zeros(states), np.zeros(commands)
         self._last_reference, self._holding = self.reference, self._holding_command(self.reference)
+        self._has_feedforward = False
         self._unobserved: tuple[Array, Array, Array, Array] | None = None
         self._last_arrival = self._last_used = -math.inf
         self.engage()
@@ -63,9 +64,8 @@ class ControlLoop:
         self._watch_afresh()
 
     def set_reference(self, values: tuple[float, ...]) -> None:
-        """Hold another state. The error that this causes is no sign of instability."""
+        """Hold another state."""
         self.reference = np.array(one_or_each("reference", values, len(self.reference)))
-        self._watch_afresh()
 
     def tolerate(self, cost: float) -> None:
         """Take no error whose xᵀQx is below `cost` for a sign of instability."""
@@ -145,6 +145,8 @@ class ControlLoop:
             self.saturated_samples += 1
             self._watch.note_saturation(wanted - command)
             self._controller.record_applied(feedback)
+        self._references.append(self._last_reference)
+        self._has_feedforward = baseline is not self._holding
         self.stopped = self._watch.add(float(error @ self._problem.Q @ error))
         if not self.stopped:
             self.monitor.step(error, feedback, is_saturated)
@@ -217,4 +219,15 @@ class ControlLoop:
         settling = math.log(0.1) / math.log(max(self.posterior.spectral_radius, 0.1))
         window = self._problem.horizon * min(math.ceil(settling), MAX_SETTLING_EPISODES)
         usual = self.posterior.running_parts.empirical / math.sqrt(self._problem.horizon)
-        self._watch = GrowthWatch(window, self._cost_floor, usual, len(self.safe_command))
+        self._references: deque[Array] = deque(maxlen=2 * window + 1)
+        commands = len(self.safe_command)
+        self._watch = GrowthWatch(window, self._cost_floor, usual, commands, self._reference_reach)
+
+    def _reference_reach(self) -> float:
+        """Return √(eᵀQe) of the largest error that the reference's recent moves alone would leave.
+
+        A feed-forward takes the plant along a smooth motion, so then only jumps count.
+        """
+        moves = self._angles.shorten(np.diff(self._references, axis=0).T)
+        errors = moves if self._has_feedforward else moves[:, ::-1].cumsum(axis=1)
+        return math.sqrt((errors * (self._problem.Q @ errors)).sum(axis=0).max(initial=0.0))

@@ -21,12 +21,15 @@ def make_loop(posterior, limit=5.0, **settings):
     return ControlLoop(posterior, ControlSettings(**{**limits, **settings}))
 
 
-def drive(loop, steps, delay=0, push=lambda k: 0.0, sense=lambda k, x: x, start=(0, 0), seed=0):
+def drive(
+    loop, steps, delay=0, push=lambda k: 0.0, sense=lambda k, x: x, start=(0, 0), seed=0, goal=None
+):
     """Close the loop on the paper's plant until it stops; return the states and the commands."""
     problem, random = loop.posterior.problem, np.random.default_rng(seed)
     states, commands = [np.array(start, float)], [0.0] * (delay + 1)
     for k in range(steps):
-        command = loop.step(k * DT, sense(k, states[-1].copy()))
+        reference = np.array([goal(k), 0.0]) if goal else None
+        command = loop.step(k * DT, sense(k, states[-1].copy()), reference)
         commands.append(commands[-1] if command is None else command[0])
         if loop.stopped:
             break
@@ -46,6 +49,17 @@ def test_delay_past_the_margin_ends_in_the_safe_command(posterior, limit, extra_
     assert loop.step(1e3 + DT, np.zeros(2)) == 0
 
 
+def test_a_reference_that_keeps_moving_does_not_hide_growth(posterior):
+    loop = make_loop(posterior)
+
+    def retune(k, x):
+        loop.set_reference((0.5 * (k // 10 % 2), 0.0))
+        return x
+
+    drive(loop, 600, delay=posterior.delay_margin + 2, sense=retune)
+    assert "grow" in loop.stopped
+
+
 def test_a_force_that_overwhelms_the_motor_is_growth(posterior):
     loop = make_loop(posterior, 0.1)
     drive(loop, 300, push=lambda k: np.array([0, 0.15]))
@@ -60,8 +74,20 @@ def test_a_force_that_overwhelms_the_motor_is_growth(posterior):
         {"push": lambda k: np.array([0, 0.8]) * (k > 105)},
         {"push": lambda k: np.array([3.0, 0]) * (k % 170 == 50)},
         {"push": lambda k: np.array([0, math.sin(k / 20)])},
+        {"goal": lambda k: 10 * (k // 10 % 2)},
+        {"goal": lambda k: min(3 ** (k // 20 - 2), 20)},
+        {"goal": lambda k: 10 * min(k / 200, 1) ** 2 * math.sin(k / 7)},
     ],
-    ids=["noise", "far start", "steady force", "kicks", "slow swell"],
+    ids=[
+        "noise",
+        "far start",
+        "steady force",
+        "kicks",
+        "slow swell",
+        "steps",
+        "longer steps",
+        "sine",
+    ],
 )
 def test_a_stable_loop_is_never_stopped(posterior, situation):
     loop = make_loop(posterior)
