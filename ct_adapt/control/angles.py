@@ -27,6 +27,7 @@ class Angles:
         self.is_angle = np.isin(np.arange(len(input_gain)), declared)
         self.states: deque[list[float]] = deque(maxlen=MEMORY)  # the latest that were believed
         self.feedbacks: deque[Array] = deque([np.zeros(input_gain.shape[1])], MEMORY)
+        self._guessed: list[int] = []  # the states that only their own jump made angles
         self._gain = np.abs(input_gain)
         self._reference_step = np.zeros(len(input_gain))
 
@@ -48,7 +49,19 @@ class Angles:
             is_in_range = ((low >= -math.pi) & (high <= math.pi)) | ((low >= 0) & (high <= TURN))
             is_turn = np.abs(recent[-1] - recent[-2]) > TURN - min(4 * usual_step + 0.05, FASTEST)
             is_slow = self._gain @ np.abs(self.feedbacks).max(axis=0) < TURN / 4
-            self.is_angle |= is_in_range & is_turn & is_slow
+            wraps = is_in_range & is_turn & is_slow
+            self._guessed += np.flatnonzero(wraps & ~self.is_angle).tolist()
+            self.is_angle |= wraps
+
+    def review(self) -> None:
+        """Take back a wrap once its state goes where no wrapping angle does.
+
+        One count of a speed, say from 1,000 lines read at 1 kHz, looks just like a wrap at first.
+        """
+        for i in self._guessed.copy():
+            if not -math.pi - FASTEST < self.states[-1][i] < TURN + FASTEST:
+                self.is_angle[i] = False
+                self._guessed.remove(i)
 
     def note_reference(self, old: Array, new: Array) -> None:
         """A reference that glides up to π and goes on from −π wraps, though its state has not yet.

@@ -141,6 +141,7 @@ class ControlLoop:
         (error, baseline, wanted, command), self._unobserved = self._unobserved, None
         feedback, is_saturated = command - baseline, command is not wanted
         self._angles.feedbacks.append(feedback)
+        self._angles.review()
         if is_saturated:
             self.saturated_samples += 1
             self._watch.note_saturation(wanted - command)

@@ -153,6 +153,12 @@ def test_a_speed_that_the_command_changes_by_a_turn_is_no_angle(posterior, limit
         assert np.abs(states[-1]).max() < 0.3
 
 
+def test_a_speed_whose_one_count_looked_like_a_wrap_is_no_angle_for_long(posterior):
+    loop, counts = make_loop(posterior), [0, 0, 1, 0, -1, -1, 0, 0, 1, 1]
+    commands = [loop.step(k * DT, np.array([0, 6.2 * count])) for k, count in enumerate(counts)]
+    assert commands[-1] == -5
+
+
 @pytest.mark.parametrize("outage", [30, 100, 500])
 def test_it_comes_back_from_wherever_an_outage_left_the_plant(posterior, outage):
     problem = posterior.problem
