@@ -198,9 +198,18 @@ class ControlLoop:
             return False
         if math.inf > t - self._last_used > 1.5 * dt:
             self.gaps += 1
-            self.interrupt("missed samples")
+            if self.is_under_way:
+                self._bridge_gap(round((t - self._last_used) / dt) - 1)
         self._last_used = t
         return True
+
+    def _bridge_gap(self, missed: int) -> None:
+        """Begin a new episode that knows the commands on their way. The robot held the latest."""
+        for _ in range(min(missed, self._problem.delay)):
+            self._controller.step(self.error)
+            self._controller.record_applied(self.feedback)
+        self._controller.phase = 0
+        self.monitor.interrupt("missed samples")
 
     def _error_and_baseline(
         self, state: Array, reference: Array | None, feedforward: Array | None

@@ -109,6 +109,8 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         """Send the safe command once per period for as long as states stay away."""
         if self.is_configured and not self._is_stale:
             self._is_stale = self._time_left(now) <= 0
+            if self._is_stale:  # the robot will not hold the latest command
+                self._loop.interrupt("missed samples")
         idle = super().poll(now)
         if not self.is_active:
             return idle

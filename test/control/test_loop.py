@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from ct_adapt import InputError, Posterior
+from ct_adapt import InputError, Posterior, Problem, certify
 from ct_adapt.control.loop import ControlLoop
 from ct_adapt.control.settings import ControlSettings
 from ct_adapt.scenarios.paths import config_folder
@@ -184,6 +184,18 @@ def test_jitter_and_lost_states_are_not_a_wrong_rate(posterior):
     assert all(loop.step(t, np.zeros(2)) == 0 for t in times)
     assert loop.rate_error < 0.05
     assert loop.gaps == (np.diff(times) > 1.5 * DT).sum() > 20
+
+
+def test_a_lost_state_does_not_make_it_forget_the_commands_on_their_way():
+    random, a, b = np.random.default_rng(0), [[1, DT], [0, 1]], [[0.05], [1]]
+    noise = {"kind": "gaussian", "std": 0.02}
+    problem = Problem(
+        a, b, np.eye(2), [[1]], horizon=10, dt=DT, delay=6, terminal="lqr", noise=noise
+    )
+    loop = make_loop(certify(problem, random.normal(0, 0.02, (100, problem.width))))
+    states, _ = drive(loop, 600, delay=6, sense=lambda k, x: x + math.nan if k % 5 == 4 else x)
+    assert loop.stopped is None
+    assert np.abs(states).max() < 1
 
 
 def test_faster_states_need_their_decimation(posterior):
