@@ -152,7 +152,7 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         if self.settings.model:
             from ct_adapt.nodes.tracking import Tracking
 
-            return Tracking(self, self._loop, states, commands)
+            return Tracking(self, self._loop, states, commands, self._timeout)
         if self.settings.sine_amplitude or self.settings.trajectory_topic:
             raise InputError("to follow a motion, the controller needs a model: set `model`")
         return None

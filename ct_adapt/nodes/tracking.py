@@ -31,6 +31,7 @@ class Tracking:
         loop: ControlLoop,
         states: Sequence[str],
         commands: Sequence[str],
+        state_timeout: float,
     ) -> None:
         self._node, self._loop, settings = node, loop, node.settings
         network = Network.load(needed_file("model", settings.model))
@@ -42,17 +43,24 @@ class Tracking:
         self._reference = VectorOutput(node, "~/reference", states)
         self._correction = VectorOutput(node, "~/correction", commands)
         self._t = math.inf  # of the latest sample under our command; infinite before the first
-        self._refusal = ""
+        self._timeout, self._refusal = state_timeout, ""
 
     def step(self, t: float, state: Array, fixed: Array, is_live: bool) -> Array | None:
         """Return the command for this state; unless `is_live`, it will not reach the robot."""
         motion = self.tracker.reference
         if isinstance(motion, SetPoint):
             motion.move(t, fixed)
-        elif t < self._t:  # the first sample, or the clock jumped back
+        elif self._t == math.inf:
             self._start_motion(t)
-        self._t = t if is_live else math.inf
-        return self.tracker.step(t, state) if is_live else self.tracker.preview(t, state)
+        elif not 0 <= t - self._t <= self._timeout:
+            self._resume_motion(t)
+        if not is_live:
+            self._t = math.inf
+            return self.tracker.preview(t, state)
+        command = self.tracker.step(t, state)
+        if self.tracker.sample:
+            self._t = t
+        return command
 
     def publish(self, stamp_ns: int, has_command: bool) -> None:
         """Tell the predictor of this sample. In lock-step it must answer even an empty one."""
@@ -109,6 +117,16 @@ class Tracking:
         elif isinstance(motion, Trajectory):
             motion.hold(rest)
 
+    def _resume_motion(self, t: float) -> None:
+        """After an outage or a jump of the clock, want the position that was wanted before it."""
+        motion = self.tracker.reference
+        if isinstance(motion, Sines):
+            motion.postpone(t - self._t)
+        elif isinstance(motion, Trajectory) and motion.abandon(self._t):
+            self._refusal = "the latest trajectory was given up after a break in control"
+            self._node.get_logger().warning(self._refusal)
+        self._t = t
+
     def _on_adaptation(self, stamp_ns: int, values: Array) -> None:
         shape = self.tracker.model.prior.shape
         if len(values) == 1 + math.prod(shape) and math.isfinite(values[0]):
@@ -126,7 +144,8 @@ class Tracking:
     def _follow(self, message: JointTrajectory) -> None:
         motion, points, names = self.tracker.reference, message.points, list(message.joint_names)
         assert isinstance(motion, Trajectory)
-        if self._t == math.inf or not self._node.is_active or self._loop.stopped:
+        is_under_way = self._loop.is_under_way and not self._loop.stopped
+        if self._t == math.inf or not (self._node.is_active and is_under_way):
             raise InputError("the controller is not commanding the robot")
         if not points:
             motion.stop(self._t)

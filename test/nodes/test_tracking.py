@@ -101,15 +101,19 @@ class Robot:
         self.intended = ros.listen("controller/intended_command")
         self.state, self.clock = ros.publisher("state"), ros.publisher("clock", Clock)
 
+    def send(self):
+        self.t += 0.01
+        message = self.ros.joints(self.t, ["pivot"], position=[self.q], velocity=[self.v])
+        self.intended.clear()
+        self.clock.publish(Clock(clock=message.header.stamp))
+        self.state.publish(message)
+        return message.header.stamp
+
     def run(self, seconds):
         for _ in range(round(100 * seconds)):
-            self.t += 0.01
-            message = self.ros.joints(self.t, ["pivot"], position=[self.q], velocity=[self.v])
-            self.intended.clear()
-            self.clock.publish(Clock(clock=message.header.stamp))
-            self.state.publish(message)
+            sent = self.send()
 
-            def answers(stamp=message.header.stamp):
+            def answers(stamp=sent):
                 return [each.effort[0] for each in self.intended if each.header.stamp == stamp]
 
             self.ros.wait(answers)
@@ -151,6 +155,35 @@ def test_a_robot_follows_joint_trajectories_and_keeps_what_it_learned(ros, tmp_p
     assert robot.q == pytest.approx(0.8, abs=0.01)  # frozen would hang 0.08 lower
     assert predictor.stop() == 0
     assert Network.load(tmp_path / "adapted.npz").adaptation
+
+
+@pytest.mark.parametrize("jump", [2.0, -50.0], ids=["outage", "clock jumps back"])
+@pytest.mark.parametrize(
+    "motion", [{"trajectory_topic": "trajectory"}, {"sine_amplitude": [1.5]}], ids=["path", "sines"]
+)
+def test_a_break_in_the_states_makes_no_jump_in_the_motion(ros, motion, jump):
+    robot = Robot(ros, autostart=True, **motion)
+    wanted = ros.listen("controller/reference")
+    robot.run(0.1)
+    if "trajectory_topic" in motion:
+        trajectories = ros.publisher("trajectory", JointTrajectory)
+        trajectories.publish(waypoints(["pivot"], (4, [1.5])))
+        ros.spin(0.3)
+    robot.run(1.5)
+    assert abs(robot.q) > 0.1
+    robot.t += jump
+    for _ in range(5):  # a jump of the clock is believed only once more states confirm it
+        robot.send()
+        ros.spin(0.02)
+    robot.run(0.2)
+    assert np.abs(np.diff([message.position[0] for message in wanted])).max() < 0.1
+    if "trajectory_topic" in motion:
+        ros.status("controller", "trajectory was given up")
+        robot.t += 1.0
+        robot.clock.publish(Clock(clock=ros.joints(robot.t, []).header.stamp))
+        ros.status("controller", "stale input")
+        trajectories.publish(waypoints(["pivot"], (4, [0.0])))
+        ros.status("controller", "refused: the controller is not commanding")
 
 
 def test_a_predictor_with_another_model_is_not_believed(ros, tmp_path):

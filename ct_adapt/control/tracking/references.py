@@ -75,6 +75,10 @@ class Sines(Reference):
         """Begin again at t seconds, about this centre."""
         self._start, self._centre = t, centre
 
+    def postpone(self, seconds: float) -> None:
+        """Let the whole motion happen this much later."""
+        self._start += seconds
+
     def at(self, t: float) -> Array:
         """Return the positions and velocities."""
         return _sines(self._centre, *self._shape, t - self._start)
