@@ -45,8 +45,8 @@ class ControlLoop:
         self.saturated_samples = self.gaps = 0
         self._cost_floor = posterior.running_bound / math.sqrt(self._problem.horizon)
         least_step = self._cost_floor / math.sqrt(np.linalg.norm(self._problem.Q, 2))
-        self._angles = Angles(settings.angles, self._problem.B)
-        self._gate = JumpGate(least_step, self._angles)
+        self.angles = Angles(settings.angles, self._problem.B)
+        self._gate = JumpGate(least_step, self.angles)
         self._meter = PeriodMeter()
         self.error, self.feedback = np.zeros(states), np.zeros(commands)
         self._last_reference, self._holding = self.reference, self._holding_command(self.reference)
@@ -140,8 +140,8 @@ class ControlLoop:
             return
         (error, baseline, wanted, command), self._unobserved = self._unobserved, None
         feedback, is_saturated = command - baseline, command is not wanted
-        self._angles.feedbacks.append(feedback)
-        self._angles.review()
+        self.angles.feedbacks.append(feedback)
+        self.angles.review()
         if is_saturated:
             self.saturated_samples += 1
             self._watch.note_saturation(wanted - command)
@@ -216,9 +216,9 @@ class ControlLoop:
     ) -> tuple[Array, Array]:
         reference = self.reference if reference is None else reference
         if reference is not self._last_reference:
-            self._angles.note_reference(self._last_reference, reference)
+            self.angles.note_reference(self._last_reference, reference)
             self._last_reference, self._holding = reference, self._holding_command(reference)
-        error = self._angles.shorten(state - reference)
+        error = self.angles.shorten(state - reference)
         return error, self._holding if feedforward is None else feedforward
 
     def _holding_command(self, reference: Array) -> Array:
@@ -238,6 +238,6 @@ class ControlLoop:
 
         A feed-forward takes the plant along a smooth motion, so then only jumps count.
         """
-        moves = self._angles.shorten(np.diff(self._references, axis=0).T)
+        moves = self.angles.shorten(np.diff(self._references, axis=0).T)
         errors = moves if self._has_feedforward else moves[:, ::-1].cumsum(axis=1)
         return math.sqrt((errors * (self._problem.Q @ errors)).sum(axis=0).max(initial=0.0))

@@ -99,7 +99,7 @@ class Tracking:
         if settings.sine_amplitude:
             return sines_of(settings, settings.reference, problem)
         if not settings.trajectory_topic:
-            return SetPoint(self._loop.reference)
+            return SetPoint(self._loop.reference, self._loop.angles.shorten)
         lag, joints = velocity_lag(problem), model.commands
         if not len(set(self._joints)) == len(self._joints) == joints:
             raise InputError(f"trajectory_joints must hold {joints} different names")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from ct_adapt import Network
+from ct_adapt.control.angles import short_way
 from ct_adapt.control.tracking.learner import Learner
 from ct_adapt.control.tracking.model import InverseModel
 from ct_adapt.control.tracking.references import SetPoint, Sines
@@ -128,6 +129,21 @@ def test_steps_of_a_set_point_end_with_no_offset(bench):
     run = each.run(18, before=lambda t: motion.move(t, np.array([goals[int(t / 2) % 3], 0.0])))
     assert np.abs(run.error[990::200]).max() < 0.025  # frozen is left 0.09 away
     assert each.tracker.pauses == 0
+
+
+def test_a_set_point_that_wraps_gives_no_jolt(bench):
+    each = bench()
+    each.q = 3.0
+    motion = each.tracker.reference = SetPoint(np.zeros(2), each.tracker.loop.angles.shorten)
+
+    def wrapped(state):
+        return np.array([short_way(state[0]), state[1]])
+
+    def swing(t):
+        motion.move(t, wrapped([3 + 0.4 * np.sin(t), 0.4 * np.cos(t)]))
+
+    each.run(8, wrapped, swing)
+    assert np.abs(np.diff(each.run(7, wrapped, swing).command)).max() < 0.7
 
 
 def test_a_long_standstill_does_no_harm(bench):

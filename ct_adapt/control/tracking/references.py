@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 from numba import njit
@@ -25,9 +26,13 @@ class Reference(ABC):
 
 
 class SetPoint(Reference):
-    """A state to hold. While it keeps changing, its future is extrapolated along a line."""
+    """A state to hold. While it keeps changing, its future is extrapolated along a line.
 
-    def __init__(self, state: Array) -> None:
+    shorten: takes the angles in a change (nx,) the short way round.
+    """
+
+    def __init__(self, state: Array, shorten: Callable[[Array], Array] = np.asarray) -> None:
+        self._shorten = shorten
         self._state, self._rate = state, np.zeros(len(state))
         self._now = self._changed_at = -math.inf
         self._gap = 0.0
@@ -37,7 +42,7 @@ class SetPoint(Reference):
         since, self._now = t - self._changed_at, t
         if state.tolist() != self._state.tolist():
             self._gap = since if 0 < since <= LONGEST_GAP else math.inf
-            self._state, self._rate = state, (state - self._state) / self._gap
+            self._state, self._rate = state, self._shorten(state - self._state) / self._gap
             self._changed_at = t
         elif since > 1.5 * self._gap:
             self._rate = np.zeros(len(state))
