@@ -51,9 +51,9 @@ class Tracking:
         if isinstance(motion, SetPoint):
             motion.move(t, fixed)
         elif self._t == math.inf:
-            self._start_motion(t)
+            self._start_motion(t, state)
         elif not 0 <= t - self._t <= self._timeout:
-            self._resume_motion(t)
+            self._resume_motion(t, state)
         if not is_live:
             self._t = math.inf
             return self.tracker.preview(t, state)
@@ -72,7 +72,7 @@ class Tracking:
             self._correction.publish(stamp_ns, effort=self.tracker.correction)
 
     def restart(self) -> None:
-        """Start the motion afresh, from the fixed reference, at the next sample."""
+        """Start the motion afresh at the next sample."""
         self._t = math.inf
 
     def problems(self) -> list[str]:
@@ -110,22 +110,24 @@ class Tracking:
         blend = model.response * model.dt
         return Trajectory(self._loop.reference[:joints], model.top_speed, blend, lag)
 
-    def _start_motion(self, t: float) -> None:
-        motion, rest = self.tracker.reference, self._loop.reference[: len(self._joints)]
+    def _start_motion(self, t: float, state: Array) -> None:
+        motion, joints = self.tracker.reference, len(self._joints)
         if isinstance(motion, Sines):
-            motion.restart(t, rest)
+            motion.restart(t, self._loop.reference[:joints])
         elif isinstance(motion, Trajectory):
-            motion.hold(rest)
+            motion.hold(state[:joints])  # if the loop refuses this state, the next one starts again
 
-    def _resume_motion(self, t: float) -> None:
-        """After an outage or a jump of the clock, want the position that was wanted before it."""
+    def _resume_motion(self, t: float, state: Array) -> None:
+        """After an outage or a jump of the clock, do not skip ahead."""
         motion = self.tracker.reference
         if isinstance(motion, Sines):
             motion.postpone(t - self._t)
-        elif isinstance(motion, Trajectory) and motion.abandon(self._t):
-            self._refusal = "the latest trajectory was given up after a break in control"
+            self._t = t
+        else:
+            self._refusal = "after a break in control, any trajectory was given up"
             self._node.get_logger().warning(self._refusal)
-        self._t = t
+            self._start_motion(t, state)
+            self._t = math.inf
 
     def _on_adaptation(self, stamp_ns: int, values: Array) -> None:
         shape = self.tracker.model.prior.shape

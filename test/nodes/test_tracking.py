@@ -186,6 +186,21 @@ def test_a_break_in_the_states_makes_no_jump_in_the_motion(ros, motion, jump):
         ros.status("controller", "refused: the controller is not commanding")
 
 
+def test_awaiting_a_trajectory_it_holds_the_robot_where_it_finds_it(ros):
+    robot = Robot(ros, trajectory_topic="trajectory")
+    robot.q = 1.0
+    robot.run(0.02)
+    assert ros.transition("controller", "activate")
+    robot.run(1.0)
+    assert robot.q == pytest.approx(1.0, abs=0.15)  # the frozen model lets it sag a little
+    robot.t, robot.q = robot.t + 2.0, 0.3  # it fell in an outage
+    for _ in range(5):
+        robot.send()
+        ros.spin(0.02)
+    robot.run(1.0)
+    assert robot.q == pytest.approx(0.3, abs=0.1)
+
+
 def test_a_predictor_with_another_model_is_not_believed(ros, tmp_path):
     model = Network.load(FILES["model"])
     model.replace(biases=[bias * 1.01 for bias in model.biases]).save(tmp_path / "other.npz")

@@ -29,12 +29,6 @@ class Trajectory(Reference):
         """Drop the waypoints, and want this position at once."""
         self._knots = (np.zeros(1), np.array([position], float), np.zeros((1, len(position))))
 
-    def abandon(self, t: float) -> bool:
-        """Hold the position of t seconds, and say whether any waypoint was still to come."""
-        was_moving = len(self._knots[0]) > 1 and bool(t < self._knots[0][-1])
-        self.hold(self.at(t)[: len(self._top_speed)])
-        return was_moving
-
     def stop(self, t: float) -> None:
         """Drop the waypoints, and come to rest from the motion at t seconds."""
         position, velocity = _on_pieces(*self._knots, 0.0, t).reshape(2, -1)
