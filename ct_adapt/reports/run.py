@@ -15,6 +15,7 @@ from ct_adapt.scenarios.processes import Plan
 from ct_adapt.signals.bags import open_bag
 from ct_adapt.signals.prediction import Score
 from ct_adapt.signals.stamps import SECOND
+from ct_adapt.sls.monitor import COST, SHIFT
 from ct_adapt.storage import PathLike
 
 MAX_LINES = 12  # in one plot
@@ -130,6 +131,11 @@ def _add_controller(page: Page, run: _Run, name: str) -> list[str]:
             f"; the mean cost of {last.values['episodes']} episodes was {cost:.3g}, "
             f"against a running bound of {bound:.3g}"
         )
+    alarms = [
+        status.time for status in statuses if SHIFT in status.message or COST in status.message
+    ]
+    if alarms:
+        finding += f"; the monitor's first alarm was at {alarms[0]:.1f} s"
     page.paragraph(f"At the end: {finding}.")
     changes = [next(same) for _, same in groupby(statuses, key=lambda status: status.message)]
     rows = [(status.time, status.message) for status in changes]

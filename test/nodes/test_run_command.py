@@ -9,6 +9,7 @@ from rosbags.rosbag2 import Writer
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from ct_adapt.plants.van_der_pol import VanDerPolSettings, simulate
+from ct_adapt.scenarios.paths import config_folder
 from ct_adapt.signals.bags import open_bag
 
 PREDICTOR = """
@@ -54,6 +55,14 @@ def test_lti_is_certified_repeats_in_lock_step_and_keeps_the_earlier_bag(ros, tm
     np.testing.assert_array_equal(first, [m.position for m in recorded(tmp_path, "/state")])
     assert open_bag(tmp_path / "bag_1").counts["/state"] == len(first) == 201
     assert (tmp_path / "report_1.html").is_file()
+
+
+def test_a_shift_raises_the_alarm_and_the_summary_says_when(ros, tmp_path):
+    shifted = (config_folder() / "lti.yaml").read_text().replace("_std: [0.02]", "_std: [0.1]")
+    (tmp_path / "shifted.yaml").write_text(shifted)
+    arguments = ("--lock-step", "--duration", 300, "--out", tmp_path)
+    output = finish(ros, tmp_path / "shifted.yaml", *arguments)
+    assert re.search(r"controller: not certified: shift beyond rho.*first alarm was at", output)
 
 
 def test_ctrl_c_still_leaves_the_bag_and_the_report(ros, tmp_path):
