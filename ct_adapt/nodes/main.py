@@ -16,6 +16,7 @@ from ct_adapt.scenarios.processes import REFUSED
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 SLOW_START = 4.0  # s
+LINGER = 0.5  # s; a subscriber that first hears of a source's end drops its last message
 
 
 def catch_stop_signals() -> list[int]:
@@ -81,6 +82,8 @@ def run_node(kind: str, arguments: Sequence[str] | None = None) -> int:
                 executor.add_node(node)
                 gc.freeze()  # a collection that walked all imported modules would stall the loop
                 spin(node, executor, lambda: stop_signals)
+                if node.is_finished:
+                    time.sleep(LINGER)
             finally:
                 node.release()  # also after a crash: the controller's safe command goes out here
                 executor.shutdown()
