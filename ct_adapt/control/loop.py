@@ -11,6 +11,7 @@ from ct_adapt.control.angles import Angles
 from ct_adapt.control.guards import GrowthWatch, JumpGate, PeriodMeter
 from ct_adapt.control.settings import ControlSettings
 from ct_adapt.settings import one_or_each
+from ct_adapt.sls.monitor import MISSED
 from ct_adapt.sls.posterior import Posterior
 
 LARGEST_VALUE = 1e12  # beyond this a state or reference counts as infinite
@@ -49,8 +50,8 @@ class ControlLoop:
         self._gate = JumpGate(least_step, self.angles)
         self._meter = PeriodMeter()
         self.error, self.feedback = np.zeros(states), np.zeros(commands)
-        self._last_reference, self._holding = self.reference, self._holding_command(self.reference)
-        self._has_feedforward = False
+        self._last_reference, self._has_feedforward = self.reference, False
+        self._holding: Array | None = None  # the command for that reference, once it is needed
         self._unobserved: tuple[Array, Array, Array, Array] | None = None
         self._last_arrival = self._last_used = -math.inf
         self.engage()
@@ -147,7 +148,6 @@ class ControlLoop:
             self._watch.note_saturation(wanted - command)
             self._controller.record_applied(feedback)
         self._references.append(self._last_reference)
-        self._has_feedforward = baseline is not self._holding
         self.stopped = self._watch.add(float(error @ self._problem.Q @ error))
         if not self.stopped:
             self.monitor.step(error, feedback, is_saturated)
@@ -209,7 +209,7 @@ class ControlLoop:
             self._controller.step(self.error)
             self._controller.record_applied(self.feedback)
         self._controller.phase = 0
-        self.monitor.interrupt("missed samples")
+        self.monitor.interrupt(MISSED)
 
     def _error_and_baseline(
         self, state: Array, reference: Array | None, feedforward: Array | None
@@ -217,12 +217,14 @@ class ControlLoop:
         reference = self.reference if reference is None else reference
         if reference is not self._last_reference:
             self.angles.note_reference(self._last_reference, reference)
-            self._last_reference, self._holding = reference, self._holding_command(reference)
+            self._last_reference, self._holding = reference, None
         error = self.angles.shorten(state - reference)
-        return error, self._holding if feedforward is None else feedforward
-
-    def _holding_command(self, reference: Array) -> Array:
-        return self._problem.holding_gain @ reference + self._offset
+        self._has_feedforward = feedforward is not None
+        if feedforward is not None:
+            return error, feedforward
+        if self._holding is None:
+            self._holding = self._problem.holding_gain @ reference + self._offset
+        return error, self._holding
 
     def _watch_afresh(self) -> None:
         # Episodes in which the nominal loop takes an error down to a tenth.

@@ -20,6 +20,7 @@ from ct_adapt.scenarios.settings import ControllerNodeSettings
 from ct_adapt.scenarios.wiring import chosen_signals, needed_file
 from ct_adapt.signals.align import Aligner, Sample
 from ct_adapt.signals.messages import Reading
+from ct_adapt.sls.monitor import MISSED
 from ct_adapt.sls.posterior import Posterior
 from ct_adapt.sls.statement import rounded_up
 
@@ -110,7 +111,7 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         if self.is_configured and not self._is_stale:
             self._is_stale = self._time_left(now) <= 0
             if self._is_stale:  # the robot will not hold the latest command
-                self._loop.interrupt("missed samples")
+                self._loop.interrupt(MISSED)
         idle = super().poll(now)
         if not self.is_active:
             return idle
@@ -218,10 +219,11 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
 
     def _time_left(self, now: float) -> float:
         """Return the wall time, in seconds, until the last state is stale."""
-        if not (self.uses_sim_time and self.now_ns()):  # a clock that nobody publishes reads zero
+        simulated_ns = self.now_ns() if self.uses_sim_time else 0
+        if not simulated_ns:  # a clock that nobody publishes reads zero too
             return self._heard_at + self._timeout - now
-        self._heard_ns = self._heard_ns or self.now_ns()
-        if (self.now_ns() - self._heard_ns) / 1e9 > self._timeout:
+        self._heard_ns = self._heard_ns or simulated_ns
+        if (simulated_ns - self._heard_ns) / 1e9 > self._timeout:
             return 0.0
         return self._heard_at + max(self._timeout, STOPPED_CLOCK_TIMEOUT) - now
 

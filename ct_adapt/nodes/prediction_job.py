@@ -108,7 +108,7 @@ class PredictionJob:
             self._process(self._queue.popleft())
 
     def _process(self, reading: Reading) -> None:
-        for event in map(self._stream.take, self._stream.pairing.push(reading)):
+        for event in self._stream.push(reading):
             if isinstance(event, Prediction):
                 self._prediction.publish(event.stamp_ns, position=event.predicted)
                 self._frozen.publish(event.stamp_ns, position=event.frozen)

@@ -1,7 +1,7 @@
 """A predictor fed from readings: the core of the predictor node and of replay."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -87,19 +87,18 @@ class PredictionStream:
         """The signals that no reading has held yet."""
         return self.pairing.missing
 
-    def push(self, reading: Reading) -> list[Prediction | Score]:
-        """Take one reading, and return the predictions and scores that it leads to."""
-        return self._run(self.pairing.push(reading))
+    def push(self, reading: Reading) -> Iterator[Prediction | Score]:
+        """Take one reading. Each prediction and score is made as the result is iterated.
 
-    def finish(self) -> list[Prediction | Score]:
-        """Return what is still waiting at the end of a recording."""
-        return self._run(self.pairing.finish())
+        So a caller can publish a prediction before the law learns. It must take them all.
+        """
+        return map(self._take, self.pairing.push(reading))
 
-    def _run(self, steps: list[Step]) -> list[Prediction | Score]:
-        return list(map(self.take, steps))
+    def finish(self) -> Iterator[Prediction | Score]:
+        """Do likewise for what is still waiting at the end of a recording."""
+        return map(self._take, self.pairing.finish())
 
-    def take(self, step: Step) -> Prediction | Score:
-        """Take one step of `pairing`, for a caller that publishes before it lets the law learn."""
+    def _take(self, step: Step) -> Prediction | Score:
         return self._predict(step) if isinstance(step, Input) else self._learn(step)
 
     def _seconds(self, stamp_ns: int) -> float:
