@@ -127,6 +127,7 @@ class Gazebo(Plant):
                     [gazebo_python(), gazebo_worker.__file__, *map(str, pipes)],
                     env=gazebo_environment(),
                     pass_fds=pipes,
+                    start_new_session=True,  # Gazebo would take a Ctrl-C and stop in mid-step
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,

@@ -11,7 +11,6 @@ velocities, as doubles. A request is either
 import json
 import math
 import os
-import signal
 import sys
 from array import array
 from importlib import import_module
@@ -111,6 +110,5 @@ def serve(requests: Connection, answers: Connection) -> int:
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop
     reading, writing = map(int, sys.argv[1:])
     os._exit(serve(Connection(reading, writable=False), Connection(writing, readable=False)))

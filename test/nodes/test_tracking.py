@@ -1,6 +1,7 @@
 """Tracking through the live nodes: in Gazebo, and on a robot that the test plays."""
 
 import math
+import os
 import signal
 import sys
 from contextlib import ExitStack
@@ -90,6 +91,15 @@ def test_killing_the_predictor_leaves_the_loop_stable_and_diagnostics_say_so(ros
     ros.status("controller", "feed-forward=adapting")
     error_over_next(600)
     assert error_over_next(200) < 0.004
+
+
+def test_a_terminals_ctrl_c_ends_the_gazebo_plant_cleanly(ros):
+    trial_run(load_scenario("pendulum"), 0.01)
+    plant = ros.start("plant", system="gazebo", lock_step=True, prefix=["setsid"])
+    states = ros.listen("state")
+    ros.wait(lambda: len(states) > 100)
+    os.killpg(plant.pid, signal.SIGINT)
+    assert plant.wait(60) == 0, plant.output
 
 
 class Robot:
