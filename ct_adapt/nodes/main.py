@@ -92,6 +92,10 @@ def run_node(kind: str, arguments: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(f"{kind}: {error}", file=sys.stderr)
         return failure_status
+    finally:
+        # Python drops its handlers as it exits, and `ros2 launch` may send its second SIGINT then.
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
     return 0
 
 

@@ -1,4 +1,6 @@
 import math
+import signal
+import time
 
 import numpy as np
 import pytest
@@ -102,6 +104,14 @@ def test_a_remapped_wrapping_angle_has_a_smooth_derivative(ros):
     for output in outputs:
         np.testing.assert_allclose([m.velocity[0] for m in output[100:]], 4, atol=0.2)
         assert output[-1].header.stamp == message.header.stamp
+
+
+def test_further_ctrl_cs_do_not_spoil_a_nodes_exit(ros):
+    process = ros.start("plant")
+    while process.poll() is None:
+        process.send_signal(signal.SIGINT)
+        time.sleep(0.001)
+    assert process.returncode == 0
 
 
 def test_ctrl_c_ends_a_node_that_is_still_compiling(ros, tmp_path):
