@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ct_adapt.errors import InputError
 from ct_adapt.settings import Settings, setting
 
+MAX_DELAY = 200  # samples
 LAWS = ("ensemble", "sta", "frozen")
 MAX_HISTORY = 65536
 MAX_HISTORY_BYTES = 2**30
@@ -47,3 +48,16 @@ class LawSettings(Settings):
         for name in ("k1", "k2", "step"):
             if self.law != "sta" and getattr(self, name) != getattr(LawSettings, name):
                 raise InputError(f"{name} is a setting of the law sta, not {self.law}")
+
+
+@dataclass(frozen=True)
+class LearnerSettings(Settings):
+    """What the closed loop's learner searches."""
+
+    max_delay: int = setting(
+        8,
+        "Longest delay from a command to its measured effect that is tried.",
+        unit="samples",
+        minimum=0,
+        maximum=MAX_DELAY,
+    )

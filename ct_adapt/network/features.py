@@ -7,12 +7,12 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
 from ct_adapt.arrays import Array, finite_array
 from ct_adapt.errors import InputError
 from ct_adapt.estimation.angles import hidden_turn
+from ct_adapt.jit import jit
 
 MAX_SMOOTHED_COPIES = 8
 
@@ -97,7 +97,7 @@ class FeatureStream:
         return row
 
 
-@njit(cache=True)
+@jit()
 def feature_step(times: Array, state: Array, t: float, x: Array, row: Array) -> None:
     """Take in the finite sample `x`, and write the first layer's input at the start of `row`.
 
@@ -135,7 +135,7 @@ def feature_step(times: Array, state: Array, t: float, x: Array, row: Array) -> 
             row[(1 + copy) * size + i] = x[i] + state[_LAG + copy, i]
 
 
-@njit(cache=True)
+@jit()
 def _unwrapped_step(state: Array, i: int, dt: float, value: float) -> float:
     """Return signal i's step less any wrap, and keep track of how its steps vary."""
     previous, expected = state[_VALUE, i], state[_RATE, i]
@@ -148,7 +148,7 @@ def _unwrapped_step(state: Array, i: int, dt: float, value: float) -> float:
     return step
 
 
-@njit(cache=True)
+@jit()
 def _step_rows(times: Array, state: Array, t: Array, x: Array, is_kept: Array, rows: Array) -> None:
     filled = 0
     for k in range(t.size):

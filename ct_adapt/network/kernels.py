@@ -10,17 +10,17 @@ then its b; after the last layer comes the read-out, if there is one.
 import math
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from ct_adapt.arrays import Array
+from ct_adapt.jit import jit
 
 RELU, TANH, ELU, LINEAR = range(4)
 
 Layout = NDArray[np.int64]
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"})
+@jit(fastmath={"reassoc", "contract"})
 def add_product(matrix: Array, vector: Array, result: Array) -> None:
     """Add M·vector to `result`, with M stored row by row at the start of `matrix`."""
     columns = vector.size
@@ -32,7 +32,7 @@ def add_product(matrix: Array, vector: Array, result: Array) -> None:
         result[i] += total
 
 
-@njit(cache=True)
+@jit()
 def _activate(activation: int, a: float) -> float:
     if activation == TANH:
         return math.tanh(a)
@@ -41,7 +41,7 @@ def _activate(activation: int, a: float) -> float:
     return a
 
 
-@njit(cache=True)
+@jit()
 def _slope(activation: int, h: float) -> float:
     """Return φ′(a), from h = φ(a)."""
     if activation == TANH:
@@ -51,7 +51,7 @@ def _slope(activation: int, h: float) -> float:
     return 1.0
 
 
-@njit(cache=True)
+@jit()
 def forward(layout: Layout, parameters: Array, units: Array) -> None:
     """Fill `units` from the input at its start: h ← φ(W·h + b), then y += R·[x; all h]."""
     offset = start = 0
@@ -69,7 +69,7 @@ def forward(layout: Layout, parameters: Array, units: Array) -> None:
         add_product(parameters[offset:], units[:start], units[start:])
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"})
+@jit(fastmath={"reassoc", "contract"})
 def forward_with_rates(layout: Layout, parameters: Array, units: Array, rates: Array) -> None:
     """Do `forward`, and fill `rates` likewise from the input's rate at its start: ḣ ← φ′ ⊙ W·ḣ.
 
@@ -101,7 +101,7 @@ def forward_with_rates(layout: Layout, parameters: Array, units: Array, rates: A
         add_product(parameters[offset:], rates[:start], rates[start:])
 
 
-@njit(cache=True)
+@jit()
 def forward_rows(layout: Layout, parameters: Array, rows: Array, kept: Array) -> None:
     """Run `forward` on each of `rows`; the same row of `kept` takes as many last units as fit."""
     units = np.empty(layout[:, 0].sum() + layout[-1, 1])

@@ -4,10 +4,9 @@ import time
 
 import numpy as np
 
+from ct_adapt.adaptation.inverse_model import InverseModel
+from ct_adapt.adaptation.laws.closed_loop import Learner, Sample
 from ct_adapt.arrays import Array
-from ct_adapt.control.tracking.learner import Learner
-from ct_adapt.control.tracking.model import InverseModel
-from ct_adapt.control.tracking.tracker import Sample
 from ct_adapt.network.model import Network
 from ct_adapt.nodes.base import OK, WARN, Health, ManagedNode
 from ct_adapt.nodes.inputs import SILENCE

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from trajectory_msgs.msg import JointTrajectory
 
+from ct_adapt.adaptation.inverse_model import InverseModel
 from ct_adapt.arrays import Array
 from ct_adapt.control.loop import ControlLoop
-from ct_adapt.control.tracking.linear import velocity_lag
-from ct_adapt.control.tracking.model import InverseModel
 from ct_adapt.control.tracking.references import Reference, SetPoint, Sines, sines_of
 from ct_adapt.control.tracking.tracker import Adaptation, Mode, Tracker
 from ct_adapt.control.tracking.trajectory import Trajectory
@@ -20,6 +19,7 @@ from ct_adapt.nodes.outputs import VectorOutput
 from ct_adapt.nodes.tracking_messages import Exchange
 from ct_adapt.scenarios.settings import ControllerNodeSettings
 from ct_adapt.scenarios.wiring import needed_file
+from ct_adapt.sls.linear import velocity_lag
 
 
 class Tracking:

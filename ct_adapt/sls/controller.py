@@ -3,16 +3,17 @@
 from typing import Any
 
 import numpy as np
-from numba import njit, typeof
+from numba import typeof
 from numpy.typing import ArrayLike
 
 from ct_adapt.arrays import Array
+from ct_adapt.jit import jit
 from ct_adapt.sls.problem import Problem
 from ct_adapt.sls.responses import Gains
 from ct_adapt.sls.values import sample
 
 
-@njit(cache=True)
+@jit()
 def _step(
     k: int, x: Array, model: Array, feedback: Array, history: Array, last: Array, seen: Array
 ) -> Array:

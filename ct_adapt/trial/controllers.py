@@ -5,10 +5,10 @@ from collections import deque
 
 import numpy as np
 
+from ct_adapt.adaptation.laws.closed_loop import Learner
 from ct_adapt.arrays import Array
-from ct_adapt.control.tracking.learner import Learner
-from ct_adapt.control.tracking.linear import regulator
 from ct_adapt.control.tracking.tracker import Tracker
+from ct_adapt.sls.linear import regulator
 
 
 class Frozen:
@@ -54,7 +54,7 @@ class Peer(Frozen, ABC):
         self._added = np.clip(
             self._added + self._gain * self._change(state, reference), -span, span
         )
-        frozen, _ = model.along(motion, t + self._delay * model.dt)
+        frozen, _ = model.along(motion.at, t + self._delay * model.dt)
         command = loop.step(t, state, reference, frozen + self._added)
         self._sent.append(self._sent[-1] if command is None else command)
         return command

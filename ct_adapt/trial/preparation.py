@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ct_adapt.adaptation.inverse_model import InverseModel
 from ct_adapt.arrays import Array
-from ct_adapt.control.tracking.linear import driven_states, linear_inverse, regulator
-from ct_adapt.control.tracking.model import InverseModel
 from ct_adapt.control.tracking.references import Sines, sines_of
 from ct_adapt.errors import InputError
 from ct_adapt.network.model import Network
 from ct_adapt.sls.certificate import MODEL_BASED, Certificate
 from ct_adapt.sls.certifier import certify
+from ct_adapt.sls.linear import driven_states, linear_inverse, regulator
 from ct_adapt.sls.parametrisation import Parametrisation
 from ct_adapt.sls.posterior import Posterior
 from ct_adapt.sls.problem import Problem
@@ -41,7 +41,7 @@ class Preparation:
 
     def train(self) -> tuple[Network, dict[str, Array]]:
         """Return an inverse model of the randomised runs, and its held-out errors."""
-        from ct_adapt.control.tracking.training import fit_inverse_model  # it needs torch
+        from ct_adapt.network.inverse_training import fit_inverse_model  # it needs torch
 
         settings, problem = self._setup.settings, self.problem
         return fit_inverse_model(
@@ -159,7 +159,7 @@ class Preparation:
         feedback = np.zeros((problem.delay + self._samples, problem.command_size))
         for k in range(self._samples):
             errors[k] = self._rig.state(plant.measure()) - motion.at(k * dt)
-            frozen, _ = model.along(motion, (k + problem.delay) * dt)
+            frozen, _ = model.along(motion.at, (k + problem.delay) * dt)
             command = np.clip(frozen - self._gain @ errors[k], *self._limits)
             feedback[problem.delay + k] = command - frozen
             plant.advance(command)

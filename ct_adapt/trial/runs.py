@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ct_adapt.adaptation.inverse_model import InverseModel
+from ct_adapt.adaptation.laws.closed_loop import Learner
 from ct_adapt.arrays import Array
 from ct_adapt.control.loop import ControlLoop
-from ct_adapt.control.tracking.learner import Learner
-from ct_adapt.control.tracking.model import InverseModel
 from ct_adapt.control.tracking.references import sines_of
 from ct_adapt.control.tracking.tracker import Tracker
 from ct_adapt.network.model import Network

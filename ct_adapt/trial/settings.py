@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ct_adapt.control.tracking.settings import LearnerSettings
+from ct_adapt.adaptation.settings import LearnerSettings
 from ct_adapt.errors import InputError, unknown_name
 from ct_adapt.network.model import Network
 from ct_adapt.plants.faults import FaultSettings

@@ -11,7 +11,9 @@ PACKAGE = Path(__file__).resolve().parents[2] / "ct_adapt"
 # A folder may import from its own layer only itself, and anything from the layers before it.
 LAYERS = [
     {"errors"},
-    {"arrays", "settings", "storage"},
+    {"arrays", "settings", "storage", "jit"},
+    {"samples"},
+    {"robot"},
     {"estimation", "sls", "plants"},
     {"network"},
     {"adaptation"},

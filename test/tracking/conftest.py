@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 
 from ct_adapt import Network, Posterior
+from ct_adapt.adaptation.inverse_model import InverseModel
+from ct_adapt.adaptation.laws.closed_loop import Learner
+from ct_adapt.adaptation.settings import LearnerSettings
 from ct_adapt.control.loop import ControlLoop
 from ct_adapt.control.settings import ControlSettings
-from ct_adapt.control.tracking.learner import Learner
-from ct_adapt.control.tracking.model import InverseModel
 from ct_adapt.control.tracking.references import Sines
-from ct_adapt.control.tracking.settings import LearnerSettings, TrackingSettings
+from ct_adapt.control.tracking.settings import TrackingSettings
 from ct_adapt.control.tracking.tracker import Tracker
 from ct_adapt.scenarios.paths import config_folder
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ct_adapt import Network, Posterior
-from ct_adapt.control.tracking.model import InverseModel
+from ct_adapt.adaptation.inverse_model import InverseModel
 from ct_adapt.errors import InputError
 from ct_adapt.scenarios.paths import config_folder
 

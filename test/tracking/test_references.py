@@ -5,10 +5,10 @@ import pytest
 from scipy.interpolate import CubicHermiteSpline
 
 from ct_adapt import Problem
-from ct_adapt.control.tracking.linear import velocity_lag
 from ct_adapt.control.tracking.references import SetPoint, Sines
 from ct_adapt.control.tracking.trajectory import MAX_WAYPOINTS, Trajectory
 from ct_adapt.errors import InputError
+from ct_adapt.sls.linear import velocity_lag
 
 
 def sampled(motion, times):

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from ct_adapt import Network
+from ct_adapt.adaptation.inverse_model import InverseModel
+from ct_adapt.adaptation.laws.closed_loop import Learner
+from ct_adapt.adaptation.settings import LearnerSettings
 from ct_adapt.control.angles import short_way
-from ct_adapt.control.tracking.learner import Learner
-from ct_adapt.control.tracking.model import InverseModel
 from ct_adapt.control.tracking.references import SetPoint, Sines
-from ct_adapt.control.tracking.settings import LearnerSettings
 from ct_adapt.control.tracking.tracker import Adaptation, Mode, Sample
 
 SAFE = 0.125

@@ -5,13 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
 from ct_adapt.arrays import Array, finite_array
-from ct_adapt.control.tracking.linear import velocity_lag
 from ct_adapt.control.tracking.settings import SineSettings
+from ct_adapt.jit import jit
 from ct_adapt.settings import one_or_each
+from ct_adapt.sls.linear import velocity_lag
 from ct_adapt.sls.problem import Problem
 
 LONGEST_GAP = 0.2  # s between changes of a set point that still count as one motion
@@ -97,7 +97,7 @@ def sines_of(settings: SineSettings, rest: tuple[float, ...], problem: Problem) 
     return Sines(centre, amplitude, settings.sine_frequency, settings.sine_seed, lag)
 
 
-@njit(cache=True)
+@jit()
 def _sines(
     centre: Array, sizes: Array, rates: Array, phases: Array, ease_time: float, lag: float, t: float
 ) -> Array:
@@ -108,7 +108,7 @@ def _sines(
     return state
 
 
-@njit(cache=True)
+@jit()
 def _eased(
     sizes: Array, rates: Array, phases: Array, ease_time: float, t: float
 ) -> tuple[float, float]:

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
+from ct_adapt.adaptation.settings import LearnerSettings
 from ct_adapt.settings import Settings, setting
-
-MAX_DELAY = 200  # samples
 
 
 @dataclass(frozen=True)
@@ -22,19 +21,6 @@ class TrackingSettings(Settings):
         "Age at which what was learned counts as stale; at least three samples.",
         unit="s",
         above=0.0,
-    )
-
-
-@dataclass(frozen=True)
-class LearnerSettings(Settings):
-    """What the predictor searches."""
-
-    max_delay: int = setting(
-        8,
-        "Longest delay from a command to its measured effect that is tried.",
-        unit="samples",
-        minimum=0,
-        maximum=MAX_DELAY,
     )
 
 

@@ -3,38 +3,22 @@
 import math
 from collections import Counter
 from enum import Enum
-from typing import NamedTuple
 
 import numpy as np
 
+from ct_adapt.adaptation.inverse_model import InverseModel
+from ct_adapt.adaptation.laws.closed_loop import Adaptation, Sample
+from ct_adapt.adaptation.settings import MAX_DELAY
 from ct_adapt.arrays import Array
 from ct_adapt.control.loop import ControlLoop
-from ct_adapt.control.tracking.model import InverseModel
 from ct_adapt.control.tracking.references import Reference
-from ct_adapt.control.tracking.settings import MAX_DELAY, TrackingSettings
+from ct_adapt.control.tracking.settings import TrackingSettings
 from ct_adapt.control.tracking.watches import HarmWatch, OscillationWatch
 from ct_adapt.settings import one_or_each
 
 DEFAULT_LIMIT = 1.5  # times the largest command in training
 FIRST_PAUSE, LONGEST_PAUSE = 50.0, 3200.0  # response times without adaptation
 LARGEST_WEIGHT = 1e6
-
-
-class Sample(NamedTuple):
-    """One step at t seconds: the reference and the error (nx,), and the command sent (nu,)."""
-
-    t: float
-    reference: Array
-    error: Array
-    command: Array
-
-
-class Adaptation(NamedTuple):
-    """What was learned up to t seconds: the delay in samples, and θ (nu, features)."""
-
-    t: float
-    delay: int
-    weights: Array
 
 
 class Mode(Enum):
@@ -119,7 +103,7 @@ class Tracker:
         self.wanted, self.sample = self.reference.at(t), None
         self._in_use = self._latest if self.mode is Mode.ADAPTING else None
         self.delay = self._in_use.delay if self._in_use else model.delay
-        frozen, features = model.along(self.reference, t + self.delay * model.dt)
+        frozen, features = model.along(self.reference.at, t + self.delay * model.dt)
         correction = (self._weights * features).sum(axis=1)
         self.correction = np.minimum(np.maximum(correction, -self._limit), self._limit)
         return frozen + self.correction

@@ -1,12 +1,12 @@
 """A reference through timed waypoints, which a new set of them may replace at any time."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
 from ct_adapt.arrays import Array, finite_array
 from ct_adapt.control.tracking.references import Reference
 from ct_adapt.errors import InputError
+from ct_adapt.jit import jit
 
 MAX_WAYPOINTS = 20_000
 
@@ -81,7 +81,7 @@ def _gentle_slopes(before: Array, after: Array) -> Array:
     return np.where(agree, 2 * before * after / np.where(agree, before + after, 1.0), 0.0)
 
 
-@njit(cache=True)
+@jit()
 def _on_pieces(times: Array, positions: Array, velocities: Array, lag: float, t: float) -> Array:
     joints = positions.shape[1]
     state = np.zeros(2 * joints)

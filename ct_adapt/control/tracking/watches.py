@@ -1,9 +1,9 @@
 """Noticing that adaptation does the loop no good."""
 
 import numpy as np
-from numba import njit
 
 from ct_adapt.arrays import Array
+from ct_adapt.jit import jit
 
 SWINGS = 6  # half periods in a row that make an oscillation
 LEAST_SWING = 0.15  # standard deviations of the command
@@ -51,7 +51,7 @@ class HarmWatch:
         return self._excess > LEAST_SWING**2
 
 
-@njit(cache=True)
+@jit()
 def _count_swings(feedback: Array, least: Array, response: float, state: Array) -> bool:
     oscillates = False
     for j, row in enumerate(state):

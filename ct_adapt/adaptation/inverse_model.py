@@ -2,16 +2,16 @@
 
 import hashlib
 import math
+from collections.abc import Callable
 
 import numpy as np
-from numba import njit
 
 from ct_adapt.arrays import Array
-from ct_adapt.control.tracking.linear import driven_states, regulator, response_samples
-from ct_adapt.control.tracking.references import Reference
 from ct_adapt.errors import InputError
+from ct_adapt.jit import jit
 from ct_adapt.network.kernels import Layout, forward
 from ct_adapt.network.model import Network
+from ct_adapt.sls.linear import driven_states, regulator, response_samples
 from ct_adapt.sls.problem import Problem
 
 MAX_HIDDEN_FEATURES = 24
@@ -78,9 +78,9 @@ class InverseModel:
         _friction(state, following, self._driven, self._widths, self.scale, features)
         return frozen, features
 
-    def along(self, reference: Reference, t: float) -> tuple[Array, Array]:
+    def along(self, reference: Callable[[float], Array], t: float) -> tuple[Array, Array]:
         """Return f₀ and φ for the sample of the reference that begins at t seconds."""
-        return self.evaluate(reference.at(t), reference.at(t + self.dt))
+        return self.evaluate(reference(t), reference(t + self.dt))
 
     def share_of_harmless(self, error: Array) -> float:
         """Return the cost of an error (nx,), over `harmless_cost`."""
@@ -146,7 +146,7 @@ def _hidden_components(network: Network, units: Array) -> Array:
     return rows
 
 
-@njit(cache=True)
+@jit()
 def _place_motion(
     state: Array, following: Array, driven: Layout, dt: float, limits: Array, units: Array
 ) -> bool:
@@ -163,7 +163,7 @@ def _place_motion(
     return is_too_fast
 
 
-@njit(cache=True)
+@jit()
 def _evaluate(
     layout: Layout,
     parameters: Array,
@@ -189,7 +189,7 @@ def _evaluate(
             features[j, heads + 1 + row] = scale[j] * value
 
 
-@njit(cache=True)
+@jit()
 def _friction(
     state: Array, following: Array, driven: Layout, widths: Array, scale: Array, features: Array
 ) -> None:

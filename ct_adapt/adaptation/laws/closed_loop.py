@@ -5,14 +5,14 @@ Times are in units of τ, the loop's response time, and commands in standard dev
 
 import math
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from ct_adapt.adaptation.inverse_model import InverseModel
+from ct_adapt.adaptation.settings import LearnerSettings
 from ct_adapt.arrays import Array, finite_array
-from ct_adapt.control.tracking.model import InverseModel
-from ct_adapt.control.tracking.settings import LearnerSettings
-from ct_adapt.control.tracking.tracker import Adaptation, Sample
+from ct_adapt.jit import jit
 from ct_adapt.network.model import Network
 
 SMOOTHING = 0.25  # τ, of each of the two low-pass stages
@@ -28,6 +28,23 @@ WEIGHT_LIMIT = 100.0  # prior standard deviations
 LARGEST_VALUE = 1e12
 
 _LEARNED = ("weights", "covariance", "losses", "levels")
+
+
+class Sample(NamedTuple):
+    """One step at t seconds: the reference and the error (nx,), and the command sent (nu,)."""
+
+    t: float
+    reference: Array
+    error: Array
+    command: Array
+
+
+class Adaptation(NamedTuple):
+    """What was learned up to t seconds: the delay in samples, and θ (nu, features)."""
+
+    t: float
+    delay: int
+    weights: Array
 
 
 class Learner:
@@ -158,7 +175,7 @@ class Learner:
             self.delay = best
 
 
-@njit(cache=True)
+@jit()
 def _smooth(
     planned: Array,
     measured: Array,
@@ -180,7 +197,7 @@ def _smooth(
             labels[1, d, j] += blend * (labels[0, d, j] - labels[1, d, j])
 
 
-@njit(cache=True)
+@jit()
 def _correct(
     features: Array,
     astray: float,
@@ -230,7 +247,7 @@ def _correct(
             p[i, i] += q * prior[j, i] ** 2
 
 
-@njit(cache=True)
+@jit()
 def _drift(level: Array, innovation: float, response: float) -> float:
     """Update the recent and the usual squared innovation, and return q for this sample."""
     level[0] += (innovation**2 - level[0]) / response

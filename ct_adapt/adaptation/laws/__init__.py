@@ -1,0 +1,1 @@
+"""The update laws, a file for each."""
