@@ -1,27 +1,25 @@
 """`ct-adapt inspect`: one line for each signal of a recording."""
 
 import argparse
-from pathlib import Path
 
-from ct_adapt.cli.options import print_notes
+from ct_adapt.cli.options import add_recording, given_recording, print_notes
 from ct_adapt.errors import InputError
 from ct_adapt.signals.names import printable
 from ct_adapt.signals.overview import overview
-from ct_adapt.signals.recording import open_recording
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments."""
-    parser.add_argument("recording", type=Path, help="a ROS 2 bag, a ROS 1 bag or a CSV file")
+    add_recording(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     """Print each signal's name, number of samples, rate and range."""
-    recording = open_recording(arguments.recording)
+    recording = given_recording(arguments)
     signals = overview(recording, progress=True)
     print_notes(recording.notices)
     if not signals:
-        raise InputError(f"{arguments.recording} holds no numeric signal")
+        raise InputError(f"{recording.path} holds no numeric signal")
     names = [printable(signal.name) for signal in signals]
     width = min(max(map(len, names)), 70)
     for name, signal in zip(names, signals, strict=True):

@@ -3,14 +3,52 @@
 import argparse
 import sys
 from collections.abc import Iterable
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from ct_adapt.settings import declarations
+
+if TYPE_CHECKING:
+    from ct_adapt.signals.source import Recording
 
 
 def comma_list(text: str) -> list[str]:
     """Split an option's value at its commas."""
     return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def add_recording(
+    parser: argparse.ArgumentParser,
+    name: str = "recording",
+    description: str = "a bag, a CSV file, or the files or folder of one run",
+    metavar: str = "RECORDING",
+) -> None:
+    """Add an argument that names a recording's files. Its value is a list of paths.
+
+    A positional argument takes one file or more, and brings `--time` with it. An option such as
+    `--robot` is repeated for each file, and is an empty list if absent.
+    """
+    if name.startswith("-"):
+        parser.add_argument(
+            name, type=Path, action="append", default=[], metavar=metavar, help=description
+        )
+        return
+    parser.add_argument(name, type=Path, nargs="+", metavar=metavar, help=description)
+    parser.add_argument(
+        "--time",
+        action="append",
+        default=[],
+        metavar="COLUMN[:s|ms|us|ns]",
+        help="the column or message field that holds the time, and its unit; repeat it for files "
+        "that differ (default: the recording's own stamps)",
+    )
+
+
+def given_recording(arguments: argparse.Namespace, name: str = "recording") -> "Recording":
+    """Open the recording of an argument that `add_recording` added, such as "robot"."""
+    from ct_adapt.signals.recording import open_recording
+
+    return open_recording(getattr(arguments, name), arguments.time)
 
 
 def add_signals(parser: Any, flag: str, description: str, required: bool = False) -> None:

@@ -2,7 +2,7 @@
 
 import re
 import tokenize
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,13 +10,17 @@ from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
 from ct_adapt.signals.bags import is_bag
 from ct_adapt.signals.csv_time import time_column
+from ct_adapt.signals.recording import as_paths
 from ct_adapt.signals.table import Table, read_numbers
-from ct_adapt.storage import existing_file
+from ct_adapt.storage import PathLike, existing_file
 
 
-def read_rows(path: Path, states: int) -> Array | None:
-    """Return the numbers in a `.npy` or CSV file; None for a bag, or a CSV file with a time."""
-    if path.exists() and is_bag(path):
+def read_rows(
+    files: PathLike | Sequence[PathLike], states: int, time: Sequence[str] = ()
+) -> Array | None:
+    """Return the numbers in a `.npy` or CSV file; None for a recording. `time` is as `--time`."""
+    path, *others = as_paths(files)
+    if others or (path.exists() and is_bag(path)):
         return None
     suffix = existing_file(path, "the file of disturbances").suffix.lower()
     if suffix == ".npz":

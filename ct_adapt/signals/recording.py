@@ -1,5 +1,6 @@
 """Opening a recording of any kind, and reading it as aligned runs."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -27,9 +28,16 @@ class Run(NamedTuple):
     values: Array
 
 
-def open_recording(path: PathLike) -> Recording:
+def as_paths(files: PathLike | Sequence[PathLike]) -> list[Path]:
+    """Return one path, or several, as a list."""
+    return [Path(file) for file in ([files] if isinstance(files, str | os.PathLike) else files)]
+
+
+def open_recording(files: PathLike | Sequence[PathLike], time: Sequence[str] = ()) -> Recording:
     """Open a ROS 2 bag, a ROS 1 bag or a CSV file."""
-    path = Path(path)
+    path, *others = as_paths(files)
+    if others or time:
+        raise InputError("several files in one recording, and --time, are not supported yet")
     return BagRecording(path) if path.exists() and is_bag(path) else CsvRecording(path)
 
 
