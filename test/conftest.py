@@ -1,14 +1,58 @@
 import os
+import re
+from contextlib import closing
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
+from ct_adapt.scenarios.isolation import isolated_environment
+
 ROOT = Path(__file__).resolve().parents[1]
+HAS_ROS = bool(find_spec("rclpy"))
+NO_ROS = "needs rclpy: source ROS 2, or install the `standalone` extra"
 
 # Nothing that a test starts may reach a robot.
 os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", GZ_IP="127.0.0.1")
 # Tests run in parallel processes, where thread pools only fight each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+class ModuleWithoutRos(pytest.Module):
+    """A test module that is skipped if it imports a ROS package."""
+
+    def collect(self):
+        try:
+            return super().collect()
+        except self.CollectError as error:
+            missing = getattr(error.__cause__, "name", None) or ""
+            if re.fullmatch(r"rclpy|\w+_(msgs|srvs|interfaces)", missing):
+                pytest.skip(NO_ROS)
+            raise
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return None if HAS_ROS else ModuleWithoutRos.from_parent(parent, path=module_path)
+
+
+@pytest.fixture(scope="session")
+def ros_domain():
+    if not HAS_ROS:
+        pytest.skip(NO_ROS)
+    from benchmarks.nodes.harness import ros_context
+
+    environment = isolated_environment()
+    with ros_context(environment) as context:
+        yield context, environment
+
+
+@pytest.fixture
+def ros(ros_domain, tmp_path):
+    """Starts nodes and talks to them, in a namespace of the test's own."""
+    from benchmarks.nodes.harness import Ros
+
+    with closing(Ros(*ros_domain, tmp_path)) as harness:
+        yield harness
 
 
 @pytest.fixture(scope="session")
