@@ -1,5 +1,6 @@
 """What every simulated plant offers to the plant node and to trials."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -23,11 +24,32 @@ class Measurement(NamedTuple):
     velocity: Array
 
 
+class JointLimits(NamedTuple):
+    """A joint's declared limits, infinite where it has none.
+
+    Units are rad, rad/s and N·m, or m, m/s and N for a prismatic joint.
+    """
+
+    lower: float = -math.inf
+    upper: float = math.inf
+    speed: float = math.inf
+    effort: float = math.inf
+
+
 class Plant(ABC):
     """A system that advances one sample at a time, with its command held in between."""
 
     names: tuple[str, ...]  # of the states or joints that are measured
     command_names: tuple[str, ...]
+
+    @property
+    def limits(self) -> dict[str, JointLimits]:
+        """The declared limits of each of `names`."""
+        return dict.fromkeys(self.names, JointLimits())
+
+    @abstractmethod
+    def reset(self, settings: Any) -> None:
+        """Start a new run, as a new plant with these settings would."""
 
     @abstractmethod
     def measure(self) -> Measurement:

@@ -1,4 +1,4 @@
-"""What stands between a plant and its controller: noise, delays and a command timeout."""
+"""What stands between a plant and its controller: noise, rounding, delays, losses, a timeout."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -22,6 +22,12 @@ class FaultSettings(PlantSettings):
     velocity_noise: float = setting(
         0.0, "Standard deviation of the noise on velocities.", minimum=0.0, live=True
     )
+    position_resolution: float = setting(
+        0.0, "Encoder step, in the position's unit; 0 means none.", minimum=0.0, live=True
+    )
+    packet_loss: float = setting(
+        0.0, "Share of the measurements that are lost.", minimum=0.0, maximum=1.0, live=True
+    )
     sensor_delay: int = setting(
         0, "Age of each measurement.", unit="samples", minimum=0, maximum=MAX_DELAY, live=True
     )
@@ -40,19 +46,24 @@ class FaultyPlant:
         self.plant = plant
         self.settings = settings  # may be replaced while running
         self.timed_out = False
+        self.is_lost = False  # whether the latest measurement never reaches the controller
         self.applied = np.zeros(len(plant.command_names))  # what acted in the latest step
         self._random = np.random.default_rng([settings.seed, 1])
+        self._losses = np.random.default_rng([settings.seed, 2])  # so losses leave the noise alone
         self._measurements = deque([plant.measure()] * (MAX_DELAY + 1), MAX_DELAY + 1)
         self._commands = deque([self.applied] * (MAX_DELAY + 1), MAX_DELAY + 1)
         self._command_age: int | None = None  # in samples; None until the first command
 
     def measure(self) -> Measurement:
-        """Return the late and noisy measurement of this sample."""
-        position, velocity = self._measurements[-1 - self.settings.sensor_delay]
-        return Measurement(
-            self._random.normal(position, self.settings.position_noise),
-            self._random.normal(velocity, self.settings.velocity_noise),
-        )
+        """Return this sample's late, noisy and rounded measurement, and set `is_lost`."""
+        settings = self.settings
+        position, velocity = self._measurements[-1 - settings.sensor_delay]
+        position = self._random.normal(position, settings.position_noise)
+        if settings.position_resolution:
+            steps = np.round(position / settings.position_resolution)
+            position = steps * settings.position_resolution
+        self.is_lost = self._losses.random() < settings.packet_loss
+        return Measurement(position, self._random.normal(velocity, settings.velocity_noise))
 
     def advance(self, command: Array | None) -> None:
         """Advance one sample. With no new command, the last one is held until it times out."""

@@ -16,7 +16,7 @@ import numpy as np
 from ct_adapt.arrays import Array, finite_array
 from ct_adapt.errors import InputError
 from ct_adapt.plants import gazebo_worker
-from ct_adapt.plants.base import Measurement, Plant
+from ct_adapt.plants.base import JointLimits, Measurement, Plant
 from ct_adapt.plants.gazebo_world import GazeboSettings, World
 
 _CHECKOUT_PYTHON = Path(__file__).resolve().parents[2] / ".gazebo" / "bin" / "python"
@@ -58,15 +58,21 @@ class Gazebo(Plant):
         self._log = Path(self._folder.name, "gazebo.log")
         self._start_worker()
         try:
-            self.restart(settings)
+            self.reset(settings)
         except BaseException:
             self.close()
             raise
 
-    def restart(self, settings: GazeboSettings) -> None:
+    @property
+    def limits(self) -> dict[str, JointLimits]:
+        """The joints' limits in the SDF file."""
+        return self._limits
+
+    def reset(self, settings: GazeboSettings) -> None:
         """Start a new run, from rest, in any world. This is much quicker than a new plant."""
         world = World(settings)
         self.names = self.command_names = world.joint_names
+        self._limits = world.limits
         self._samples = 0
         self._state = np.concatenate([world.per_joint["start"], np.zeros(len(self.names))])
         self._load(settings)

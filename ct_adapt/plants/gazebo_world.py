@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from ct_adapt.errors import InputError, unknown_name
-from ct_adapt.plants.base import PlantSettings
+from ct_adapt.plants.base import JointLimits, PlantSettings
 from ct_adapt.settings import one_or_each, setting
 from ct_adapt.storage import existing_file
 
@@ -15,6 +15,7 @@ WORLDS = Path(__file__).with_name("worlds")
 MAX_WORLD_BYTES = 4 * 2**20
 LARGEST_STEP = 0.002  # s, of the physics
 
+_LIMIT_TAGS = ("lower", "upper", "velocity", "effort")
 _PER_JOINT = ("start", "coulomb_friction", "viscous_friction", "stribeck_friction")
 
 
@@ -74,6 +75,7 @@ class World:
             raise InputError(f"world {self.path} needs joints that all are revolute or prismatic")
         self.model_name = self._model.get("name", "")
         self.joint_names = tuple(joint.get("name", "") for joint in self._joints)
+        self.limits = {joint.get("name", ""): self._limits(joint) for joint in self._joints}
         self.per_joint = {
             name: one_or_each(name, getattr(settings, name), len(self._joints))
             for name in _PER_JOINT
@@ -94,6 +96,23 @@ class World:
     def write(self, path: Path) -> None:
         """Write the SDF file."""
         ElementTree.ElementTree(self._root).write(path)
+
+    def _limits(self, joint: Element) -> JointLimits:
+        """SDF writes "no limit" as a negative speed or effort, and as a position of ±1e16."""
+        try:
+            lower, upper, speed, effort = (
+                float(joint.findtext(f"axis/limit/{tag}") or default)
+                for tag, default in zip(_LIMIT_TAGS, JointLimits(), strict=True)
+            )
+        except ValueError:
+            name = joint.get("name")
+            raise InputError(f"world {self.path}: a limit of {name!r} is not a number") from None
+        return JointLimits(
+            lower if lower > -1e16 else -math.inf,
+            upper if upper < 1e16 else math.inf,
+            speed if speed >= 0 else math.inf,
+            effort if effort >= 0 else math.inf,
+        )
 
     def _keep_physics_alone(self, step: float) -> None:
         """Leave out the systems that talk to other programs, and run as fast as possible."""

@@ -40,6 +40,10 @@ class Lti(Plant):
     """Measures the states x0, x1, ... as positions. The commands are u0, u1, ..."""
 
     def __init__(self, settings: LtiSettings) -> None:
+        self.reset(settings)
+
+    def reset(self, settings: LtiSettings) -> None:
+        """Start again from the initial state."""
         states = math.isqrt(len(settings.A))
         self.names = tuple(f"x{i}" for i in range(states))
         self.command_names = tuple(f"u{i}" for i in range(len(settings.B) // states))

@@ -37,6 +37,10 @@ class VanDerPol(Plant):
     command_names = ("force",)
 
     def __init__(self, settings: VanDerPolSettings) -> None:
+        self.reset(settings)
+
+    def reset(self, settings: VanDerPolSettings) -> None:
+        """Start again from the initial state."""
         self._settings = settings
         self._random = np.random.default_rng(settings.seed)
         self._state = np.array(settings.initial_state)

@@ -10,7 +10,6 @@ from ct_adapt.arrays import Array
 from ct_adapt.errors import unknown_name
 from ct_adapt.plants.base import Measurement, Plant
 from ct_adapt.plants.faults import FaultyPlant
-from ct_adapt.plants.gazebo import Gazebo
 from ct_adapt.scenarios.settings import make_plant
 
 
@@ -33,10 +32,7 @@ class Rig:
 
     def start(self, world: Any) -> FaultyPlant:
         """Begin a run in the world with these settings."""
-        if isinstance(self.plant, Gazebo):
-            self.plant.restart(world)
-        else:
-            self.plant = make_plant(world)
+        self.plant.reset(world)
         return FaultyPlant(self.plant, world)
 
     def state(self, measurement: Measurement) -> Array:

@@ -8,7 +8,7 @@ from ct_adapt.plants.gazebo_world import GazeboSettings
 
 @pytest.fixture(scope="session")
 def gazebo():
-    """A running Gazebo, to `restart` in any world. Without one, the test skips."""
+    """A running Gazebo, to `reset` in any world. Without one, the test skips."""
     try:
         plant = Gazebo(GazeboSettings())
     except GazeboMissingError as error:

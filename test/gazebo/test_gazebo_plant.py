@@ -10,6 +10,7 @@ import yaml
 from scipy.integrate import solve_ivp
 
 from ct_adapt.errors import InputError
+from ct_adapt.plants.base import JointLimits
 from ct_adapt.plants.gazebo import gazebo_environment, gazebo_python
 from ct_adapt.plants.gazebo_world import WORLDS, GazeboSettings
 from ct_adapt.scenarios.paths import config_folder
@@ -18,7 +19,7 @@ PENDULUM = (WORLDS / "pendulum.sdf").read_text()
 
 
 def motion(gazebo, samples, effort, **settings):
-    gazebo.restart(GazeboSettings(**settings))
+    gazebo.reset(GazeboSettings(**settings))
     states = []
     for _ in range(samples):
         gazebo.advance(np.array(effort))
@@ -68,6 +69,15 @@ def test_runs_repeat_exactly_and_a_payload_leaves_the_motion_unbroken(gazebo):
     assert heavy[:20].tolist() == plain[:20].tolist()
     assert loaded == pytest.approx(plain, abs=1e-6)
     assert np.abs(heavy[-1] - plain[-1]).max() > 0.1
+
+
+def test_the_declared_limits_are_told(gazebo, tmp_path):
+    limit = "<limit><lower>-1</lower><upper>1e16</upper><velocity>-1</velocity><effort>7</effort>"
+    (tmp_path / "world.sdf").write_text(PENDULUM.replace("</axis>", f"{limit}</limit></axis>"))
+    gazebo.reset(GazeboSettings(world=str(tmp_path / "world.sdf")))
+    assert gazebo.limits == {"pivot": JointLimits(lower=-1, effort=7)}
+    gazebo.reset(GazeboSettings(world="arm"))
+    assert gazebo.limits == {"shoulder": JointLimits(), "elbow": JointLimits()}
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from scipy.signal import dlsim
 from ct_adapt import InputError
 from ct_adapt.plants.faults import FaultSettings, FaultyPlant
 from ct_adapt.plants.lti import Lti, LtiSettings
-from ct_adapt.plants.van_der_pol import VanDerPolSettings, simulate
+from ct_adapt.plants.van_der_pol import VanDerPol, VanDerPolSettings, simulate
 
 ECHO = LtiSettings(A=[0], B=[1])  # its state is the command that acted last
 
@@ -68,3 +68,31 @@ def test_noise_and_disturbance_are_seeded_and_independent():
     assert first == measured(faults, [0] * 4000, system)
     assert first != measured(replace(faults, seed=1), [0] * 4000, system)
     assert np.std(first) == pytest.approx(0.5, rel=0.04)
+
+
+def test_an_encoder_rounds_to_its_nearest_step():
+    faults = FaultSettings(position_resolution=0.25)
+    assert measured(faults, [0.1, 0.13, -0.4, 7.0]) == [0, 0.25, -0.5, 7.0]
+    noisy = measured(replace(faults, position_noise=0.1), [0.1] * 50)
+    assert {0, 0.25} <= set(noisy) <= {-0.25, 0, 0.25, 0.5}
+
+
+@pytest.mark.parametrize("share", [0.0, 0.1, 1.0])
+def test_packets_are_lost_at_their_share_and_leave_the_noise_alone(share):
+    plant = FaultyPlant(Lti(ECHO), FaultSettings(position_noise=1.0, packet_loss=share))
+    positions, lost = np.array(
+        [(plant.measure().position[0], plant.is_lost) for _ in range(2000)]
+    ).T
+    assert lost.mean() == pytest.approx(share, abs=0.02 if share == 0.1 else 0)
+    assert positions.tolist() == np.random.default_rng([0, 1]).normal(size=2000).tolist()
+
+
+@pytest.mark.parametrize(("kind", "settings"), [(Lti, ECHO), (VanDerPol, VanDerPolSettings())])
+def test_a_reset_plant_moves_as_a_new_one(kind, settings):
+    used, other = kind(settings), replace(settings, seed=3, disturbance_std=0.5)
+    used.advance(np.ones(1))
+    used.reset(other)
+    new = kind(other)
+    for plant in (used, new):
+        plant.advance(np.ones(1))
+    assert np.concatenate(used.measure()).tolist() == np.concatenate(new.measure()).tolist()
