@@ -14,7 +14,7 @@ import numpy as np
 from ct_adapt.arrays import Array
 from ct_adapt.network.extras import require
 from ct_adapt.network.model import Network
-from ct_adapt.network.settings import TrainingSettings
+from ct_adapt.network.settings import LARGEST_SLOPES, TrainingSettings
 
 torch = require("torch")
 Tensor = Any
@@ -105,14 +105,15 @@ class Fit:
 
     def backpropagate(self, x: Tensor, y: Tensor) -> None:
         """Set `gradient` to that of ½·Σ‖f(x) − y‖²."""
-        *units, output = self._forward(self._layers, x)
+        sums: list[Tensor] = []
+        *units, output = self._forward(self._layers, x, sums)
         error = output.sub_(y)
         for layer in reversed(range(len(units))):
             weight_gradient, bias_gradient = self._gradients[layer]
             torch.mm(error.T, units[layer], out=weight_gradient)
             torch.sum(error, 0, out=bias_gradient)
             if layer > 0:
-                slope = _SLOPES[self._settings.activation](units[layer])
+                slope = _SLOPES[self._settings.activation](sums[layer - 1], units[layer])
                 error = torch.mm(error, self._layers[layer][0]).mul_(slope)
 
     def network(self) -> Network:
@@ -167,11 +168,14 @@ class Fit:
         self._normalise(exactly=True)
         return last - done
 
-    def _forward(self, layers: list[tuple[Tensor, Tensor]], x: Tensor) -> list[Tensor]:
-        units = [x]
+    def _forward(
+        self, layers: list[tuple[Tensor, Tensor]], x: Tensor, sums: list[Tensor] | None = None
+    ) -> list[Tensor]:
+        units, sums = [x], [] if sums is None else sums
         for weight, bias in layers:
             if len(units) > 1:
-                _ACTIVATE[self._settings.activation](units[-1])
+                sums.append(units[-1])
+                units[-1] = _ACTIVATE[self._settings.activation](units[-1])
             units.append(torch.nn.functional.linear(units[-1], weight, bias))
         return units
 
@@ -187,6 +191,7 @@ class Fit:
         gamma, depth = self._settings.gamma, len(self._layers)
         if gamma is None:
             return []
+        gamma /= LARGEST_SLOPES[self._settings.activation] ** (depth - 1)
         first, last = self._x_gain.max() or 1.0, self._y_scale.max() or 1.0
         if 0.2 < first < 5 and 0.2 < last < 5:
             first = last = 1.0
@@ -238,11 +243,19 @@ class _SpectralCap:
                 self._gradient += (outward * self._left)[:, None] * self._right * self._unit
 
 
-_ACTIVATE = {"relu": torch.relu_, "tanh": torch.tanh_, "elu": torch.nn.functional.elu_}
-_SLOPES = {  # φ′(a), from h = φ(a)
-    "relu": torch.sign,
-    "tanh": lambda h: 1 - h * h,
-    "elu": lambda h: h.clamp(max=0).add_(1),
+_ACTIVATE = {
+    "relu": torch.relu_,
+    "tanh": torch.tanh_,
+    "elu": torch.nn.functional.elu_,
+    "silu": torch.nn.functional.silu,
+    "softsign": torch.nn.functional.softsign,
+}
+_SLOPES = {  # φ′(a), from h = φ(a). Only the activations that are not done in place keep a.
+    "relu": lambda a, h: torch.sign(h),
+    "tanh": lambda a, h: 1 - h * h,
+    "elu": lambda a, h: h.clamp(max=0).add_(1),
+    "silu": lambda a, h: torch.sigmoid(a).mul_(1 - h).add_(h),
+    "softsign": lambda a, h: (1 - h.abs()).square_(),
 }
 
 

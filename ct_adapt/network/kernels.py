@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from ct_adapt.arrays import Array
 from ct_adapt.jit import jit
 
-RELU, TANH, ELU, LINEAR = range(4)
+RELU, TANH, ELU, LINEAR, SILU, SOFTSIGN = range(6)
 
 Layout = NDArray[np.int64]
 
@@ -32,22 +32,53 @@ def add_product(matrix: Array, vector: Array, result: Array) -> None:
         result[i] += total
 
 
-@jit()
+@jit(error_model="numpy")
 def _activate(activation: int, a: float) -> float:
+    """Return φ(a)."""
+    if activation == RELU:
+        return 0.0 if a <= 0.0 else a
     if activation == TANH:
         return math.tanh(a)
-    if a <= 0.0 and activation != LINEAR:
-        return math.expm1(a) if activation == ELU else 0.0
+    if activation == ELU:
+        return math.expm1(a) if a <= 0.0 else a
+    if activation == SILU:
+        return a / (1.0 + math.exp(-a))
+    if activation == SOFTSIGN:
+        return a / (1.0 + abs(a))
     return a
 
 
-@jit()
-def _slope(activation: int, h: float) -> float:
-    """Return φ′(a), from h = φ(a)."""
+@jit(inline="always")
+def _activate_layer(activation: int, values: Array) -> None:
+    """Apply φ in place. The common activations run faster in loops without a branch."""
+    if activation == RELU:
+        for i in range(values.size):
+            values[i] = _activate(RELU, values[i])
+    elif activation == TANH:
+        for i in range(values.size):
+            values[i] = _activate(TANH, values[i])
+    elif activation == ELU:
+        for i in range(values.size):
+            values[i] = _activate(ELU, values[i])
+    else:
+        for i in range(values.size):
+            values[i] = _activate(activation, values[i])
+
+
+@jit(error_model="numpy")
+def _slope(activation: int, a: float, h: float) -> float:
+    """Return φ′(a), given h = φ(a) too."""
+    if activation == RELU:
+        return 0.0 if a <= 0.0 else 1.0
     if activation == TANH:
         return 1.0 - h * h
-    if h <= 0.0 and activation != LINEAR:
-        return h + 1.0 if activation == ELU else 0.0
+    if activation == ELU:
+        return h + 1.0 if a <= 0.0 else 1.0
+    if activation == SILU:
+        sigmoid = h / a if abs(a) > 1e-100 else 0.5
+        return sigmoid + h * (1.0 - sigmoid)
+    if activation == SOFTSIGN:
+        return (1.0 - abs(h)) ** 2
     return 1.0
 
 
@@ -61,8 +92,7 @@ def forward(layout: Layout, parameters: Array, units: Array) -> None:
         for i in range(rows):
             result[i] = parameters[offset + rows * columns + i]
         add_product(parameters[offset:], units[start : start + columns], result)
-        for i in range(rows):
-            result[i] = _activate(activation, result[i])
+        _activate_layer(activation, result)
         offset += rows * (columns + 1)
         start += columns
     if offset < parameters.size:
@@ -92,8 +122,9 @@ def forward_with_rates(layout: Layout, parameters: Array, units: Array, rates: A
             units[end + i], rates[end + i], units[end + k], rates[end + k] = a, a_dot, b, b_dot
         offset += rows * columns
         for i in range(rows):
-            units[end + i] = _activate(activation, units[end + i] + parameters[offset + i])
-            rates[end + i] *= _slope(activation, units[end + i])
+            a = units[end + i] + parameters[offset + i]
+            units[end + i] = _activate(activation, a)
+            rates[end + i] *= _slope(activation, a, units[end + i])
         offset += rows
         start = end
     if offset < parameters.size:

@@ -13,12 +13,12 @@ from ct_adapt.arrays import Array, finite_array
 from ct_adapt.errors import InputError, unknown_name
 from ct_adapt.network import kernels
 from ct_adapt.network.features import Features
-from ct_adapt.network.settings import ACTIVATIONS, MAX_TRAINING_INPUTS, check_size
+from ct_adapt.network.settings import ACTIVATIONS, LARGEST_SLOPES, MAX_TRAINING_INPUTS, check_size
 from ct_adapt.storage import PathLike, load_archive, save_archive
 
 FORMAT_VERSION = 1
 
-_CODES = {"relu": kernels.RELU, "tanh": kernels.TANH, "elu": kernels.ELU}
+_CODES = {name: getattr(kernels, name.upper()) for name in ACTIVATIONS}
 _METADATA = ("activation", "inputs", "targets", "gamma", "sample_period")
 _OPTIONAL_ARRAYS = ("readout", "training_inputs", "target_std")
 _FIELDS = ("weights", "biases", "features", "adaptation", *_METADATA, *_OPTIONAL_ARRAYS)
@@ -30,7 +30,7 @@ class Network:
         h₀ = x,   hᵢ = φ(Wᵢ·hᵢ₋₁ + bᵢ),   y = W_L·h_L₋₁ + b_L + R·[h₀; …; h_L₋₁]
 
     weights, biases: Wᵢ of shape (out, in), and bᵢ.
-    activation: "relu", "tanh" or "elu", or one of them for each hidden layer.
+    activation: "relu", "tanh", "elu", "silu" or "softsign", or one of them for each hidden layer.
     inputs, targets: names of the raw signals; x0, x1, … and y0, y1, … if not given.
     gamma: the Lipschitz bound that it was trained under, if any.
     features: how x is made from the raw signals; by default it is those signals.
@@ -133,8 +133,8 @@ class Network:
     ) -> float:
         """Return a bound on ‖y(x) − y(x′)‖ / ‖x − x′‖, for x the first layer's input.
 
-        It is ∏‖Wᵢ‖₂, and with a read-out also the gain through each of its blocks. An update law
-        passes the parts that it has changed.
+        It is ∏‖Wᵢ‖₂ times each activation's largest slope, and with a read-out also the gain
+        through each of its blocks. An update law passes the parts that it has changed.
         """
         last_weight = self.weights[-1] if last_weight is None else last_weight
         readout = self.readout if readout is None else readout
@@ -147,8 +147,11 @@ class Network:
     @cached_property
     def _gains(self) -> Array:
         """Bounds on the gain from the input to itself and to each hidden layer."""
-        norms = [float(np.linalg.norm(weight, 2)) for weight in self.weights[:-1]]
-        return np.cumprod([1.0, *norms], dtype=np.float64)
+        gains = [
+            LARGEST_SLOPES[activation] * float(np.linalg.norm(weight, 2))
+            for activation, weight in zip(self.activations, self.weights[:-1], strict=True)
+        ]
+        return np.cumprod([1.0, *gains], dtype=np.float64)
 
     def replace(self, **changes: Any) -> "Network":
         """Return a copy with these of the constructor's arguments changed."""

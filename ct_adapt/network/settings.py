@@ -9,7 +9,9 @@ from ct_adapt.errors import InputError
 from ct_adapt.settings import Settings, setting
 from ct_adapt.storage import PathLike, existing_file
 
-ACTIVATIONS = ("relu", "tanh", "elu")
+# Each activation's largest slope. SiLU's is at a ≈ 2.4, and is rounded up.
+LARGEST_SLOPES = {"relu": 1.0, "tanh": 1.0, "elu": 1.0, "silu": 1.09984, "softsign": 1.0}
+ACTIVATIONS = tuple(LARGEST_SLOPES)
 
 MAX_LAYERS = 64
 MAX_WIDTH = 4096

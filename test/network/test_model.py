@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy.signal import lfilter
+from scipy.special import expit
 
 from ct_adapt import InputError, Network
 from ct_adapt.network import kernels
@@ -19,6 +20,8 @@ ACTIVATIONS = {
     "relu": lambda a: np.maximum(a, 0),
     "tanh": np.tanh,
     "elu": lambda a: np.where(a > 0, a, np.expm1(a)),
+    "silu": lambda a: a * expit(a),
+    "softsign": lambda a: a / (1 + np.abs(a)),
 }
 
 each_network = pytest.mark.parametrize(
@@ -55,6 +58,20 @@ def test_lipschitz_bound_holds(random_network, activation, readout):
         steps = 1e-3 * X[::-1]
         slopes = np.linalg.norm(network(X + steps) - network(X), axis=1)
         assert (slopes <= network.lipschitz_bound() * np.linalg.norm(steps, axis=1)).all()
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_lipschitz_bound_of_one_unit_is_its_largest_slope(activation):
+    unit, a = Network([[[1.0]]] * 2, [[0.0]] * 2, activation), np.arange(-4, 4, 1e-4)
+    steepest = (np.diff(ACTIVATIONS[activation](a)) / np.diff(a)).max()
+    assert steepest - 1e-9 <= unit.lipschitz_bound() < steepest + 2e-4
+
+
+@pytest.mark.parametrize(("a", "h", "slope"), [(0, 0, 0.5), (-1e4, 0, 0), (1e300, 1e300, 1)])
+def test_silu_is_finite_at_zero_and_far_out(a, h, slope):
+    units, rates = np.array([a, 0.0, 0.0]), np.array([1.0, 0.0, 0.0])
+    kernels.forward_with_rates(*Network([[[1]]] * 2, [[0]] * 2, "silu").packed(), units, rates)
+    assert (units[-1], rates[-1]) == (h, slope)
 
 
 def test_lipschitz_bound_of_a_line_is_its_slope():

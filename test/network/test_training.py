@@ -54,7 +54,8 @@ def test_keeps_gamma_in_the_signals_units(activation, gamma, unit, hidden):
     y = 3 * unit * X[:, 0]
     network = train(X, y, gamma=gamma, hidden=hidden, activation=activation, steps=400).network
     assert 0.8 * gamma < network.lipschitz_bound() <= gamma == network.gamma
-    assert rmse(network(X)[:, 0] - y) < 1.05 * (3 * unit - 0.8 * gamma) * X[:, 0].std()
+    slope = gamma * (0.7 if activation == "softsign" else 0.8)  # softsign is nowhere straight
+    assert rmse(network(X)[:, 0] - y) < 1.05 * (3 * unit - slope) * X[:, 0].std()
 
 
 def test_the_papers_network_fits_and_is_shipped():

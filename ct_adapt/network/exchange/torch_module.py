@@ -5,7 +5,13 @@ from typing import Any
 from ct_adapt.network.extras import require
 from ct_adapt.network.model import Network
 
-_ACTIVATIONS = {"relu": "ReLU", "tanh": "Tanh", "elu": "ELU"}
+_ACTIVATIONS = {
+    "relu": "ReLU",
+    "tanh": "Tanh",
+    "elu": "ELU",
+    "silu": "SiLU",
+    "softsign": "Softsign",
+}
 
 
 def to_torch(network: Network, dtype: Any = None) -> Any:
