@@ -7,14 +7,15 @@ package, directly or not.
 
 import hashlib
 import re
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
-
-from numba import njit
+from typing import Any, TypeVar
 
 _ROOT = Path(__file__).parents[1]
 _IMPORT = re.compile(rb"^from (ct_adapt[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_portable: list[Any] = []  # those that Numba has not been told of
 
 
 def jit(**options: Any) -> Any:
@@ -22,7 +23,7 @@ def jit(**options: Any) -> Any:
 
     def compiled(function: Any) -> Any:
         function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename))}"
-        return njit(cache=True, **options)(function)
+        return _numba().njit(cache=True, **options)(function)
 
     return compiled
 
@@ -30,7 +31,30 @@ def jit(**options: Any) -> Any:
 def inner(**options: Any) -> Any:
     """Return a decorator for a kernel that only kernels call. It is cached as part of them."""
     options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return njit(**options)
+    return _numba().njit(**options)
+
+
+def portable(function: _Function) -> _Function:
+    """Leave a function as plain Python, and let kernels call it too. This imports no Numba."""
+    _portable.append(function)
+    return function
+
+
+def bind(kernel: Any, *example: Any) -> Callable[..., Any]:
+    """Compile or load a kernel for arguments like these, and return it.
+
+    What is returned skips Numba's dispatch, so it is quicker to call and checks no types.
+    """
+    return kernel.compile(tuple(map(_numba().typeof, example)))
+
+
+def _numba() -> Any:
+    """Import Numba, which is slow, and tell it of the portable functions so far."""
+    import numba.extending
+
+    while _portable:
+        numba.extending.register_jitable(no_cfunc_wrapper=True)(_portable.pop())
+    return numba
 
 
 @cache
