@@ -6,13 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from ct_adapt.arrays import Array
-from ct_adapt.cli.options import print_notes
-from ct_adapt.cli.recorded_loop import (
-    OPERATING_POINT,
-    RecordedLoop,
-    add_loop_arguments,
-    with_signals,
-)
+from ct_adapt.cli.options import add_recording, given_recording, print_notes
+from ct_adapt.cli.recorded_loop import add_loop_arguments, with_options
 from ct_adapt.cli.verify import add_report_argument, show
 from ct_adapt.errors import InputError
 from ct_adapt.sls.problem import Problem
@@ -22,12 +17,12 @@ from ct_adapt.storage import refuse_overwrite
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments."""
     parser.add_argument("problem", type=Path, metavar="PROBLEM.yaml")
-    parser.add_argument(
+    add_recording(
+        parser,
         "disturbances",
-        type=Path,
-        metavar="DISTURBANCES",
-        help="a .npy or CSV file with a row (x0, w0, ...) for each episode, or a bag or CSV "
-        "recording of states and commands",
+        "a .npy or CSV file with a row (x0, w0, ...) for each episode, or a recording of states "
+        "and commands",
+        "DISTURBANCES",
     )
     parser.add_argument("--out", type=Path, required=True, metavar="POSTERIOR.npz")
     parser.add_argument(
@@ -35,15 +30,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="structured",
         help="structured (the default), or paper for the PAC-Bayes fit of Herceg and Antunes",
     )
-    parser.add_argument(
+    add_recording(
+        parser,
         "--robot",
-        type=Path,
-        metavar="DISTURBANCES",
-        help="data from the robot: estimate how far they lie from the first, and raise rho to that",
+        "data from the robot: estimate how far they lie from the first, and raise rho to that",
+        "DISTURBANCES",
     )
     add_report_argument(parser)
-    recordings = parser.add_argument_group("for recordings")
-    add_loop_arguments(recordings, OPERATING_POINT)
+    recordings = parser.add_argument_group("the robot and its recordings")
+    add_loop_arguments(recordings)
     recordings.add_argument(
         "--gap",
         type=int,
@@ -58,20 +53,20 @@ def run(arguments: argparse.Namespace) -> None:
     from ct_adapt.sls.estimates import suggest_rho
 
     outputs = [arguments.out, *filter(None, [arguments.report])]
-    refuse_overwrite(
-        outputs, filter(None, [arguments.problem, arguments.disturbances, arguments.robot])
-    )
+    refuse_overwrite(outputs, [arguments.problem, *arguments.disturbances, *arguments.robot])
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise InputError("--out and --report name the same file")
     if (arguments.gap or 0) < 0:
         raise InputError(f"--gap must be 0 or more, not {arguments.gap}")
-    problem = with_signals(Problem.load(arguments.problem), arguments)
-    problem, spent, rows = _episodes(arguments.disturbances, problem, arguments, arguments.gap)
+    problem = with_options(Problem.load(arguments.problem), arguments)
+    problem, spent, rows = _episodes("disturbances", problem, arguments, arguments.gap)
     if arguments.robot:
-        real = _episodes(arguments.robot, problem, arguments, 0)  # an estimate needs no gaps
+        real = _episodes("robot", problem, arguments, 0)  # an estimate needs no gaps
         rho = suggest_rho(spent, np.vstack(real[1:]))
         choice = "rho is raised to that" if rho > problem.rho else f"rho stays {problem.rho:g}"
-        print(f"The shift to {arguments.robot} is {rho:.3g}: an estimate, not a bound; {choice}.")
+        print(
+            f"The shift to {arguments.robot[0]} is {rho:.3g}: an estimate, not a bound; {choice}."
+        )
         if rho > problem.rho:
             problem = problem.with_estimates(rho=rho)
     posterior = certify_split(problem, spent, rows, arguments.method.lower())
@@ -81,15 +76,17 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _episodes(
-    path: Path, problem: Problem, arguments: argparse.Namespace, gap: int | None
+    name: str, problem: Problem, arguments: argparse.Namespace, gap: int | None
 ) -> tuple[Problem, Array, Array]:
-    """Return the problem with its `leave_out` settled, the rows left out, and the other rows."""
+    """Read the argument `name`. Return the problem with `leave_out` settled, the rows that are
+    left out, and the other rows."""
+    from ct_adapt.signals.control_samples import problem_samples
     from ct_adapt.signals.disturbance_rows import read_rows
     from ct_adapt.sls.certifier import leaving_out, split_rows
     from ct_adapt.sls.recorded import Stretch, split_recording
 
-    loop = RecordedLoop(arguments, problem.state_size, problem.command_size)
-    rows = read_rows(path, problem.state_size)
+    files = getattr(arguments, name)
+    path, rows = files[0], read_rows(files, problem.state_size, arguments.time)
     needs_gap = rows is None and gap is None
     problem = leaving_out(problem, needs_gap or bool(arguments.robot))
     if rows is not None:
@@ -97,7 +94,8 @@ def _episodes(
             return problem, *split_rows(problem, rows)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-    samples, baseline = loop.samples(path, problem), loop.baseline(problem)
+    samples = problem_samples(given_recording(arguments, name), problem)
+    baseline = problem.holding_command(problem.robot.reference)
     stretches = [Stretch(errors, commands - baseline) for errors, commands in samples.stretches()]
     print_notes(samples.notices)
     spent, rows, gap = split_recording(problem, stretches, gap)

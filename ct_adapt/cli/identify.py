@@ -3,10 +3,12 @@
 import argparse
 from pathlib import Path
 
-from ct_adapt.cli.options import print_notes
-from ct_adapt.cli.recorded_loop import RecordedLoop, add_loop_arguments
+from ct_adapt.arrays import Array
+from ct_adapt.cli.options import add_recording, given_recording, given_settings, print_notes
+from ct_adapt.cli.recorded_loop import add_loop_arguments
 from ct_adapt.errors import InputError
-from ct_adapt.sls.problem import ProblemSettings
+from ct_adapt.robot import Robot, RobotSettings
+from ct_adapt.sls.problem import Problem, ProblemSettings
 from ct_adapt.storage import refuse_overwrite
 
 _POOR_FIT = 0.9  # unexplained share of a step
@@ -19,8 +21,8 @@ about. Set rho, or let `ct-adapt certify --robot` estimate it.
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments."""
-    parser.add_argument("recording", type=Path, help="a ROS 2 bag, a ROS 1 bag or a CSV file")
-    add_loop_arguments(parser, ("reference", "angles"), required=True)
+    add_recording(parser)
+    add_loop_arguments(parser, required=True)
     parser.add_argument("--out", type=Path, required=True, metavar="PROBLEM.yaml")
     parser.add_argument("--dt", type=float, help="the controller's period (default: the states')")
     parser.add_argument(
@@ -34,22 +36,18 @@ def run(arguments: argparse.Namespace) -> None:
     """Fit, write the problem file, and say how well it fits."""
     from ct_adapt.signals.control_samples import ControlSamples
     from ct_adapt.signals.names import printable
-    from ct_adapt.signals.recording import open_recording
     from ct_adapt.sls.identification import identify
 
     out, states, commands = arguments.out, arguments.states, arguments.commands
-    refuse_overwrite([out], [arguments.recording])
+    refuse_overwrite([out], arguments.recording)
     if out.exists() and not arguments.force:
         raise InputError(f"{out} exists, and may hold your edits: add --force to replace it")
     if not (states and commands):
         raise InputError("--states and --commands must each name a signal or more")
     # Refuse a wrong option before the recording is read.
     ProblemSettings(horizon=arguments.horizon, dt=arguments.dt, delay=arguments.delay or 0)
-    loop = RecordedLoop(arguments, len(states), len(commands))
-    recording = open_recording(arguments.recording)
-    samples = ControlSamples(
-        recording, states, commands, arguments.dt, loop.reference, loop.settings.angles
-    )
+    robot = Robot.from_mapping(given_settings(arguments, RobotSettings), len(states), len(commands))
+    samples = ControlSamples(given_recording(arguments), states, commands, arguments.dt, robot)
     stretches = samples.stretches()
     print_notes(samples.notices)
     problem, steady_command, unexplained = identify(
@@ -60,6 +58,7 @@ def run(arguments: argparse.Namespace) -> None:
         terminal="lqr",
         states=states,
         commands=commands,
+        robot=robot,
     )
     findings = [
         f"dt is {problem.dt:g} s, and the delay {problem.delay} samples.",
@@ -75,12 +74,20 @@ def run(arguments: argparse.Namespace) -> None:
             "That is a poor fit: a state may be missing, or the commands move too little to show "
             "above the noise."
         )
-    if steady_command is not None:
-        offset = steady_command - problem.holding_gain @ loop.reference
-        findings += [
-            "A steady force acts. To cancel it, give certify and the controller this offset:",
-            f"--command-offset={','.join(f'{command:.4g}' for command in offset)}",
-        ]
-    name = printable(arguments.recording.name)
+    if not robot.settings.command_offset:
+        problem = _holding(problem, steady_command)
+        if steady_command is not None:
+            held = ", ".join(f"{command:.4g}" for command in steady_command)
+            findings.append(f"A steady force acts. The stored command_offset holds it with {held}.")
+    name = printable(", ".join(path.name for path in arguments.recording))
     problem.save(out, _COMMENT.format(recording=name, findings="\n".join(findings)))
     print(*findings, f"problem: {out}", sep="\n")
+
+
+def _holding(problem: Problem, steady_command: Array | None) -> Problem:
+    """Return the problem with the offset under which `steady_command` holds the reference."""
+    steady = 0.0 if steady_command is None else steady_command
+    offset = steady - problem.holding_command(problem.robot.reference)
+    if not offset.any():
+        return problem
+    return problem.replace(robot=problem.robot.updated(RobotSettings(command_offset=tuple(offset))))

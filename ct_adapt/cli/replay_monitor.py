@@ -4,13 +4,9 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ct_adapt.cli.options import print_notes
-from ct_adapt.cli.recorded_loop import (
-    OPERATING_POINT,
-    RecordedLoop,
-    add_loop_arguments,
-    with_signals,
-)
+from ct_adapt.cli.options import add_settings, given_settings, print_notes
+from ct_adapt.cli.recorded_loop import add_loop_arguments, with_options
+from ct_adapt.control.settings import AlarmSettings
 
 if TYPE_CHECKING:
     from ct_adapt.reports.monitor import MonitorReport
@@ -22,21 +18,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--posterior", type=Path, metavar="POSTERIOR.npz", help="the certificate to monitor"
     )
     group = parser.add_argument_group("with --posterior")
-    add_loop_arguments(group, (*OPERATING_POINT, "command_min", "command_max", "alpha"))
+    add_loop_arguments(group)
+    add_settings(group, AlarmSettings)
 
 
 def run(arguments: argparse.Namespace) -> "MonitorReport":
     """Stream the recording through the monitor."""
     from ct_adapt.reports.monitor import MonitorReport
+    from ct_adapt.signals.control_samples import problem_samples
+    from ct_adapt.signals.recording import open_recording
     from ct_adapt.sls.posterior import Posterior
 
     posterior = Posterior.load(arguments.posterior)
-    problem = with_signals(posterior.problem, arguments)
-    loop = RecordedLoop(arguments, problem.state_size, problem.command_size)
-    samples, baseline = loop.samples(arguments.recording, problem), loop.baseline(problem)
-    report = MonitorReport(posterior, loop.settings.alpha)
+    problem = with_options(posterior.problem, arguments)
+    robot, baseline = problem.robot, problem.holding_command(problem.robot.reference)
+    samples = problem_samples(
+        open_recording(arguments.recording, vars(arguments).get("time", ())), problem
+    )
+    report = MonitorReport(posterior, **given_settings(arguments, AlarmSettings))
     for block in samples:
-        at_limit = (block.commands <= loop.lowest) | (block.commands >= loop.highest)
+        at_limit = (block.commands <= robot.lowest) | (block.commands >= robot.highest)
         report.add(block._replace(commands=block.commands - baseline), at_limit)
     print_notes(samples.notices)
     report.finish()

@@ -11,6 +11,15 @@ from ct_adapt.settings import Settings, one_or_each, setting
 
 
 @dataclass(frozen=True)
+class AlarmSettings(Settings):
+    """The monitor's one setting."""
+
+    alpha: float = setting(
+        0.01, "The monitor's chance of ever raising a false alarm.", above=0.0, maximum=0.5
+    )
+
+
+@dataclass(frozen=True)
 class ControlSettings(Settings):
     """Each list holds one value for all, or one for each state or command."""
 

@@ -10,22 +10,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ct_adapt.arrays import Array
-from ct_adapt.control.angles import TURN, short_way
 from ct_adapt.errors import InputError
+from ct_adapt.robot import Robot
+from ct_adapt.samples.wrap import detect_wrap
 from ct_adapt.signals.align import NEW_RUN as NEW_RUN_NOTICE
 from ct_adapt.signals.align import Aligner, Row
 from ct_adapt.signals.messages import Reading
-from ct_adapt.signals.recording import open_recording
 from ct_adapt.signals.source import Recording
 from ct_adapt.signals.stamps import SECOND
 from ct_adapt.signals.table import MAX_VALUES
 from ct_adapt.sls.problem import Problem
 from ct_adapt.sls.recorded import Stretch, without_copies
 from ct_adapt.sls.values import LARGEST_ENTRY
-from ct_adapt.storage import PathLike
 
 FOLLOWS, AFTER_A_GAP, NEW_RUN = range(3)
 RATE_TOLERANCE = 0.05  # of dt
+_WRAP_TOLERANCE = 0.3  # rad
 _SAMPLES_PER_BLOCK = 4096
 _SAMPLES_FOR_THE_PERIOD = 500
 
@@ -35,7 +35,7 @@ class Block(NamedTuple):
 
     start: int
     t: Array  # (n,), in seconds of recording, the runs laid end to end
-    errors: Array  # (n, nx): the states less the reference
+    errors: Array  # (n, nx): the states less the robot's operating point
     commands: Array  # (n, nu)
 
 
@@ -53,8 +53,7 @@ class ControlSamples:
         states: Sequence[str],
         commands: Sequence[str],
         dt: float | None = None,
-        reference: Array | float = 0.0,
-        angles: Sequence[int] = (),
+        robot: Robot | None = None,
     ) -> None:
         self._recording, self._states, self._commands = recording, states, commands
         self._signals = [*states, *commands]
@@ -62,7 +61,7 @@ class ControlSamples:
             raise InputError("a signal is named twice among the states and commands")
         recording.require(self._signals)
         self._aligner = Aligner(self._signals)
-        self._reference, self._is_angle = reference, np.isin(np.arange(len(states)), angles)
+        self._robot = robot or Robot.from_mapping({}, len(states), len(commands))
         self._gaps = self._copied = 0
         self._measure_period()
         self.dt = float(f"{self._period:.3g}") if dt is None else dt
@@ -113,15 +112,16 @@ class ControlSamples:
         return stretches
 
     def __iter__(self) -> Iterator[Block]:
-        samples, nx = self._at_dt(), len(self._states)
+        samples, robot, nx = self._at_dt(), self._robot, len(self._states)
         before = np.empty((0, nx))
         while batch := list(islice(samples, _SAMPLES_PER_BLOCK)):
             table = np.array(batch)
             starts, t, (states, commands) = *table.T[:2], np.hsplit(table[:, 2:], [nx])
             joined = np.vstack([before if len(before) else states[:1], states])
-            errors, before = self._errors(joined, starts == FOLLOWS), states[-1:]
+            self._refuse_wraps(joined, t, starts == FOLLOWS)
+            errors, before = robot.difference(joined, robot.reference), states[-1:]
             # An angle that passes half a turn from its reference is no disturbance.
-            passes = (np.abs(np.diff(errors[:, self._is_angle], axis=0)) > math.pi).any(axis=1)
+            passes = (np.abs(np.diff(errors[:, robot.is_angle], axis=0)) > math.pi).any(axis=1)
             starts[passes & (starts == FOLLOWS)] = NEW_RUN
             edges = [0, *np.flatnonzero(starts[1:]) + 1, len(t)]
             for part in map(slice, edges, edges[1:]):
@@ -138,17 +138,16 @@ class ControlSamples:
                 f"{self.dt:g} s. Use a part of it with one rate"
             )
 
-    def _errors(self, states: Array, follows: NDArray[np.bool_]) -> Array:
-        """A state that is seen to wrap is an angle, as it is to the controller."""
-        is_turn = np.abs(np.diff(states, axis=0)[follows]) > 0.95 * TURN
-        low, high = states.min(axis=0), states.max(axis=0)
-        is_in_range = (np.maximum(-low, high) < 1.001 * math.pi) | (
-            (low >= 0) & (high < 1.001 * TURN)
-        )
-        self._is_angle |= is_turn.any(axis=0) & is_in_range
-        errors = states - self._reference
-        errors[:, self._is_angle] = short_way(errors[:, self._is_angle])
-        return errors
+    def _refuse_wraps(self, states: Array, t: Array, follows: NDArray[np.bool_]) -> None:
+        """Refuse states (n + 1, nx) of which one seems to wrap, but is not declared an angle."""
+        for i in self._robot.may_wrap():
+            for k in np.flatnonzero(follows & (np.abs(np.diff(states[:, i])) > math.pi)):
+                if detect_wrap(states[k, i], states[k + 1, i], 0.0, _WRAP_TOLERANCE):
+                    raise InputError(
+                        f"{self._recording.path}: {self._states[i]} jumps by a whole turn at "
+                        f"{t[k]:.6g} s. If it is an angle, list its index with --angles {i}; "
+                        "if not, give --robot-type linear"
+                    )
 
     def _measure_period(self) -> None:
         """Find the states' period, by their stamps and as received, from the first few."""
@@ -220,14 +219,11 @@ def _mean(rows: list[Sequence[float]]) -> Sequence[float]:
     return [sum(column) / len(rows) for column in zip(*rows, strict=True)]
 
 
-def problem_samples(
-    path: PathLike, problem: Problem, reference: Array, angles: Sequence[int]
-) -> ControlSamples:
-    """Open a recording of the problem's signals. Unnamed ones are x0, x1, ... and u0, ..."""
-    recording = open_recording(path)
+def problem_samples(recording: Recording, problem: Problem) -> ControlSamples:
+    """Return the samples of the problem's signals. Unnamed ones are x0, x1, ... and u0, ..."""
     states = problem.states or _numbered(recording, "states", "x", problem.state_size)
     commands = problem.commands or _numbered(recording, "commands", "u", problem.command_size)
-    return ControlSamples(recording, states, commands, problem.dt, reference, angles)
+    return ControlSamples(recording, states, commands, problem.dt, problem.robot)
 
 
 def _numbered(recording: Recording, what: str, letter: str, count: int) -> list[str]:

@@ -20,7 +20,7 @@ from ct_adapt.storage import PathLike, load_archive, save_archive
 if TYPE_CHECKING:
     from ct_adapt.sls.controller import Controller
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # in format 1 the problem has no `robot`, so nothing is declared of it
 _AGREEMENT = 1e-6  # between a stored bound and the same one on another machine's linear algebra
 _CANDIDATES = (MODEL_BASED, HOLD_OUT, PAC_BAYES)
 
@@ -74,6 +74,7 @@ class Posterior:
             "delay_margin": self.delay_margin,
             "spectral_radius": self.spectral_radius,
             "noise": str(problem.noise),
+            "robot": problem.robot.declared(),
             "estimated": list(problem.estimated),
             "episodes": len(self.disturbances),
             "candidate": self.candidate,

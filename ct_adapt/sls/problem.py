@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError, unknown_name
-from ct_adapt.settings import Settings, setting
+from ct_adapt.robot import Robot, RobotSettings
+from ct_adapt.settings import Settings, declarations, setting
 from ct_adapt.sls.linalg import square_root, stationary_cost
 from ct_adapt.sls.noise import Noise
 from ct_adapt.sls.values import LARGEST_ENTRY, known_keys, matrix, semidefinite
@@ -63,7 +64,7 @@ class ModelError(Settings):
 
 
 _SCALARS = tuple(entry.name for entry in fields(ProblemSettings))
-_KEYS = ("A", "B", "Q", "R", "terminal", "noise", "model_error", *_SCALARS)
+_KEYS = ("A", "B", "Q", "R", "terminal", "noise", "model_error", "robot", *_SCALARS)
 
 
 class Problem:
@@ -72,7 +73,8 @@ class Problem:
         ℓ = √(Σ_{k<T} (x[k]ᵀQ x[k] + u[k]ᵀR u[k]) + terminal cost).
 
     The keywords are those of a problem file. `terminal` is a weight on x[T], by default Q, or "lqr"
-    for the cost that stationary LQR would go on to pay. A problem is never changed: see `replace`.
+    for the cost that stationary LQR would go on to pay. `robot` is a `Robot`, or a mapping of its
+    settings; x and u are measured from its operating point. A problem never changes: see `replace`.
     """
 
     horizon: int
@@ -120,6 +122,7 @@ class Problem:
         self.model_error = ModelError(
             **known_keys("model_error", {} if errors is None else errors, "AB")
         )
+        self.robot = self._read_robot(entries.get("robot"))
         self._is_built = True
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -150,6 +153,11 @@ class Problem:
             if len(set(names)) < len(names):
                 raise InputError(f"{what} names a signal twice")
 
+    def _read_robot(self, value: Any) -> Robot:
+        given = value.declared() if isinstance(value, Robot) else {} if value is None else value
+        settings = known_keys("robot", given, declarations(RobotSettings))
+        return Robot.from_mapping(settings, self.state_size, self.command_size)
+
     def _read_terminal(self, value: Any) -> Array | str | None:
         if isinstance(value, str) and value.strip().isalpha():
             if value.strip().lower() != "lqr":
@@ -177,6 +185,7 @@ class Problem:
         return entries | {
             "noise": self.noise.to_mapping(),
             "model_error": {**vars(self.model_error)},
+            "robot": self.robot.declared() or None,
         }
 
     def replace(self, **changes: Any) -> "Problem":
@@ -218,6 +227,10 @@ class Problem:
     def holding_gain(self) -> Array:
         """Gives the command that best holds a reference r, which solves B u = (I − A) r."""
         return np.linalg.pinv(self.B) @ (np.eye(self.state_size) - self.A)
+
+    def holding_command(self, state: Array) -> Array:
+        """Return the command (nu,) that best holds a state (nx,), the robot's offset included."""
+        return self.holding_gain @ self.robot.linearised(state) + self.robot.command_offset
 
     @cached_property
     def _roots(self) -> tuple[Array, ...]:

@@ -96,9 +96,9 @@ def scale(name, factor):
     ],
 )
 def test_an_edit_under_a_fresh_checksum_fails_the_recomputation(saved, edit, cause):
-    metadata, arrays = load_archive(saved, "posterior", 1)
+    metadata, arrays = load_archive(saved, "posterior", 2)
     edit(metadata, arrays)
-    save_archive(saved, "posterior", 1, metadata, arrays)
+    save_archive(saved, "posterior", 2, metadata, arrays)
     with pytest.raises(InputError, match=cause):
         Posterior.load(saved)
 

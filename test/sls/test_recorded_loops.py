@@ -136,8 +136,12 @@ def test_an_operating_point_at_a_wrapping_angle_is_taken_out(command, rng):
     samples = record(rng, w := noise(rng, 401), offset=3.0)
     samples[:, 0] = (samples[:, 0] + 2 * np.pi) % (2 * np.pi) - np.pi
     write_csv(samples)
-    found = certified_disturbances(command, f"r.csv --reference {np.pi},0 --command-offset 3")
-    np.testing.assert_allclose(found, w[:400], atol=1e-9)
+    options = f"r.csv --reference {np.pi},0 --command-offset 3"
+    np.testing.assert_allclose(
+        certified_disturbances(command, f"{options} --angles 0"), w[:400], atol=1e-9
+    )
+    refusal = command(f"certify p.yaml {options} --out o.npz", fails=True)
+    assert "x0 jumps by a whole turn" in refusal and "--angles 0" in refusal
 
 
 def test_correlated_episodes_are_spaced_out(rng):
@@ -298,7 +302,7 @@ def test_replay_names_saturation_and_missed_samples_but_not_a_new_run(command, p
         ("certify p.yaml r.csv --out o.npz --states x0", 0.1, "names 1 signals"),
         ("certify p.yaml r.csv --out o.npz --commands x0", 0.1, "named twice"),
         ("certify p.yaml r.csv --out o.npz --reference 1,2,3", 0.1, "1 or 2 values"),
-        ("certify p.yaml r.csv --out o.npz --command-offset 1e200", 0.1, "beyond the limit"),
+        ("certify p.yaml r.csv --out o.npz --command-offset 1e200", 0.1, "≤ 1e+12"),
         ("identify r.csv --states x0,x1 --commands u0 --out r.csv", 0.1, "write over the input"),
     ],
 )
