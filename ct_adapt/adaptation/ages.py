@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ct_adapt.adaptation.compiled import kernel
 from ct_adapt.adaptation.timeline import LONG_GAP
 from ct_adapt.arrays import Array
+from ct_adapt.jit import inner
 
 
 class Ages(NamedTuple):
@@ -22,14 +22,14 @@ def new_ages(slots: int, targets: int) -> Ages:
     return Ages(np.full(targets, -np.inf), np.zeros(targets), np.zeros((slots, targets)))
 
 
-@kernel
+@inner(lean=True)
 def note_input(ages: Ages, slot: int, tick: float) -> None:
     """Keep the ages at this input."""
     for target in range(ages.usual.size):
         ages.issued[slot, target] = min(tick - ages.newest[target], LONG_GAP)
 
 
-@kernel
+@inner(lean=True)
 def note_label(ages: Ages, slot: int, target: int, tick: float) -> None:
     """Take in that this input has had its label."""
     ages.newest[target] = max(ages.newest[target], tick)
@@ -38,7 +38,7 @@ def note_label(ages: Ages, slot: int, target: int, tick: float) -> None:
         ages.usual[target] += 0.05 * (min(age, 4.0 * usual + 1.0) - usual) if usual > 0.0 else age
 
 
-@kernel
+@inner(lean=True)
 def overdue(ages: Ages, slot: int, target: int) -> float:
     """Return a share that is 0 up to about the usual age, and nears 1 in an outage."""
     ticks = max(0.0, ages.issued[slot, target] - 1.5 * ages.usual[target] - 1.25)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ct_adapt.adaptation.compiled import kernel
 from ct_adapt.arrays import Array
+from ct_adapt.jit import inner
 
 _MISS_RATE = 0.1
 _STEERING = 0.02  # η
@@ -34,7 +34,7 @@ def new_band(scale: Array) -> Band:
     return Band(0.8 * scale, 0.8 * scale, np.full(len(scale), _GAUSSIAN_FACTOR), 0.0 * scale)
 
 
-@kernel
+@inner(lean=True)
 def half_width(band: Band, target: int, overdue: float) -> float:
     """Return the band; `overdue` goes from 0 for a label of the usual age to 1 in an outage."""
     usual = band.factor[target] * band.error[target]
@@ -42,7 +42,7 @@ def half_width(band: Band, target: int, overdue: float) -> float:
     return usual + (widest - usual) * overdue
 
 
-@kernel
+@inner(lean=True)
 def score(band: Band, target: int, error: float, frozen_error: float, width: float) -> None:
     """Take in the errors of a prediction that was issued with this half-width."""
     band.seen[target] += 1.0

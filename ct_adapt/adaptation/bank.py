@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ct_adapt.adaptation.basis import CONSTANTS, OWN, SMOOTH, Basis
-from ct_adapt.adaptation.compiled import Record, kernel, record
 from ct_adapt.adaptation.kalman import TINY, find_gain
 from ct_adapt.adaptation.vectors import add_scaled, copy, dot
 from ct_adapt.arrays import Array
+from ct_adapt.jit import inner
+from ct_adapt.jit.state import Record, record
 
 # Prior variances are in units of the labels' noise, and times are in ticks.
 #    components, outputs and bias, offset, drift time, the offset's time
@@ -65,14 +66,14 @@ def new_bank(basis: Basis, targets: int) -> Bank:
     )
 
 
-@kernel
+@inner(lean=True)
 def find_fading(ticks: float, fading: Array) -> None:
     """Fill in, by member, the share of its offset that is gone after this long."""
     for member in range(LOADED):
         fading[member] = 1.0 - math.exp(-ticks / _FILTERS[member, 4])
 
 
-@kernel
+@inner(lean=True)
 def predict_each(
     bank: Bank, features: Array, fading: Array, is_faded: bool, target: int, values: Array
 ) -> None:
@@ -89,7 +90,7 @@ def predict_each(
         values[member], low, high = value, min(low, value), max(high, value)
 
 
-@kernel
+@inner(lean=True)
 def _share_out(costs: Array, power: int) -> None:
     """Turn costs into weights in proportion to cost^−power, or pick LOADED before any label."""
     least, total = np.inf, 0.0
@@ -102,7 +103,7 @@ def _share_out(costs: Array, power: int) -> None:
         costs[member] /= total
 
 
-@kernel
+@inner(lean=True)
 def find_recent_weights(losses: Array, weights: Array) -> None:
     """Fill in the weights for a prediction whose newest label is of the usual age."""
     for member in range(MEMBERS):
@@ -110,7 +111,7 @@ def find_recent_weights(losses: Array, weights: Array) -> None:
     _share_out(weights, 16)
 
 
-@kernel
+@inner(lean=True)
 def find_lasting_weights(losses: Array, is_own_only: bool, weights: Array) -> None:
     """Fill in the weights for doing without labels; a read-out can hold only the own features."""
     copy(losses[LASTING], weights)
@@ -119,7 +120,7 @@ def find_lasting_weights(losses: Array, is_own_only: bool, weights: Array) -> No
     _share_out(weights, 4)
 
 
-@kernel
+@inner(lean=True)
 def score(bank: Bank, features: Array, target: int, residual: float, errors: Array) -> None:
     """Add to the losses the issued predictions' `errors`, and those of the old weights."""
     losses = bank.losses[target]
@@ -130,7 +131,7 @@ def score(bank: Bank, features: Array, target: int, residual: float, errors: Arr
             losses[kind, member] = _LOSS_DECAYS[kind] * losses[kind, member] + loss
 
 
-@kernel
+@inner(lean=True)
 def shift(bank: Bank, target: int, leap: float) -> None:
     """Move each filter's bias, so that a leap of the labels is not put down to the inputs."""
     bias = bank.decay.size - CONSTANTS
@@ -140,7 +141,7 @@ def shift(bank: Bank, target: int, leap: float) -> None:
             bank.snapshots[age, member, target, bias] += leap
 
 
-@kernel
+@inner(lean=True)
 def learn(bank: Bank, features: Array, tick: float, residuals: Array) -> None:
     """Update each filter with the residuals (targets,) at this tick; NaN stands for none."""
     scalars, last = bank.scalars, bank.decay.size - 1

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ct_adapt.adaptation.compiled import kernel
 from ct_adapt.adaptation.vectors import dot
 from ct_adapt.arrays import Array
+from ct_adapt.jit import inner
 from ct_adapt.network.model import Network
 
 OWN, SMOOTH = range(2)
@@ -94,14 +94,14 @@ def _whitening(rows: Array, scale: Array, count: int, floor: float) -> Array:
     return np.column_stack([matrix, -matrix @ mean])
 
 
-@kernel
+@inner(lean=True)
 def _affine(matrix: Array, vector: Array, result: Array) -> None:
     columns = matrix.shape[1] - 1
     for i in range(len(matrix)):
         result[i] = dot(vector[:columns], matrix[i]) + matrix[i, columns]
 
 
-@kernel
+@inner(lean=True)
 def find_features(basis: Basis, units: Array, cosines: Array, features: Array) -> None:
     """Fill `features` (2, size) from the network's units; `cosines` (size,) is scratch."""
     _affine(basis.own, units, features[OWN])

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ct_adapt.adaptation import ages
-from ct_adapt.adaptation.compiled import kernel
 from ct_adapt.adaptation.kalman import TINY, find_gain
 from ct_adapt.adaptation.vectors import add_scaled, dot
 from ct_adapt.arrays import Array
+from ct_adapt.jit import inner
 
 # Each recent label moves this far towards the one before it: plain lags, then ever longer averages.
 _SHIFTS = np.array([1.0, 1.0, 1.0, 1.0, 0.5, 0.3, 0.15, 0.1])
@@ -54,7 +54,7 @@ def new_correction(slots: int, targets: int, members: int) -> Correction:
     )
 
 
-@kernel
+@inner(lean=True)
 def corrected(state: Correction, age: ages.Ages, slot: int, target: int, mixed: float) -> float:
     """Return the output. The members' part of z must be in `issued` already."""
     z, usual = state.issued[slot, target], age.usual[target]
@@ -72,7 +72,7 @@ def corrected(state: Correction, age: ages.Ages, slot: int, target: int, mixed: 
     return mixed + step / (1.0 + (state.losses[target, 1] / state.losses[target, 0]) ** 4)
 
 
-@kernel
+@inner(lean=True)
 def learn(state: Correction, slot: int, target: int, y: float) -> None:
     """Score and learn from the label `y` of the input in this slot."""
     issued, weights = state.issued[slot, target], state.weights[target]
@@ -91,7 +91,7 @@ def learn(state: Correction, slot: int, target: int, y: float) -> None:
     add_scaled(weights, error, state.work[0])
 
 
-@kernel
+@inner(lean=True)
 def keep_label(state: Correction, target: int, y: float, is_after_break: bool) -> None:
     """Take in a label that is the newest of its target."""
     recent = state.recent[target]

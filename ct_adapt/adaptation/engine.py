@@ -1,43 +1,25 @@
 """The compiled entries behind `Predictor`: the same steps around whichever law it holds."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
-from numba.extending import overload
 from numpy.typing import NDArray
 
 from ct_adapt.adaptation import stream as streams
-from ct_adapt.adaptation.compiled import OPTIONS, Address, entry, state_at
 from ct_adapt.adaptation.ensemble import Ensemble
 from ct_adapt.adaptation.frozen import Frozen
 from ct_adapt.adaptation.law import Law
 from ct_adapt.adaptation.sta import SuperTwisting
-from ct_adapt.adaptation.stream import Stream
 from ct_adapt.adaptation.vectors import copy
 from ct_adapt.arrays import Array
+from ct_adapt.jit import jit
+from ct_adapt.jit.state import Address, by_state_class, state_at
 
 LAWS: dict[str, type[Law]] = {"ensemble": Ensemble, "sta": SuperTwisting, "frozen": Frozen}
 
-
-def _law_step(name: str) -> Callable[[Any, Stream, int], None]:
-    """Return a function that kernels call as the step of this name, of the state's own law."""
-
-    def step(state: Any, stream: Stream, index: int) -> None:
-        raise NotImplementedError("only a kernel can call this")
-
-    @overload(step, jit_options=OPTIONS, strict=False)
-    def choose(state: Any, stream: Any, index: Any) -> Any:
-        (law,) = (law for law in LAWS.values() if law.state_class is state.instance_class)
-        return getattr(law, name)
-
-    return step
+_law_predict = by_state_class({law.state_class: law.predict for law in LAWS.values()})
+_law_learn = by_state_class({law.state_class: law.learn for law in LAWS.values()})
 
 
-_law_predict, _law_learn = _law_step("predict"), _law_step("learn")
-
-
-@entry()
+@jit(lean=True)
 def predict(address: Address, t: float) -> None:
     """Fill `stream.latest` for the input `stream.x`."""
     stream, state = state_at(address)
@@ -48,7 +30,7 @@ def predict(address: Address, t: float) -> None:
     stream.x_dot[0] = np.nan
 
 
-@entry()
+@jit(lean=True)
 def update(address: Address, t: float) -> None:
     """Learn from the label `stream.y`."""
     stream, state = state_at(address)
@@ -57,13 +39,13 @@ def update(address: Address, t: float) -> None:
         _law_learn(state, stream, number)
 
 
-@entry()
+@jit(lean=True)
 def restart(address: Address) -> None:
     """Begin a new run."""
     streams.restart(state_at(address)[0])
 
 
-@entry(nogil=True)
+@jit(lean=True, nogil=True)
 def run(
     address: Address,
     inputs: Array,

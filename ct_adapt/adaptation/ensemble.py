@@ -14,13 +14,13 @@ from ct_adapt.adaptation import ages, correction, timeline
 from ct_adapt.adaptation import bank as banks
 from ct_adapt.adaptation.bank import LOADED, MEMBERS, PRECISE
 from ct_adapt.adaptation.basis import OWN, Basis, find_features, new_basis
-from ct_adapt.adaptation.compiled import entry
 from ct_adapt.adaptation.correction import LAGS
 from ct_adapt.adaptation.law import Law
 from ct_adapt.adaptation.settings import LawSettings
 from ct_adapt.adaptation.stream import FROZEN, PREDICTED, Stream
 from ct_adapt.adaptation.vectors import dot
 from ct_adapt.arrays import Array, finite_array
+from ct_adapt.jit import jit
 from ct_adapt.network.model import Network
 
 _SAVED = ("own", "phases", "smooth", "theta", "covariance", "losses")
@@ -83,7 +83,7 @@ def _learn(state: State, stream: Stream, number: int) -> None:
         # If the label itself has hardly moved, it was the network that leapt.
         if abs(y - state.correction.recent[target, 0] - leap) < 0.25 * abs(leap):
             banks.shift(bank, target, leap)
-            state.unscored[target] = stream.line.clock.count
+            state.unscored[target] = stream.line.kept.count
         if number >= state.unscored[target]:
             banks.score(bank, features, target, state.residuals[target], errors)
             correction.learn(state.correction, slot, target, y)
@@ -95,7 +95,7 @@ def _learn(state: State, stream: Stream, number: int) -> None:
     banks.learn(bank, features, tick, state.residuals)
 
 
-@entry()
+@jit(lean=True)
 def _find_kept_weights(losses: Array, weights: Array) -> None:
     for target in range(len(weights)):
         banks.find_lasting_weights(losses[target], True, weights[target])

@@ -8,16 +8,16 @@ recursive least squares.
 
 import math
 
-from ct_adapt.adaptation.compiled import kernel
 from ct_adapt.adaptation.vectors import dot
 from ct_adapt.arrays import Array
+from ct_adapt.jit import inner
 
 TINY = 1e-100  # added to squared errors, so that none is zero
 
 _LEAST_NOISE = 1e-12  # of gᵀ·P₀·g, which keeps P positive in spite of rounding
 
 
-@kernel
+@inner(lean=True)
 def find_gain(p: Array, prior: Array, decay: Array, g: Array, noise: float, work: Array) -> None:
     """Update P (n, n) for the features `g`, and leave K in `work[0]`; `work` is (2, n)."""
     gain, decayed = work[0], work[1]

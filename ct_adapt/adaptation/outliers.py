@@ -1,62 +1,93 @@
-"""The gate that keeps wild labels from every law.
+"""What the outlier gate is shown of a predictor's inputs and labels, whichever law it holds.
 
-It watches the frozen network's residual r = y − f₀(x), so it does not depend on the law. A label
-is refused if r has stepped by more than 8 times the running RMS step (times √gap, after a gap).
-A step that the next label confirms is a real jump. That passes at once if it is within 3 standard
-deviations of the target, and each further confirmation doubles the size that may pass.
+For an input, that is its distance from both the latest input and the middle of the training inputs.
+For a label, it is the step of the frozen network's residual r = y − f₀(x).
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from ct_adapt.adaptation.compiled import kernel
 from ct_adapt.arrays import Array
+from ct_adapt.jit import inner
+from ct_adapt.network.model import Network
+from ct_adapt.samples import gate as gates
+from ct_adapt.samples.gate import Channels, Verdict
 
-_WIDTH = 8.0
-_FIRST_JUMP, _LEAP = 3.0, 10.0
-_MEMORY = 50.0  # labels
-_FLOOR = 1e-3  # of the target's scale, so that a silent signal does not close the gate
+# Set with `python -m benchmarks.adaptation`, on its parts `van_der_pol`, `recordings` and `day`.
+_INPUT_WIDTH = 10.0  # spans
+_INPUT_PATIENCE = 10.0  # wild inputs in a row, after which they are taken as real
+_SPAN_DECAY = 1e-3  # per sample, of a span that has grown
+_LABEL_WIDTH = 8.0  # RMS steps
+_LEAST_LABEL_STEP = 1e-3  # of the target's scale, so that a silent signal does not close the gate
+_LEAP = 10.0  # of the target's scale
+
+
+class InputGate(NamedTuple):
+    """Per raw signal: its latest accepted value, and a span that grows with what is seen."""
+
+    channels: Channels
+    latest: Array
+    centre: Array
+    least_span: Array
+    span: Array
+
+
+def input_gate(network: Network, typical: Array) -> InputGate:
+    """Return a gate that starts from the typical inputs."""
+    raw = typical[:, : len(network.inputs)]
+    centre, span = raw.mean(axis=0), np.ptp(raw, axis=0)
+    span = np.where(span > 0.0, np.maximum(span, 0.1 * np.abs(centre)), 1.0 + np.abs(centre))
+    channels = np.zeros(len(span), gates.CHANNEL)
+    if network.training_inputs is None:  # the typical inputs are a guess, so the first input passes
+        channels["holds"] = _INPUT_PATIENCE
+    return InputGate(channels, centre.copy(), centre, span, span.copy())
+
+
+@inner(lean=True)
+def admit_input(gate: InputGate, x: Array) -> bool:
+    """Return True if this finite input is believed, and then take it in."""
+    is_believed = True
+    for i in range(x.size):
+        distance = min(abs(x[i] - gate.latest[i]), abs(x[i] - gate.centre[i]))
+        tolerance = _INPUT_WIDTH * gate.span[i]
+        verdict = gates.judge(gate.channels[i], distance, tolerance, 0.0, _INPUT_PATIENCE)
+        is_believed &= verdict != Verdict.HELD
+    if is_believed:
+        for i in range(x.size):
+            gates.release(gate.channels[i])
+            gate.latest[i] = x[i]
+            reach = max(abs(x[i] - gate.centre[i]), gate.least_span[i])
+            gate.span[i] = max(reach, gate.span[i] * (1.0 - _SPAN_DECAY))
+    return is_believed
 
 
 class LabelGate(NamedTuple):
-    """Per target: the latest accepted residual and its tick, and how far the next may be."""
+    """Per target: its standard deviation, and the latest accepted residual with its tick."""
 
+    channels: Channels
     scale: Array
     residual: Array
     tick: Array
-    mean_square: Array
-    seen: Array
-    jump: Array  # the largest that may pass, with the sign of the refused one
-    leap: Array  # the latest accepted step, if it was a jump of over 10 standard deviations
+    leap: Array  # the latest accepted step if it was a jump of many standard deviations, or else 0
 
 
 def label_gate(scale: Array) -> LabelGate:
     """Return a gate for targets of about this standard deviation."""
-    residual, tick, *zeros = np.zeros((5, len(scale)))
-    return LabelGate(scale.copy(), residual, tick - np.inf, scale**2, *zeros)
+    channels = gates.new_channels(_LEAST_LABEL_STEP * scale, _LABEL_WIDTH, scale)
+    residual, tick, leap = np.zeros((3, len(scale)))
+    return LabelGate(channels, scale.copy(), residual, tick - np.inf, leap)
 
 
-@kernel
+@inner(lean=True)
 def admit_label(gate: LabelGate, target: int, tick: float, residual: float) -> bool:
-    """Say whether this residual is believable, and if so take it in."""
-    gap = min(max(abs(tick - gate.tick[target]), 1.0), 1000.0)
-    step, scale, jump = residual - gate.residual[target], gate.scale[target], gate.jump[target]
-    usual = max(math.sqrt(gate.mean_square[target]), _FLOOR * scale)
-    allowed = _WIDTH * min(usual * math.sqrt(gap), max(usual, scale))
-    is_confirmed = step * jump > 0.0 and abs(step) <= abs(jump)
-    if abs(step) > allowed and not is_confirmed:
-        first = max(_FIRST_JUMP * scale, 2.0 * allowed)
-        # Labels that leap both ways, on and on, are noisier than the gate knew.
-        gate.mean_square[target] *= 1.0 if step * jump >= 0.0 else 4.0
-        gate.jump[target] = 2.0 * jump if step * jump > 0.0 else math.copysign(first, step)
+    """Return True if this residual is believed, and then take it in."""
+    step, ticks = residual - gate.residual[target], abs(tick - gate.tick[target])
+    verdict = gates.judge_step(gate.channels[target], step, ticks)
+    if verdict == Verdict.HELD:
         return False
-    gate.leap[target] = step if abs(step) > max(allowed, _LEAP * scale) else 0.0
-    gate.seen[target] += 1.0
-    # The first steps say little, so the scale that the gate started from fades over several.
-    weight = max(min(1.0 / 3.0, 4.0 / gate.seen[target]), 1.0 / _MEMORY)
-    square = min(abs(step), allowed) ** 2 / gap
-    gate.mean_square[target] += weight * (square - gate.mean_square[target])
-    gate.residual[target], gate.tick[target], gate.jump[target] = residual, tick, 0.0
+    gates.accept_step(gate.channels[target], step, ticks)
+    is_leap = verdict == Verdict.CONFIRMED and abs(step) > _LEAP * gate.scale[target]
+    gate.residual[target], gate.tick[target] = residual, tick
+    gate.leap[target] = step if is_leap else 0.0
     return True

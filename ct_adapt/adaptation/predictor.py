@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from ct_adapt.adaptation import engine
 from ct_adapt.adaptation import stream as streams
-from ct_adapt.adaptation.compiled import Handle
 from ct_adapt.adaptation.ranges import typical_inputs
 from ct_adapt.adaptation.settings import MAX_HISTORY_BYTES, LawSettings
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
+from ct_adapt.jit.state import Handle
 from ct_adapt.network.model import Network
 
 _ARRAY, _FLOAT = np.ndarray, np.dtype(np.float64)
@@ -139,7 +139,8 @@ class Predictor:
     @property
     def dropped(self) -> Counter[str]:
         """How many inputs and labels were not learned from, by reason."""
-        return +Counter(dict(zip(streams.REASONS, self._stream.dropped.tolist(), strict=True)))
+        counts = self._stream.dropped.tolist()
+        return +Counter({reason: counts[i] for i, reason in streams.REASONS.items()})
 
     def restart(self) -> None:
         """Begin a new run: clear filters and the inputs that await labels; keep what is learned."""

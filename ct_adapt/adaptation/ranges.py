@@ -1,21 +1,16 @@
-"""What inputs to expect: the training range, and the gate that keeps wild inputs out."""
+"""What inputs to expect: typical ones, and the range of the training inputs."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ct_adapt.adaptation.compiled import Record, kernel, record
 from ct_adapt.adaptation.vectors import dot
 from ct_adapt.arrays import Array
+from ct_adapt.jit import inner
 from ct_adapt.network.model import Network
-
-LARGEST = 1e15  # no signal is this large; below it, no product in a law overflows
 
 _MARGIN = 0.1  # of the training span, on each side
 _MOST_AXES = 128  # with more inputs, the principal axes would cost more than the network
-_WILD_SPANS = 10.0
-_PATIENCE = 10  # wild inputs in a row, after which they are taken as real
-_SHRINK = 1e-3  # per sample, of what the gate has widened by
 
 
 def typical_inputs(network: Network) -> Array:
@@ -57,7 +52,7 @@ def training_range(network: Network) -> TrainingRange:
     return TrainingRange(np.ascontiguousarray(axes), low, high)
 
 
-@kernel
+@inner(lean=True)
 def is_outside(known: TrainingRange, x: Array) -> bool:
     """Say whether the first layer's input, at the start of `x`, has left the range."""
     width = known.axes.shape[1]
@@ -66,47 +61,3 @@ def is_outside(known: TrainingRange, x: Array) -> bool:
         if not known.low[i] <= along <= known.high[i]:
             return True
     return False
-
-
-class InputGate(NamedTuple):
-    """Per raw signal: its latest accepted value, and a span that grows with what is seen."""
-
-    latest: Array
-    centre: Array
-    least_span: Array
-    span: Array
-    run: Record
-
-
-def input_gate(network: Network, typical: Array) -> InputGate:
-    """Return a gate that starts from the typical inputs."""
-    raw = typical[:, : len(network.inputs)]
-    centre, span = raw.mean(axis=0), np.ptp(raw, axis=0)
-    span = np.where(span > 0.0, np.maximum(span, 0.1 * np.abs(centre)), 1.0 + np.abs(centre))
-    refused = _PATIENCE if network.training_inputs is None else 0  # a guess refuses no first input
-    return InputGate(centre.copy(), centre, span, span.copy(), record(refused=refused))
-
-
-@kernel
-def are_numbers(values: Array) -> bool:
-    """Say whether every value is finite and of a size that a signal can have."""
-    for value in values:  # noqa: SIM110 (Numba has no generators)
-        if not abs(value) < LARGEST:
-            return False
-    return True
-
-
-@kernel
-def admit_input(gate: InputGate, x: Array) -> bool:
-    """Refuse an input that is many spans from both the centre and the latest, unless it lasts."""
-    for i in range(x.size):
-        leap = min(abs(x[i] - gate.latest[i]), abs(x[i] - gate.centre[i]))
-        if leap > _WILD_SPANS * gate.span[i] and gate.run.refused < _PATIENCE:
-            gate.run.refused += 1
-            return False
-    gate.run.refused = 0
-    for i in range(x.size):
-        gate.latest[i] = x[i]
-        reach = max(abs(x[i] - gate.centre[i]), gate.least_span[i])
-        gate.span[i] = max(reach, gate.span[i] * (1.0 - _SHRINK))
-    return True

@@ -2,15 +2,15 @@
 
 import math
 
-from ct_adapt.adaptation.compiled import kernel
 from ct_adapt.adaptation.vectors import dot
 from ct_adapt.arrays import Array
+from ct_adapt.jit import inner
 
 _BISECTIONS = 5
 _SLACK = 0.75  # a bound this far under the cap spares the caller the next calls
 
 
-@kernel
+@inner(lean=True)
 def norm_bound(matrix: Array, cap: float, ceiling: float, work: Array) -> float:
     """Return an upper bound on ‖matrix‖₂, which is above `cap` only if the norm is, and then close.
 
@@ -33,7 +33,7 @@ def norm_bound(matrix: Array, cap: float, ceiling: float, work: Array) -> float:
     return high
 
 
-@kernel
+@inner(lean=True)
 def _is_below(gram: Array, bound: float, factor: Array) -> bool:
     """‖M‖₂ < bound exactly when bound²·I − M·Mᵀ has a Cholesky factor."""
     for i in range(len(gram)):

@@ -19,13 +19,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ct_adapt.adaptation import timeline
-from ct_adapt.adaptation.compiled import Record, kernel, record
 from ct_adapt.adaptation.law import Law
 from ct_adapt.adaptation.settings import LawSettings
 from ct_adapt.adaptation.spectral import norm_bound
 from ct_adapt.adaptation.stream import FROZEN, PREDICTED, Stream
 from ct_adapt.adaptation.vectors import add_scaled, copy, dot
 from ct_adapt.arrays import Array, finite_array
+from ct_adapt.jit import inner
+from ct_adapt.jit.state import Record, record
 from ct_adapt.network.model import Network
 
 _FREE_CAP = 3.0  # times the last layer's norm, for a network trained without γ
@@ -59,13 +60,13 @@ class State(NamedTuple):
     scalars: Record
 
 
-@kernel
+@inner(lean=True)
 def _output(state: State, slot: int, target: int) -> float:
     offset = state.bias[target] + state.rest[slot, target]
     return dot(state.weight[target], state.hidden[slot]) + offset
 
 
-@kernel
+@inner(lean=True)
 def _gains(state: State, target: int, error: float, period: float) -> tuple[float, float]:
     """Return k₁ = 1.5·√D and k₂ = 1.1·D, where not given, with D = boldness·mean|e|/period².
 
@@ -84,7 +85,7 @@ def _gains(state: State, target: int, error: float, period: float) -> tuple[floa
     return k1, scalars.k2 if scalars.k2 > 0.0 else 1.1 * bound
 
 
-@kernel
+@inner(lean=True)
 def implicit_step(error: float, a: float, b: float) -> tuple[float, float]:
     """Return ẽ − e and s, where ẽ = e − (a·|ẽ|^½ + b)·s and s ∈ Sign(ẽ); a = k₁·dt, b = k₂·dt²."""
     if abs(error) <= b:
@@ -94,7 +95,7 @@ def implicit_step(error: float, a: float, b: float) -> tuple[float, float]:
     return -np.sign(error) * (a * root + b), np.sign(error)
 
 
-@kernel
+@inner(lean=True)
 def _correct(stream: Stream, state: State, slot: int) -> None:
     """Set `change` from the terms in e, and integrate z if the output advanced to this label."""
     dt = state.scalars.dt
@@ -114,7 +115,7 @@ def _correct(stream: Stream, state: State, slot: int) -> None:
             state.tracker.z[target] -= k2 * dt * sign
 
 
-@kernel
+@inner(lean=True)
 def _advance(stream: Stream, state: State, slot: int, following: int) -> None:
     """Add (z − Γ)·dt to `change`. Without ẋ, Γ·dt is the output's own step between the inputs."""
     line, rates, width = stream.line, state.hidden_rates[slot], state.hidden.shape[1]
@@ -132,7 +133,7 @@ def _advance(stream: Stream, state: State, slot: int, following: int) -> None:
             state.change[target] += dt * state.tracker.z[target] - drift
 
 
-@kernel
+@inner(lean=True)
 def _move_output(state: State, hidden: Array) -> None:
     """Move the output at φ by `change`, half through W and half through b, keeping ‖W‖₂ ≤ cap.
 
@@ -157,7 +158,7 @@ def _move_output(state: State, hidden: Array) -> None:
                 state.weight[target, i] *= scale
 
 
-@kernel
+@inner(lean=True)
 def _relax(state: State, hidden: Array) -> None:
     """Move W a little towards the trained one, and b so that the output at φ stays."""
     scalars, leak = state.scalars, state.scalars.leak
@@ -169,7 +170,7 @@ def _relax(state: State, hidden: Array) -> None:
             weight[i] += leak * (trained[i] - weight[i])
 
 
-@kernel
+@inner(lean=True)
 def _keep_input(stream: Stream, state: State, slot: int) -> None:
     """Keep φ and, if ẋ is given and believable, φ̇."""
     model, width, targets = stream.model, state.hidden.shape[1], stream.y.size
@@ -186,11 +187,11 @@ def _keep_input(stream: Stream, state: State, slot: int) -> None:
             rates[width + target] -= dot(state.trained_weight[target], rates)
 
 
-@kernel
+@inner(lean=True)
 def _finish_step(stream: Stream, state: State) -> None:
     """Advance from the newest label and move the layer, once the input after it is known."""
     line, number = stream.line, state.scalars.newest
-    if state.scalars.is_pending and number + 1 < line.clock.count:
+    if state.scalars.is_pending and number + 1 < line.kept.count:
         slot = timeline.slot_of(line, number)
         if state.scalars.is_consecutive:
             _advance(stream, state, slot, timeline.slot_of(line, number + 1))

@@ -9,26 +9,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ct_adapt.adaptation import ages, band, outliers, ranges, timeline
-from ct_adapt.adaptation.compiled import Record, aligned, kernel, record
-from ct_adapt.adaptation.vectors import copy
+from ct_adapt.adaptation.vectors import are_numbers, copy
 from ct_adapt.arrays import Array
+from ct_adapt.jit import inner
+from ct_adapt.jit.state import Record, aligned, record
 from ct_adapt.network.features import feature_step
 from ct_adapt.network.kernels import Layout, forward, forward_with_rates
 from ct_adapt.network.model import Network
+from ct_adapt.samples import clock
+from ct_adapt.samples.clock import Drop
+from ct_adapt.samples.gate import TOO_LARGE
 
 PREDICTED, FROZEN, BAND = range(3)  # rows of a prediction
 
-REASONS = (
-    "input not finite",
-    "input outlier",
-    "equal stamp",
-    "late input",
-    "label not finite",
-    "label outlier",
-    "label without input",
-    "repeated label",
-)
-_BAD_INPUT, _WILD_INPUT, _EQUAL, _LATE, _BAD_LABEL, _WILD_LABEL, _NO_INPUT, _TWICE = range(8)
+# The names of the counts in `Stream.dropped`. An input's is at its `Drop`.
+_BAD_LABEL, _WILD_LABEL, _NO_INPUT, _TWICE = range(len(Drop), len(Drop) + 4)
+REASONS = {
+    Drop.NOT_FINITE: "input not finite",
+    Drop.OUTLIER: "input outlier",
+    Drop.REPEATED_STAMP: "equal stamp",
+    Drop.LATE_MESSAGE: "late input",
+    _BAD_LABEL: "label not finite",
+    _WILD_LABEL: "label outlier",
+    _NO_INPUT: "label without input",
+    _TWICE: "repeated label",
+}
 
 
 class Model(NamedTuple):
@@ -58,7 +63,7 @@ class Stream(NamedTuple):
     line: timeline.Timeline
     ages: ages.Ages
     known: ranges.TrainingRange
-    input_gate: ranges.InputGate
+    input_gate: outliers.InputGate
     label_gate: outliers.LabelGate
     band: band.Band
 
@@ -81,38 +86,45 @@ def new_stream(network: Network, typical: Array, capacity: int, with_rates: bool
         latest=np.stack([outputs.mean(axis=0), outputs.mean(axis=0), 1.645 * scale]),
         issued=np.zeros((capacity + 1, 3, targets)),
         labelled=np.zeros((capacity + 1, targets), dtype=np.bool_),
-        dropped=np.zeros(len(REASONS), dtype=np.int64),
+        dropped=np.zeros(max(REASONS) + 1, dtype=np.int64),
         status=record(learning=True, out_of_range=False, has_rates=False),
         model=Model(layout, parameters, features.times, filters, features.state, units, rates),
         line=timeline.new_timeline(capacity),
         ages=ages.new_ages(capacity + 1, targets),
         known=ranges.training_range(network),
-        input_gate=ranges.input_gate(network, typical),
+        input_gate=outliers.input_gate(network, typical),
         label_gate=outliers.label_gate(scale),
         band=band.new_band(scale),
     )
 
 
-@kernel
+@inner(lean=True)
 def restart(stream: Stream) -> None:
+    """Begin a new run, at any stamp."""
+    clock.restart(stream.line.clock)
+    _forget_inputs(stream)
+
+
+@inner(lean=True)
+def _forget_inputs(stream: Stream) -> None:
     """Forget the inputs that wait for labels, and the feature filter's past."""
-    stream.line.clock.first = stream.line.clock.count
+    stream.line.kept.first = stream.line.kept.count
     copy(stream.model.fresh_filter, stream.model.filters[0])
 
 
-@kernel
+@inner(lean=True)
 def take_input(stream: Stream, t: float) -> int:
     """Run the frozen network on `stream.x` and return its slot, or -1 if it is refused."""
     model, line, period = stream.model, stream.line, stream.line.clock.period
     stream.status.out_of_range = True
-    is_number = abs(t) < np.inf and ranges.are_numbers(stream.x)
-    if not (is_number and ranges.admit_input(stream.input_gate, stream.x)):
-        stream.dropped[_WILD_INPUT if is_number else _BAD_INPUT] += 1
+    is_number = abs(t) < np.inf and are_numbers(stream.x)
+    if not (is_number and outliers.admit_input(stream.input_gate, stream.x)):
+        stream.dropped[Drop.OUTLIER.value if is_number else Drop.NOT_FINITE.value] += 1
         return -1
-    kind = timeline.classify(line, t)
-    if kind == timeline.JUMPED:
-        restart(stream)
-    is_kept = kind != timeline.REPEATED and kind != timeline.LATE
+    drop = clock.advance(line.clock, t)
+    is_kept = drop == Drop.NONE
+    if is_kept and line.clock.jumped:
+        _forget_inputs(stream)
     if not is_kept:
         copy(model.filters[0], model.filters[1])
     feature_step(model.filter_times, model.filters[0 if is_kept else 1], t, stream.x, model.units)
@@ -124,13 +136,13 @@ def take_input(stream: Stream, t: float) -> int:
         forward_with_rates(model.layout, model.parameters, model.units, model.rates)
     else:
         forward(model.layout, model.parameters, model.units)
-    if not ranges.are_numbers(model.units[model.units.size - stream.y.size :]):
-        stream.dropped[_WILD_INPUT] += 1
+    if not are_numbers(model.units[model.units.size - stream.y.size :]):
+        stream.dropped[Drop.OUTLIER.value] += 1
         return -1
     if is_kept:
-        slot = timeline.append(line, t)
+        slot = timeline.append(line)
     else:
-        stream.dropped[_EQUAL if kind == timeline.REPEATED else _LATE] += 1
+        stream.dropped[drop.value] += 1
         slot = timeline.lend_spare(line, t)
     copy(model.units[model.units.size - stream.y.size :], stream.latest[FROZEN])
     stream.status.out_of_range = ranges.is_outside(stream.known, model.units)
@@ -139,7 +151,7 @@ def take_input(stream: Stream, t: float) -> int:
     return slot
 
 
-@kernel
+@inner(lean=True)
 def issue(stream: Stream, slot: int) -> None:
     """Add the band to the law's prediction, and keep both for when the label comes."""
     for target in range(stream.y.size):
@@ -148,7 +160,7 @@ def issue(stream: Stream, slot: int) -> None:
     copy(stream.latest, stream.issued[slot])
 
 
-@kernel
+@inner(lean=True)
 def take_label(stream: Stream, t: float) -> int:
     """Score `stream.y`, and put NaN for each target that is refused.
 
@@ -164,7 +176,7 @@ def take_label(stream: Stream, t: float) -> int:
     for target in range(stream.y.size):
         y, stream.y[target] = stream.y[target], np.nan
         residual = y - issued[FROZEN, target]
-        if not abs(y) < ranges.LARGEST:
+        if not abs(y) < TOO_LARGE:
             reason = max(reason, _BAD_LABEL)
         elif stream.labelled[slot, target]:
             reason = _TWICE

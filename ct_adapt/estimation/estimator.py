@@ -3,16 +3,20 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import astuple
 
 import numpy as np
-from numba import typeof
 from numpy.typing import ArrayLike
 
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
-from ct_adapt.estimation import clock, kalman, kernels
+from ct_adapt.estimation import kalman, kernels
 from ct_adapt.estimation.settings import MAX_SIGNALS, MAX_WINDOW_SAMPLES, METHODS, EstimatorSettings
+from ct_adapt.jit import bind
+from ct_adapt.samples.clock import Clock, Drop
+
+# Until the rate is known, two stamps closer than this would turn noise into a huge derivative.
+_SHORTEST_PERIOD = 5e-4  # s
 
 
 class Estimator:
@@ -43,9 +47,7 @@ class Estimator:
         self._shared, self._signals = shared, np.zeros(size, dtype=kernels.SIGNAL)
         window = MAX_WINDOW_SAMPLES if settings.method == "savitzky_golay" else 0
         self._state = (shared, self._signals, np.zeros((size, window, 2)))
-        # Compiled or loaded now. Calling what `compile` returns skips the dispatch on types.
-        example = (*self._state, 0.0, np.zeros(size), np.zeros((2, size)))
-        self._step: Any = kernels.step.compile(tuple(map(typeof, example)))
+        self._step = bind(kernels.step, *self._state, 0.0, np.zeros(size), np.zeros((2, size)))
         self.reset()
 
     @property
@@ -61,8 +63,8 @@ class Estimator:
     @property
     def dropped(self) -> Counter[str]:
         """Counts, by reason, of the values and the samples that were not used."""
-        counts = self._shared["clock"]["dropped"][0].tolist()
-        return +Counter(dict(zip(clock.REASONS, counts, strict=True)))
+        counts = self._shared["dropped"][0].tolist()
+        return Counter({drop.text: counts[drop] for drop in Drop if counts[drop]})
 
     def reset(self) -> None:
         """Forget the signals and their clock. The counts in `dropped` stay."""
@@ -73,7 +75,7 @@ class Estimator:
         is_third_order = kalman.ORDERS == 3
         fixed = is_third_order / is_third_order.sum()
         signals["weights"] = fixed if self.settings.bandwidth else kalman.FIRST_WEIGHTS
-        clock.reset(self._shared["clock"])
+        self._shared["clock"] = astuple(Clock(_SHORTEST_PERIOD))
 
     def step(self, t: float, x: ArrayLike) -> tuple[Array, Array]:
         """Return the smoothed signals and their derivatives, given the sample `x` at `t` seconds.

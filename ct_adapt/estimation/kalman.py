@@ -12,7 +12,7 @@ The last axis of every array runs over the K filters, in loops that compile to v
 import numpy as np
 
 from ct_adapt.arrays import Array
-from ct_adapt.estimation.caching import inner
+from ct_adapt.jit import inner
 
 STATES = 4
 _PER_ORDER = 20
@@ -28,11 +28,10 @@ FIRST_WEIGHTS = np.exp(-2.0 * ORDERS) / np.exp(-2.0 * ORDERS).sum()
 
 _STRENGTHS = BANDWIDTHS ** (2 * ORDERS)
 _FACTORIALS = (1.0, 1.0, 2.0, 6.0)
-_FIRST_DOUBT = 1e6  # variance of a derivative at the start, per sample period
+_FIRST_VARIANCE = 1e6  # of a derivative at the start, per sample period
 _NEGLIGIBLE = 1e-100  # keeps a standstill out of the subnormal numbers, which are slow
-_SHARPNESS = 0.09
-_BANDWIDTH_COST = 0.14
-_LEAST_WEIGHT = 1e-6
+# η, κ and ε of `reweigh`, set with `python -m benchmarks.estimation.accuracy`.
+_SHARPNESS, _BANDWIDTH_COST, _LEAST_WEIGHT = 0.09, 0.14, 1e-6
 
 _vectorised = inner(error_model="numpy", fastmath={"reassoc", "contract"})
 
@@ -62,7 +61,7 @@ def start(period: float, state: Array, covariance: Array) -> None:
     for k in range(FILTERS):
         covariance[0, 0, k] = 1.0
         for i in range(1, ORDERS[k]):
-            covariance[i, i, k] = _FIRST_DOUBT / period ** (2 * i)
+            covariance[i, i, k] = _FIRST_VARIANCE / period ** (2 * i)
 
 
 @_vectorised
@@ -94,7 +93,7 @@ def _taylor(dt: float, x: float, v: float, a: float, jerk: float) -> tuple[float
 
 @_vectorised
 def is_sound(covariance: Array) -> bool:
-    """Say whether no variance is negative, as rounding can leave one after wildly uneven stamps."""
+    """Return False if a variance is negative, as rounding can make it after very uneven stamps."""
     faults = 0
     for i in range(STATES):
         for k in range(FILTERS):

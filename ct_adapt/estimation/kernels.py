@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from ct_adapt.arrays import Array
-from ct_adapt.estimation import clock as clocks
 from ct_adapt.estimation import kalman, screen
-from ct_adapt.estimation.caching import cached, inner
 from ct_adapt.estimation.levant import levant_update
 from ct_adapt.estimation.savitzky_golay import DT, STEP, fit_parabola
 from ct_adapt.estimation.settings import METHODS
+from ct_adapt.jit import inner, jit
+from ct_adapt.samples.clock import CLOCK, LONG_GAP, Drop, advance
+from ct_adapt.samples.gate import TOO_LARGE, release
 
 _SAVITZKY_GOLAY, _LEVANT = METHODS.index("savitzky_golay"), METHODS.index("levant")
 _MATRICES = (kalman.STATES, kalman.STATES, kalman.FILTERS)
@@ -23,7 +24,8 @@ _MATRICES = (kalman.STATES, kalman.STATES, kalman.FILTERS)
 # One record for the estimator, and one for each signal. The compiler knows their arrays' shapes.
 SHARED = np.dtype(
     [
-        ("clock", clocks.CLOCK),
+        ("clock", CLOCK),
+        ("dropped", np.int64, (len(Drop),)),
         ("method", np.int64),
         ("bandwidth", float),  # rad/s; this and the next two are the settings, and 0 finds them
         ("window", float),
@@ -49,24 +51,27 @@ SIGNAL = np.dtype(
 Shared = Any
 Signal = Any
 
+# Set with `python -m benchmarks.estimation.accuracy`.
 _WINDOW_TIMES_BANDWIDTH = 4.8
 _LIPSCHITZ_FACTOR = 0.6
 
 
-@cached("estimation/*.py")
+@jit()
 def step(
     shared: Shared, signals: Signal, histories: Array, t: float, x: Array, result: Array
 ) -> None:
     """Take in the sample `x`, and fill `result` (2, signals) with the values and derivatives."""
     common = shared[0]
-    dt = clocks.advance(common.clock, t)
-    period = common.clock.period
-    if 0.0 < dt <= clocks.LONGEST_GAP * period:
+    drop = advance(common.clock, t)
+    dt, period = common.clock.dt, common.clock.period
+    if drop != Drop.NONE:
+        common.dropped[drop.value] += 1
+    elif dt <= LONG_GAP * period:
         fixed = min(common.bandwidth * period, kalman.FASTEST)
         kalman.process_noise(period, dt, fixed, common.noise)
     for i in range(len(signals)):
         signal = signals[i]
-        if dt > 0.0:
+        if drop == Drop.NONE:
             _step_bank(common, signal, t, dt, x[i])
             if common.method == _SAVITZKY_GOLAY:
                 _step_savitzky_golay(signal, t, common.window, histories[i])
@@ -75,7 +80,7 @@ def step(
         result[0, i], result[1, i] = signal.smoothed, signal.derivative
 
 
-@cached("estimation/*.py")
+@jit()
 def step_rows(
     shared: Shared, signals: Signal, histories: Array, t: Array, x: Array, results: Array
 ) -> None:
@@ -86,50 +91,48 @@ def step_rows(
 
 @inner()
 def _step_bank(common: Shared, signal: Signal, t: float, dt: float, x: float) -> None:
-    track, state, covariance, weights = (
-        signal.track,
-        signal.state,
-        signal.covariance,
-        signal.weights,
-    )
-    period = common.clock.period
-    is_lost = max(t - track.stamp, dt) > clocks.LONGEST_GAP * period
-    if is_lost:
+    """Take one signal's sample through the screen and the Kalman bank."""
+    track, weights, period = signal.track, signal.weights, common.clock.period
+    state, covariance = signal.state, signal.covariance
+    starts_afresh = max(t - track.stamp, dt) > LONG_GAP * period
+    if starts_afresh:
         track.first_step = 0.0
     else:
         if track.used == 1:  # only now may the period be known
             kalman.start(period, state, covariance)
         kalman.predict(t - track.stamp if track.used == 1 else dt, common.noise, state, covariance)
-        is_lost = screen.began_on_an_outlier(track) or not kalman.is_sound(covariance)
-        if is_lost:
+        starts_afresh = screen.began_on_an_outlier(track) or not kalman.is_sound(covariance)
+        if starts_afresh:
             track.first_step = math.nan  # once only: a held signal would start afresh for ever
-            for k in range(0 if common.bandwidth else kalman.FILTERS):
-                weights[k] = kalman.FIRST_WEIGHTS[k]
-    if is_lost:
+            if not common.bandwidth:
+                for k in range(kalman.FILTERS):
+                    weights[k] = kalman.FIRST_WEIGHTS[k]
+    if starts_afresh:
         kalman.start(period, state, covariance)
-        track.used = track.suspects = track.quiet = 0
+        release(track.gate)
+        track.used = track.quiet = 0
         track.stamp, signal.jerk = -math.inf, 0.0
 
-    if not abs(x) < screen.LARGEST_VALUE:
+    if not abs(x) < TOO_LARGE:
         track.verdict = screen.NOT_FINITE
-        common.clock.dropped[clocks.NOT_FINITE] += 1
-    elif is_lost:
+        common.dropped[Drop.NOT_FINITE.value] += 1
+    elif starts_afresh:
         track.verdict = screen.STARTED
     elif track.used < kalman.STATES and t - track.stamp < period / 20:
         track.verdict = screen.TOO_CLOSE  # the filters would take its noise for a derivative
-        common.clock.dropped[clocks.EQUAL_STAMP] += 1
+        common.dropped[Drop.REPEATED_STAMP.value] += 1
     else:
         expected = kalman.mix(weights, state[0])
         inflation = 1.0 + kalman.mix(weights, covariance[0, 0])
-        track.verdict = screen.judge(track, x, expected, inflation)
+        track.verdict = screen.classify(track, x, expected, inflation)
         if track.verdict == screen.JUMPED:
             track.step = expected
         elif track.verdict == screen.USED and track.used >= 2 and not common.bandwidth:
             variance = max(track.lasting_variance, track.quantum**2 / 12) * inflation
-            is_ticking = abs(track.step) < 1.5 * track.quantum
-            kalman.reweigh(track.step, variance, track.quantum * is_ticking, state, weights)
+            rounding = track.quantum if abs(track.step) < 1.5 * track.quantum else 0.0
+            kalman.reweigh(track.step, variance, rounding, state, weights)
         if track.verdict == screen.OUTLIER:
-            common.clock.dropped[clocks.OUTLIER] += 1
+            common.dropped[Drop.OUTLIER.value] += 1
         else:
             kalman.correct(track.step, state, covariance)
 

@@ -8,7 +8,7 @@ L bounds the signal's third derivative, and ⌊e⌉ᵖ is |e|ᵖ·sign(e).
 import math
 
 from ct_adapt.arrays import Array
-from ct_adapt.estimation.caching import inner
+from ct_adapt.jit import inner
 
 _GAINS = (2.0, 2.12, 1.1)
 

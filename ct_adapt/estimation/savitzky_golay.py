@@ -1,7 +1,7 @@
 """The causal Savitzky-Golay filter on uneven stamps: a least-squares parabola, read at its end."""
 
 from ct_adapt.arrays import Array
-from ct_adapt.estimation.caching import inner
+from ct_adapt.jit import inner
 
 DT, STEP = range(2)  # columns of a history
 

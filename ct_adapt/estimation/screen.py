@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ct_adapt.estimation.angles import hidden_turn, nearest_turn
-from ct_adapt.estimation.caching import inner
+from ct_adapt.jit import inner
+from ct_adapt.samples.gate import CHANNEL, Verdict, judge, release
+from ct_adapt.samples.wrap import detect_wrap, whole_turns
 
 TRACK = np.dtype(
     [
@@ -18,11 +19,10 @@ TRACK = np.dtype(
         ("stamp", float),  # of the last sample that was used; −inf before the first
         ("value", float),  # of that sample
         ("used", np.int64),  # samples since the filters started
-        ("variance", float),  # of the noise, over some 50 samples
-        ("lasting_variance", float),  # over some 200
+        ("variance", float),  # of the noise, lately
+        ("lasting_variance", float),  # over a longer time
         ("quantum", float),  # the smallest step so far, as of an encoder; 0 before the first
-        ("suspects", np.int64),  # outliers in a row
-        ("suspect_miss", float),  # of the last of them
+        ("gate", CHANNEL),
         ("first_step", float),  # the largest of the first three; NaN after a fresh start for it
         ("quiet", np.int64),  # steps in a row that were far smaller than that
         ("verdict", np.int64),  # on the latest sample
@@ -36,70 +36,75 @@ Track = Any
 # Verdicts. From NOT_FINITE on, the sample is not used.
 USED, STARTED, JUMPED, NOT_FINITE, OUTLIER, TOO_CLOSE = range(6)
 
-LARGEST_VALUE = 1e100  # beyond it a value counts as infinite, since its square must not overflow
-
-_GATE = 7.0  # standard deviations
+# Set with `python -m benchmarks.estimation.accuracy`.
 WARM_UP = 8  # samples before the noise level is trusted
-_MOST_SUSPECTS = 3
+_GATE_WIDTH = 7.0  # standard deviations
+_GATE_STEPS = 2.5  # expected steps and encoder counts on top: a bounce or a count is no outlier
+_FEW_SAMPLES = 12.0  # up to about this many give a poor noise level, and a wider gate
+_PATIENCE = 3.0  # outliers in a row, after which the signal has jumped
+_MODEST_MISS = 3.0  # tolerances; a second miss on the same side up to this is a manoeuvre
+_LEAST_GROWTH, _MOST_GROWTH = 1.3, 100.0  # so is a miss that grows like a ramp or a power
+_WRAP_WIDTH, _WRAP_SLACK, _FIRST_WRAP_TOLERANCE = 5.0, 0.3, 1.5  # standard deviations; rad; rad
+_QUIET_FACTOR = 30.0  # by which a step is smaller than the first ones, if those held an outlier
+_NOISE_MEMORY, _LASTING_MEMORY = 50.0, 200.0  # samples
 _LEAST_VARIANCE = 1e-200
 
 
 @inner()
-def judge(track: Track, value: float, expected_step: float, inflation: float) -> int:
+def classify(track: Track, value: float, expected_step: float, inflation: float) -> int:
     """Return the verdict on a finite sample, and set `track.step`.
 
     `inflation` is the variance of the predicted sample in units of the noise's.
     """
     deviation = math.sqrt(track.variance * inflation)
-    is_warm = track.used >= WARM_UP
-    step = value - track.value
-    if track.is_angle:
-        step -= nearest_turn(step - expected_step)
-    else:
-        doubt = 5.0 * deviation + 0.3 if is_warm else 1.5
-        step -= hidden_turn(track.value, value, expected_step if is_warm else 0.0, doubt)
-    track.step = step
+    step = track.step = _unwrapped_step(track, value, expected_step, deviation)
     miss = step - expected_step
-    # Few samples give a poor noise level. A bounce, or an encoder's tick, is no outlier.
-    gate = _GATE * (1.0 + (12.0 / track.used) ** 2) * deviation
-    gate += 2.5 * (abs(expected_step) + track.quantum)
-    if track.used >= 3 and abs(miss) > gate and not _is_manoeuvre(track, miss, gate):
-        track.suspects += 1
-        track.suspect_miss = miss
-        if track.suspects <= _MOST_SUSPECTS:
+    if track.used >= 3:
+        tolerance = _GATE_WIDTH * (1.0 + (_FEW_SAMPLES / track.used) ** 2) * deviation
+        tolerance += _GATE_STEPS * (abs(expected_step) + track.quantum)
+        growth = miss / track.gate.held if track.gate.held else 0.0
+        largest = math.inf if _LEAST_GROWTH < growth < _MOST_GROWTH else _MODEST_MISS * tolerance
+        verdict = judge(track.gate, miss, tolerance, largest, _PATIENCE)
+        if verdict == Verdict.HELD:
             return OUTLIER
-        track.suspects = 0
-        track.quantum = track.quantum or abs(step)
-        return JUMPED
-    track.suspects = 0
+        release(track.gate)
+        if verdict == Verdict.LASTING:
+            track.quantum = track.quantum or abs(step)
+            return JUMPED
     if track.used <= 3 and abs(step) > track.first_step:
         track.first_step = abs(step)
-    track.quiet = track.quiet + 1 if 30.0 * abs(step) < track.first_step else 0
+    track.quiet = track.quiet + 1 if _QUIET_FACTOR * abs(step) < track.first_step else 0
     if step != 0.0 and not 0.0 < track.quantum < abs(step):
         track.quantum = abs(step)
     if track.used >= 2:  # the first misses measure the signal's speed, not its noise
         square = miss * miss / inflation + _LEAST_VARIANCE
-        share = 3.0 / (track.used + 1)  # more than 1/n, so that the filters' settling is forgotten
-        track.variance = _blend(track.variance, square, max(0.02, share))
-        track.lasting_variance = _blend(track.lasting_variance, square, max(0.005, share))
+        memory = (track.used + 1) / 3.0  # under n, so that the filters' settling is forgotten
+        track.variance = _blend(track.variance, square, min(memory, _NOISE_MEMORY))
+        track.lasting_variance = _blend(
+            track.lasting_variance, square, min(memory, _LASTING_MEMORY)
+        )
     return USED
 
 
 @inner()
 def began_on_an_outlier(track: Track) -> bool:
-    """The first samples pass unjudged. Say whether one made a step that the next belie."""
+    """Return True if one of the first three samples, which pass unjudged, was an outlier."""
     return track.used <= WARM_UP and track.quiet >= 3
 
 
 @inner()
-def _is_manoeuvre(track: Track, miss: float, gate: float) -> bool:
-    """A second miss on the same side is real if it is modest, or grows like a ramp or a power."""
-    if track.suspects == 0 or miss * track.suspect_miss <= 0.0:
-        return False
-    return abs(miss) < 3.0 * gate or 1.3 < miss / track.suspect_miss < 100.0
+def _unwrapped_step(track: Track, value: float, expected_step: float, deviation: float) -> float:
+    """Return the step from the last sample that was used, less any wrap."""
+    step = value - track.value
+    if track.is_angle:
+        return step - whole_turns(step - expected_step)
+    tolerance = _WRAP_WIDTH * deviation + _WRAP_SLACK
+    if track.used < WARM_UP:
+        expected_step, tolerance = 0.0, _FIRST_WRAP_TOLERANCE
+    return step - detect_wrap(track.value, value, expected_step, tolerance)
 
 
 @inner()
-def _blend(old: float, new: float, weight: float) -> float:
-    """Written so that a huge old value cannot cancel a tiny new one to zero."""
-    return (1.0 - weight) * old + weight * new
+def _blend(old: float, new: float, memory: float) -> float:
+    """Return a running mean, written so that a huge old value cannot cancel a tiny new one."""
+    return (1.0 - 1.0 / memory) * old + new / memory

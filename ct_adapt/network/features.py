@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from ct_adapt.arrays import Array, finite_array
 from ct_adapt.errors import InputError
-from ct_adapt.estimation.angles import hidden_turn
-from ct_adapt.jit import jit
+from ct_adapt.jit import inner, jit
+from ct_adapt.samples.wrap import detect_wrap
 
 MAX_SMOOTHED_COPIES = 8
 
@@ -135,14 +135,14 @@ def feature_step(times: Array, state: Array, t: float, x: Array, row: Array) -> 
             row[(1 + copy) * size + i] = x[i] + state[_LAG + copy, i]
 
 
-@jit()
+@inner()
 def _unwrapped_step(state: Array, i: int, dt: float, value: float) -> float:
     """Return signal i's step less any wrap, and keep track of how its steps vary."""
     previous, expected = state[_VALUE, i], state[_RATE, i]
-    doubt = min(8.0 * state[_ROUGHNESS, i] + abs(expected), 1.5)
+    tolerance = min(8.0 * state[_ROUGHNESS, i] + abs(expected), 1.5)
     step = value - previous
     if state[_ROUGHNESS, i] < 0.5:
-        step -= hidden_turn(previous, value, expected, doubt)
+        step -= detect_wrap(previous, value, expected, tolerance)
     state[_ROUGHNESS, i] += 0.05 * (min(abs(step - expected), 2.0) - state[_ROUGHNESS, i])
     state[_RATE, i] = step
     return step

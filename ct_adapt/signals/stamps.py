@@ -1,22 +1,26 @@
-"""One source's stamps: its period, and which of its messages are repeated, late or wild."""
+"""One source's messages: which are repeated, late or wild, and when the next is due.
+
+The rule for a jump is that of `samples.clock`. Here the messages that prove one are held and then
+released, so a recording loses none, and the receive time tells a pause from a wild stamp.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
+from ct_adapt.samples.clock import Drop, stamps_to_confirm_jump
 from ct_adapt.signals.messages import Reading
 
 SECOND = 1_000_000_000
 OTHER_CLOCK_NS = 60 * SECOND  # topics whose stamps and latencies both differ by more share no clock
 _NEW_RUN_NS = 3600 * SECOND  # a jump forward by more is another clock, not an outage
-SHORTEST_JUMP_NS = SECOND // 4  # a step forward of at most this is never doubted
+SHORTEST_JUMP_NS = SECOND // 4  # a step forward of at most this always passes
 _JUMP_PERIODS = 10
 _PERIODS_THAT_MATTER = 256  # to the running means
-_MESSAGES_TO_CONFIRM_A_SHORT_JUMP = 5
 
 
 def share_a_clock(one: Reading, other: Reading) -> bool:
-    """Say whether the stamps of two readings compare. Where not, their receive times do."""
+    """Return True if the stamps of two readings compare. Where not, their receive times do."""
     apart = one.stamp_ns - other.stamp_ns
     return one.from_header == other.from_header and (
         abs(apart) < OTHER_CLOCK_NS
@@ -69,7 +73,7 @@ class StampGate:
             return (reading,)
         held = self._held
         if reading.stamp_ns == (held[-1] if held else last).stamp_ns:
-            dropped["repeated stamp"] += 1
+            dropped[Drop.REPEATED_STAMP.text] += 1
             return ()
         if held and not (
             held[-1].stamp_ns < reading.stamp_ns
@@ -80,7 +84,7 @@ class StampGate:
         return self._release_held(last) if self._is_confirmed(last) else ()
 
     def is_regular(self, reading: Reading) -> bool:
-        """Say whether this reading simply follows on, with nothing held."""
+        """Return True if this reading simply follows on, with nothing held."""
         last = self.last
         return (
             last is not None
@@ -127,12 +131,11 @@ class StampGate:
         return step <= max(_JUMP_PERIODS * self.period or SECOND, SHORTEST_JUMP_NS)
 
     def _is_confirmed(self, last: Reading) -> bool:
-        first_ns = self._held[0].stamp_ns
-        could_be_late = (
-            self._run_start_ns < first_ns < last.stamp_ns
-            and last.stamp_ns - first_ns < max(_JUMP_PERIODS * self.period, SECOND)
+        back, run_length = (
+            (last.stamp_ns - stamp_ns) / SECOND
+            for stamp_ns in (self._held[0].stamp_ns, self._run_start_ns)
         )
-        return len(self._held) >= (_MESSAGES_TO_CONFIRM_A_SHORT_JUMP if could_be_late else 2)
+        return len(self._held) >= stamps_to_confirm_jump(back, run_length, self.period / SECOND)
 
     def _release_held(self, last: Reading) -> Sequence[Reading]:
         held, self._held = self._held, []
@@ -161,5 +164,5 @@ class StampGate:
     def _drop_held(self, dropped: Counter[str]) -> None:
         for reading in self._held:
             is_late = self.last and reading.stamp_ns <= self.last.stamp_ns
-            dropped["late message" if is_late else "wild stamp"] += 1
+            dropped[(Drop.LATE_MESSAGE if is_late else Drop.WILD_STAMP).text] += 1
         self._held = []

@@ -1,48 +1,30 @@
-"""How the laws' state reaches their Numba kernels.
+"""How a large state reaches the lean kernels that work on it.
 
 A state is a named tuple of arrays, records and other such tuples. Python reads and writes it in
-place. Passing it to a kernel would cost more than the kernel's own work, so it is laid out once
-for the kernels, and crosses as one address.
+place. Passing it to a kernel would cost more than the kernel's own work, and so would a
+`structref`, which counts a reference to each array on each call. So it is laid out once for the
+kernels, and crosses as one address. This is the only file that handles raw pointers.
 """
 
 # mypy: disable-error-code="no-untyped-def"
 # ruff: noqa: ANN001, ANN201, ANN202 (Numba's extension hooks)
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from numba import extending, njit, typeof, types
+from numba import extending, typeof, types
+from numpy.typing import NDArray
 
-from ct_adapt.arrays import Array
-from ct_adapt.estimation.caching import cached
+from ct_adapt.jit import INNER, LEAN, jit
 
 _intrinsic: Any = extending.intrinsic  # whose first argument is not the caller's
 
 Record = Any  # mutable named numbers, made by `record`
 Address = Any  # of a state; a kernel reads it with `state_at`
 
-# Sums may be reordered and fused, but NaN keeps its meaning. No kernel allocates, so none needs to
-# count references to its arrays (_nrt), which would take longer than its arithmetic.
-OPTIONS: Any = {
-    "fastmath": {"reassoc", "contract"},
-    "error_model": "numpy",
-    "_nrt": False,
-    "no_cfunc_wrapper": True,
-    "no_cpython_wrapper": True,
-    "forceinline": True,
-}
-kernel = njit(**OPTIONS)
 
-
-def entry(**options: bool) -> Callable[[Any], Any]:
-    """Compile a function that Python calls, and cache it with every kernel that it calls."""
-    callees = ("network/kernels.py", "network/features.py", "estimation/angles.py")
-    outer = {**OPTIONS, "no_cpython_wrapper": False, "forceinline": False, **options}
-    return cached("adaptation/*.py", *callees, **outer)
-
-
-def aligned(values: Array) -> Array:
+def aligned(values: NDArray[np.float64]) -> NDArray[np.float64]:
     """Return a copy of a vector that starts on a cache line, so that no wide load spans two."""
     memory = np.empty(values.size + 8)
     start = -memory.ctypes.data % 64 // 8
@@ -54,6 +36,24 @@ def record(**values: float) -> Record:
     """Return mutable numbers that both kernels and Python reach as attributes."""
     fields = [(name, type(value)) for name, value in values.items()]
     return np.rec.array([tuple(values.values())], dtype=np.dtype(fields, align=True))[0]
+
+
+def by_state_class(functions: Mapping[type, Any]) -> Callable[[Any, Any, Any], None]:
+    """Return f(state, a, b) for lean kernels: the plain function listed for the state's class.
+
+    The choice is made when the caller is compiled, and only the chosen function is compiled.
+    """
+
+    def chosen(state: Any, a: Any, b: Any) -> None:
+        raise NotImplementedError("only a kernel can call this")
+
+    options: Any = {**LEAN, **INNER, "forceinline": True}
+
+    @extending.overload(chosen, jit_options=options, strict=False)
+    def choose(state: Any, a: Any, b: Any) -> Any:
+        return functions[state.instance_class]
+
+    return chosen
 
 
 class _AddressType(types.Type):
@@ -76,9 +76,11 @@ def _unbox_address(_, value, context):
 
 @_intrinsic
 def state_at(_, address):
-    """Return the state that a `Handle` laid out."""
+    """Return the state that a `Handle` laid out. Only a lean kernel may call this."""
 
     def load(context, builder, signature, arguments):
+        if context.enable_nrt:  # it would release arrays that it does not own
+            raise TypeError("state_at needs a kernel with lean=True")
         pointer = context.get_value_type(address.state).as_pointer()
         return builder.load(builder.bitcast(arguments[0], pointer))
 
@@ -94,7 +96,7 @@ def _store(_, address, state):
     return types.none(address, state), store
 
 
-@entry()
+@jit(lean=True)
 def _lay_out(address: Address, state: Any) -> None:
     _store(address, state)
 
@@ -114,7 +116,7 @@ class Handle:
         _lay_out.compile((self._type, self._type.state))(self.address, state)
 
     def bind(self, function: Any, *example: Any) -> Callable[..., Any]:
-        """Compile or load an entry that takes `address` and arguments like these.
+        """Compile or load a lean kernel that takes `address` and arguments like these.
 
         What is returned skips Numba's dispatch, so it checks no types.
         """
