@@ -1,10 +1,7 @@
 """A robot in Gazebo, headless and in lock-step: the same efforts give the same motion."""
 
 import json
-import os
-import secrets
 import subprocess
-import sys
 import tempfile
 import weakref
 from multiprocessing import Pipe
@@ -17,38 +14,23 @@ from ct_adapt.arrays import Array, finite_array
 from ct_adapt.errors import InputError
 from ct_adapt.plants import gazebo_worker
 from ct_adapt.plants.base import JointLimits, Measurement, Plant
+from ct_adapt.plants.gazebo_install import (
+    GazeboMissingError,
+    gazebo_environment,
+    gazebo_missing,
+    gazebo_python,
+)
 from ct_adapt.plants.gazebo_world import GazeboSettings, World
 
-_CHECKOUT_PYTHON = Path(__file__).resolve().parents[2] / ".gazebo" / "bin" / "python"
+__all__ = ["Gazebo", "GazeboMissingError"]
+
 _ANSWER_TIMEOUT = 120.0  # s
-
-
-class GazeboMissingError(InputError):
-    """No Python with Gazebo's bindings was found."""
-
-
-def gazebo_python() -> str:
-    """Return the interpreter that runs Gazebo."""
-    fallback = _CHECKOUT_PYTHON if _CHECKOUT_PYTHON.exists() else sys.executable
-    return os.environ.get("CT_ADAPT_GAZEBO_PYTHON") or str(fallback)
-
-
-def gazebo_environment() -> dict[str, str]:
-    """Return an environment in which Gazebo stays on loopback and sees no other Gazebo."""
-    environment = dict(os.environ)
-    if (Path(gazebo_python()).parent.parent / "conda-meta").is_dir():
-        # A conda environment brings its own libraries, which a sourced ROS must not shadow.
-        foreign = ("GZ_", "PYTHON", "LD_LIBRARY_PATH")
-        environment = {
-            name: value
-            for name, value in environment.items()
-            if not name.startswith(foreign) or name == "GZ_SIM_RESOURCE_PATH"
-        }
-    return {**environment, "GZ_IP": "127.0.0.1", "GZ_PARTITION": f"ct_{secrets.token_hex(8)}"}
 
 
 class Gazebo(Plant):
     """Measures the joints' positions and velocities. The commands are the joints' efforts.
+
+    A mimic joint is measured, and takes no command.
 
     Gazebo runs in a child process, so its libraries never meet those of torch or rclpy.
     """
@@ -71,10 +53,10 @@ class Gazebo(Plant):
     def reset(self, settings: GazeboSettings) -> None:
         """Start a new run, from rest, in any world. This is much quicker than a new plant."""
         world = World(settings)
-        self.names = self.command_names = world.joint_names
+        self.names, self.command_names = world.joint_names, world.actuated
         self._limits = world.limits
         self._samples = 0
-        self._state = np.concatenate([world.per_joint["start"], np.zeros(len(self.names))])
+        self._state = np.concatenate([world.start, np.zeros(len(self.names))])
         self._load(settings)
 
     def measure(self) -> Measurement:
@@ -84,10 +66,10 @@ class Gazebo(Plant):
 
     def advance(self, command: Array) -> None:
         """Hold the efforts for one sample."""
-        efforts = finite_array("command", command, (len(self.names),))
+        efforts = finite_array("command", command, (len(self.command_names),))
         if self._payload_due(self._settings) != self._payload:
             self._load(self._settings)
-        self._ask(b"S" + efforts.tobytes())
+        self._state = self._ask(b"S" + efforts.tobytes())
         self._samples += 1
 
     def retune(self, settings: GazeboSettings) -> None:
@@ -108,20 +90,30 @@ class Gazebo(Plant):
         """Load the world afresh at the present state: Gazebo cannot change a mass in place."""
         world, path = World(settings), Path(self._folder.name, "world.sdf")
         self._settings, self._payload = settings, self._payload_due(settings)
-        world.add_payload(self._payload)
+        world.apply_settings(self._auto_inertials(world, path), self._payload)
         world.write(path)
         position, velocity = self.measure()
         request = {
             "path": str(path),
             "model": world.model_name,
             "joints": world.joint_names,
+            "actuated": world.actuated,
             "position": position.tolist(),
             "velocity": velocity.tolist(),
             "steps": world.steps,
             "stribeck": world.per_joint["stribeck_friction"],
             "stribeck_speed": settings.stribeck_speed,
         }
-        self._ask(b"W" + json.dumps(request).encode())
+        self._state = self._ask(b"W" + json.dumps(request).encode())
+
+    def _auto_inertials(self, world: World, path: Path) -> list[list[float]]:
+        """Ask the simulator, since `gz sdf` gives a mesh 1 kg and overwrites a given mass."""
+        if not world.auto_links:
+            return []
+        world.write(path)
+        request = {"path": str(path), "model": world.model_name, "links": world.auto_links}
+        answer = self._ask(b"I" + json.dumps(request).encode())
+        return answer.reshape(len(world.auto_links), -1).tolist()
 
     def _start_worker(self) -> None:
         its_requests, self._requests = Pipe(duplex=False)
@@ -139,32 +131,25 @@ class Gazebo(Plant):
                     stderr=log,
                 )
             except OSError as error:
-                raise _missing(f"{gazebo_python()} does not run ({error.strerror})") from None
+                raise gazebo_missing(f"{gazebo_python()} does not run ({error.strerror})") from None
         self._stop = weakref.finalize(self, _stop, self._worker, self._folder)
 
-    def _ask(self, request: bytes) -> None:
+    def _ask(self, request: bytes) -> Array:
         try:
             self._requests.send_bytes(request)
             if not self._answers.poll(_ANSWER_TIMEOUT):
                 raise TimeoutError(f"Gazebo gave no answer in {_ANSWER_TIMEOUT:g} s")
-            self._state = np.frombuffer(self._answers.recv_bytes())
+            return np.frombuffer(self._answers.recv_bytes())
         except (EOFError, BrokenPipeError):
             self._report_exit()
 
     def _report_exit(self) -> NoReturn:
         status = self._worker.wait()
         if status == gazebo_worker.NO_GAZEBO:
-            raise _missing(f"{gazebo_python()} cannot import its bindings") from None
+            raise gazebo_missing(f"{gazebo_python()} cannot import its bindings") from None
         said = self._log.read_text(errors="replace").strip().splitlines()
         errors = [line for line in said if "error" in line.lower()] or said or ["no message"]
         raise ChildProcessError(f"Gazebo stopped with status {status}: {errors[0]}") from None
-
-
-def _missing(cause: str) -> GazeboMissingError:
-    return GazeboMissingError(
-        f"Gazebo 8, 9 or 10 was not found: {cause}. Run `make gazebo`, or set "
-        "CT_ADAPT_GAZEBO_PYTHON to a Python that has Gazebo's bindings"
-    )
 
 
 def _stop(worker: "subprocess.Popen[bytes]", folder: "tempfile.TemporaryDirectory[str]") -> None:

@@ -1,11 +1,13 @@
 """Gazebo in a process of its own, stepped over a pipe.
 
 This script runs under Gazebo's Python, so it uses the standard library alone. Its arguments are
-the two ends of the pipe. It answers each request with the joints' positions and then their
-velocities, as doubles. A request is either
+the two ends of the pipe. It answers each request with doubles. A request is one of
 
-    b"W" + JSON: load a world and place its joints; or
-    b"S" + doubles: hold these efforts for one sample.
+    b"W" + JSON: load a world and place its joints;
+    b"S" + doubles: hold these efforts for one sample;
+    b"I" + JSON: tell the inertials that Gazebo computes for some links of a world.
+
+The first two are answered with the joints' positions and then their velocities.
 """
 
 import json
@@ -33,6 +35,41 @@ def import_gazebo() -> Any:
     return None
 
 
+def find_in_model(sim: Any, entities: Any, model_name: str, scoped: str) -> tuple[Any, str]:
+    """Return the nested model that holds a joint or link such as `a::b::c`, and its own name."""
+    world = sim.World(sim.world_entity(entities))
+    model = sim.Model(world.model_by_name(entities, model_name))
+    *scopes, name = scoped.split("::")
+    for scope in scopes:
+        nested = map(sim.Model, model.models(entities))
+        model = next(each for each in nested if each.name(entities) == scope)
+    return model, name
+
+
+def read_inertials(sim: Any, request: dict[str, Any]) -> list[float]:
+    """Return, link after link: the mass, the inertial frame's pose in the link, and the inertia."""
+    values: list[float] = []
+
+    def read(_: Any, entities: Any) -> None:
+        for scoped in request["links"]:
+            model, name = find_in_model(sim, entities, request["model"], scoped)
+            link = sim.Link(model.link_by_name(entities, name))
+            inertial = link.world_inertial(entities)
+            pose = link.world_pose(entities).inverse() * inertial.pose()
+            mass = inertial.mass_matrix()
+            values.append(mass.mass())
+            values.extend((pose.x(), pose.y(), pose.z(), pose.roll(), pose.pitch(), pose.yaw()))
+            values.extend((mass.ixx(), mass.iyy(), mass.izz(), mass.ixy(), mass.ixz(), mass.iyz()))
+
+    fixture = sim.TestFixture(request["path"])
+    fixture.on_pre_update(read)
+    fixture.finalize()
+    fixture.server().run(True, 1, False)
+    if not values:
+        raise RuntimeError("Gazebo did not load the world")
+    return values
+
+
 class Simulation:
     """One loaded world. It takes a new one to change a mass, which Gazebo cannot do in place."""
 
@@ -40,7 +77,7 @@ class Simulation:
         self.state: list[float] = request["position"] + request["velocity"]
         self._sim, self._request = sim, request
         self._joints: list[Any] = []
-        self._efforts = array("d")
+        self._efforts: dict[str, float] = {}
         self._steps_left = 0
         self._fixture = sim.TestFixture(request["path"])
         self._fixture.on_pre_update(self._before_step)
@@ -50,7 +87,8 @@ class Simulation:
 
     def advance(self, efforts: "array[float]") -> None:
         """Hold the efforts for one sample."""
-        self._efforts, self._steps_left = efforts, self._request["steps"]
+        self._efforts = dict(zip(self._request["actuated"], efforts, strict=True))
+        self._steps_left = self._request["steps"]
         self._server.run(True, self._steps_left, False)
         if self._steps_left:
             raise RuntimeError("Gazebo did not step the world")
@@ -64,7 +102,8 @@ class Simulation:
             self._place_joints(entities)
         velocities = self.state[len(self._joints) :]
         for i, joint in enumerate(self._joints):
-            joint.set_force(entities, [self._efforts[i] - self._stribeck(i, velocities[i])])
+            effort = self._efforts.get(self._request["joints"][i], 0.0)
+            joint.set_force(entities, [effort - self._stribeck(i, velocities[i])])
 
     def _after_step(self, _: Any, entities: Any) -> None:
         self._steps_left -= 1
@@ -73,9 +112,8 @@ class Simulation:
 
     def _place_joints(self, entities: Any) -> None:
         sim, request = self._sim, self._request
-        world = sim.World(sim.world_entity(entities))
-        model = sim.Model(world.model_by_name(entities, request["model"]))
-        for i, name in enumerate(request["joints"]):
+        for i, scoped in enumerate(request["joints"]):
+            model, name = find_in_model(sim, entities, request["model"], scoped)
             joint = sim.Joint(model.joint_by_name(entities, name))
             joint.enable_position_check(entities, True)
             joint.enable_velocity_check(entities, True)
@@ -98,13 +136,18 @@ def serve(requests: Connection, answers: Connection) -> int:
     try:
         while True:
             request = requests.recv_bytes()
-            if request[:1] == b"S":
-                simulation.advance(array("d", request[1:]))
+            kind, content = request[:1], request[1:]
+            if kind != b"S" and simulation:
+                simulation.close()
+            if kind == b"S":
+                simulation.advance(array("d", content))
+                answer = simulation.state
+            elif kind == b"W":
+                simulation = Simulation(sim, json.loads(content))
+                answer = simulation.state
             else:
-                if simulation:
-                    simulation.close()
-                simulation = Simulation(sim, json.loads(request[1:]))
-            answers.send_bytes(array("d", simulation.state))
+                answer = read_inertials(sim, json.loads(content))
+            answers.send_bytes(array("d", answer))
     except (EOFError, BrokenPipeError):
         return 0
 

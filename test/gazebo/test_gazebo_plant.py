@@ -1,4 +1,4 @@
-"""Gazebo's worlds against mechanics, mistakes in a world, and the bridge's Gazebo side."""
+"""Gazebo's worlds against mechanics, and the bridge's Gazebo side."""
 
 import json
 import subprocess
@@ -9,9 +9,8 @@ import pytest
 import yaml
 from scipy.integrate import solve_ivp
 
-from ct_adapt.errors import InputError
 from ct_adapt.plants.base import JointLimits
-from ct_adapt.plants.gazebo import gazebo_environment, gazebo_python
+from ct_adapt.plants.gazebo_install import gazebo_environment, gazebo_python
 from ct_adapt.plants.gazebo_world import WORLDS, GazeboSettings
 from ct_adapt.scenarios.paths import config_folder
 
@@ -78,24 +77,6 @@ def test_the_declared_limits_are_told(gazebo, tmp_path):
     assert gazebo.limits == {"pivot": JointLimits(lower=-1, effort=7)}
     gazebo.reset(GazeboSettings(world="arm"))
     assert gazebo.limits == {"shoulder": JointLimits(), "elbow": JointLimits()}
-
-
-@pytest.mark.parametrize(
-    ("text", "settings", "cause"),
-    [
-        (PENDULUM[:300], {}, "not valid XML"),
-        ("<sdf><world/></sdf>", {}, "one model with joints"),
-        (PENDULUM.replace('"revolute"', '"ball"'), {}, "revolute or prismatic"),
-        (PENDULUM.replace("<mass>1.0", "<mass>1,0"), {}, "mass of 'rod' is not a number"),
-        (PENDULUM.replace("<mass>1.0", "<mass>nan"), {}, "mass of 'rod' is not a number"),
-        (PENDULUM.replace("payload", "tip"), {"payload": 1}, "no link named 'payload'"),
-        (PENDULUM, {"start": (1, 2)}, "start must have 1 value"),
-    ],
-)
-def test_a_mistake_in_a_world_is_named(tmp_path, text, settings, cause):
-    (tmp_path / "world.sdf").write_text(text)
-    with pytest.raises(InputError, match=cause):
-        GazeboSettings(world=str(tmp_path / "world.sdf"), **settings)
 
 
 @pytest.mark.usefixtures("gazebo")

@@ -8,6 +8,7 @@ from scipy.signal import dlsim
 from ct_adapt import InputError
 from ct_adapt.plants.faults import FaultSettings, FaultyPlant
 from ct_adapt.plants.lti import Lti, LtiSettings
+from ct_adapt.plants.passive import full_command
 from ct_adapt.plants.van_der_pol import VanDerPol, VanDerPolSettings, simulate
 
 ECHO = LtiSettings(A=[0], B=[1])  # its state is the command that acted last
@@ -96,3 +97,33 @@ def test_a_reset_plant_moves_as_a_new_one(kind, settings):
     for plant in (used, new):
         plant.advance(np.ones(1))
     assert np.concatenate(used.measure()).tolist() == np.concatenate(new.measure()).tolist()
+
+
+THREE_INPUTS = Lti(LtiSettings(A=[0], B=[1, 1, 1]))
+
+
+@pytest.mark.parametrize(
+    ("names", "efforts", "command"),
+    [
+        (["u2", "u0"], [1, 2], [2, 0, 1]),
+        ([], [1, 2, 3], [1, 2, 3]),
+        (["a", "b", "c"], [1, 2, 3], [1, 2, 3]),
+    ],
+)
+def test_efforts_go_by_name_or_in_order_and_the_rest_is_passive(names, efforts, command):
+    assert full_command(THREE_INPUTS, names, efforts).tolist() == command
+
+
+@pytest.mark.parametrize(
+    ("names", "efforts", "cause"),
+    [
+        (["u1", "u0", "uu2"], [1, 2, 3], "did you mean 'u2'"),
+        (["a"], [1], "actuated joint 'a'"),
+        (["u0", "u0"], [1, 2], "none twice"),
+        (["u0", "u1"], [1], "needs 2 efforts"),
+        ([], [1], "needs 3 efforts"),
+    ],
+)
+def test_efforts_that_might_reach_the_wrong_joint_are_refused(names, efforts, cause):
+    with pytest.raises(InputError, match=cause):
+        full_command(THREE_INPUTS, names, efforts)
