@@ -49,7 +49,7 @@ class Certificate:
         self.problem, self.gains, self.candidate = problem, gains, candidate
         self.disturbances = rows
         is_bounded_by_chance = problem.noise.kind == "gaussian" and "noise" in problem.estimated
-        self.delta = problem.delta * (1 - SIZE_SHARE * is_bounded_by_chance)
+        self.delta = problem.delta * (1 - SIZE_SHARE) if is_bounded_by_chance else problem.delta
         self.rows = split_for_hold_out(rows)[1] if candidate == HOLD_OUT else rows
         with np.errstate(all="ignore"):
             self.responses = respond(problem, gains)

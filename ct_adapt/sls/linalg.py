@@ -34,7 +34,8 @@ def row_norms(rows: Array) -> Array:
 def stationary_cost(A: Array, B: Array, Q: Array, R: Array) -> Array:
     """Solve P = Q + AᵀPA − AᵀPB(R + BᵀPB)⁻¹BᵀPA by doubling the horizon until P settles.
 
-    Raises LinAlgError where the cost grows without end.
+    With B = 0 this is Lyapunov's equation. SciPy's solvers lose digits on long delays and on badly
+    scaled states. Raises LinAlgError where the cost grows without end.
     """
     reach, cost = B @ np.linalg.solve(R, B.T), Q
     with np.errstate(all="ignore"):

@@ -10,7 +10,7 @@ from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
 from ct_adapt.sls.linalg import spectral_radius, stationary_cost
 from ct_adapt.sls.problem import UNSTABILISABLE, Problem
-from ct_adapt.sls.responses import Gains
+from ct_adapt.sls.responses import Gains, simulate, unit_responses
 
 
 class Parametrisation:
@@ -26,27 +26,16 @@ class Parametrisation:
         self._feedback, self._scales = riccati(metric or problem)
         nx, nu, horizon = problem.state_size, problem.command_size, problem.horizon
         self.causal = np.arange(problem.width) // nx <= np.arange(horizon * nu)[:, None] // nu
-        states, commands = self._trajectories()
-        free = problem.augmented_size + horizon * nx
-        cost = problem.weigh(states, commands)
-        self.base, self.directions = problem.row_columns(cost[:, :free]), cost[:, free:]
-        self._end = states[-1].copy()
+        free = problem.augmented_size + horizon * nx  # the columns of (z0, w); those of Θŵ follow
+        columns = free + horizon * nu
 
-    def _trajectories(self) -> tuple[Array, Array]:
-        """Return z and u under LQR, for a unit of each of z0, w and the entries of Θŵ."""
-        problem = self.problem
-        nx, nu, nz = problem.state_size, problem.command_size, problem.augmented_size
-        A, B, _ = problem.augmented
-        free = nz + problem.horizon * nx
-        states = np.zeros((problem.horizon + 1, nz, free + problem.horizon * nu))
-        commands = np.zeros((problem.horizon, nu, states.shape[-1]))
-        states[0, :, :nz], identity = np.eye(nz), np.eye(nx)
-        for k in range(problem.horizon):
-            commands[k] = -self._feedback[k] @ states[k]
-            commands[k, :, free + k * nu : free + (k + 1) * nu] = self._scales[k]
-            states[k + 1] = A @ states[k] + B @ commands[k]
-            states[k + 1, :nx, nz + k * nx : nz + (k + 1) * nx] = identity
-        return states, commands
+        def from_theta(k: int) -> Array:
+            added = np.zeros((nu, columns))
+            added[:, free + k * nu : free + (k + 1) * nu] = self._scales[k]
+            return added
+
+        cost = problem.weigh(*unit_responses(problem, self._feedback, from_theta, columns))
+        self.base, self.directions = problem.row_columns(cost[:, :free]), cost[:, free:]
 
     def gains(self, theta: Array | None = None) -> Gains:
         """Return the controller with these coordinates; by default LQR."""
@@ -64,15 +53,12 @@ class Parametrisation:
         Only the response to z0 decides that. It is blended with stationary LQR's, until the state
         shrinks per episode by at least a quarter of what it does under that controller.
         """
-        gains, nz = self.gains(theta), self.problem.augmented_size
-        A, B, _ = self.problem.augmented
-        own = gains.history[..., :nz]
-        steady, steady_end = np.empty_like(own), np.eye(nz)
-        for k, feedback in enumerate(self._feedback):
-            steady[k] = (feedback - self._steady) @ steady_end
-            steady_end = (A - B @ self._steady) @ steady_end
-        drive = np.linalg.solve(self._scales, own).reshape(-1, nz)
-        own_end = self._end[:, :nz] + self._end[:, -len(drive) :] @ drive
+        problem, gains = self.problem, self.gains(theta)
+        start = np.eye(problem.augmented_size)
+        own = gains.history[..., : len(start)]
+        own_end = simulate(problem, self._feedback, start, lambda k: own[k])[0][-1]
+        states, _ = simulate(problem, np.broadcast_to(self._steady, own.shape), start)
+        steady, steady_end = (self._feedback - self._steady) @ states[:-1], states[-1]
         limit = 1 - (1 - spectral_radius(steady_end)) / 4
         for share in np.linspace(0, 1, 33):
             if spectral_radius(own_end + share * (steady_end - own_end)) <= limit:
@@ -90,19 +76,19 @@ def riccati(problem: Problem, level: float | None = None) -> tuple[Array, Array]
     A, B, Q = problem.augmented
     cost, gains, curvatures = problem.terminal_weight, [], []
     for _ in range(problem.horizon):
-        cost = _after_the_worst_push(cost, problem.state_size, level)
+        cost = _worst_case_cost(cost, problem.state_size, level)
         curvature = problem.R + B.T @ cost @ B
         gain = np.linalg.solve(curvature, B.T @ cost @ A)
         closed = A - B @ gain
         cost = Q + gain.T @ problem.R @ gain + closed.T @ cost @ closed
         gains.append(gain)
         curvatures.append(curvature)
-    _after_the_worst_push(cost, problem.state_size, level)  # x0 is one too
+    _worst_case_cost(cost, problem.state_size, level)  # x0 counts as a disturbance too
     roots = np.linalg.cholesky(np.array(curvatures[::-1]))
     return np.array(gains[::-1]), np.array(np.linalg.inv(roots).transpose(0, 2, 1), float)
 
 
-def _after_the_worst_push(cost: Array, states: int, level: float | None) -> Array:
+def _worst_case_cost(cost: Array, states: int, level: float | None) -> Array:
     """Return the quadratic form of max over w of (z + w)ᵀP(z + w) − level²‖w‖²."""
     if level is None:
         return cost

@@ -1,8 +1,10 @@
 """A controller's gains, and its closed loop found by stepping the plant's own equation.
 
-Certificates rest on this simulation alone, and on none of the optimiser's algebra.
+Certificates rest on this simulation alone, and on none of the optimiser's algebra. It shares no
+code with `Controller`, which runs the same loop on a robot, so each checks the other.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -31,48 +33,86 @@ class Responses(NamedTuple):
     end: Array  # [F, H]: the next episode's z0
     states: Array  # x[0], ..., x[T-1], stacked
     acting: Array  # the commands that reach the plant, stacked
+    first_command: Array  # u[0], for z0 alone: (nu, nz)
+
+
+def simulate(
+    problem: Problem,
+    feedback: Array,
+    start: Array,
+    added: Callable[[int], Array] | None = None,
+    disturbance: Callable[[int, Array], Array] | None = None,
+) -> tuple[Array, Array]:
+    """Return z (T + 1, nz, n) and u (T, nu, n) of n episodes side by side, from `start` (nz, n).
+
+    u[k] = −feedback[k]·z[k] + added(k)
+    x[k+1] = A x[k] + B u[k − delay] + disturbance(k, u[k])
+    """
+    A, B, _ = problem.augmented
+    states = np.empty((problem.horizon + 1, *start.shape))
+    commands = np.empty((problem.horizon, problem.command_size, start.shape[1]))
+    states[0] = start
+    for k in range(problem.horizon):
+        commands[k] = -feedback[k] @ states[k]
+        if added:
+            commands[k] += added(k)
+        states[k + 1] = A @ states[k] + B @ commands[k]
+        if disturbance:
+            states[k + 1, : problem.state_size] += disturbance(k, commands[k])
+    return states, commands
+
+
+def unit_responses(
+    problem: Problem, feedback: Array, added: Callable[[int], Array], columns: int
+) -> tuple[Array, Array]:
+    """Return `simulate`'s z and u, where the first columns are a unit of each of (z0, w)."""
+    nx, nz = problem.state_size, problem.augmented_size
+    start = np.eye(nz, columns)
+    return simulate(problem, feedback, start, added, lambda k, _: np.eye(nx, columns, nz + k * nx))
 
 
 def respond(problem: Problem, gains: Gains) -> Responses:
     """Return the closed loop's response to a unit of each start value and each disturbance."""
-    nx, nz, horizon = problem.state_size, problem.augmented_size, problem.horizon
-    A, B, _ = problem.augmented
-    columns = nz + horizon * nx
-    states = np.empty((horizon + 1, nz, columns))
-    commands = np.empty((horizon, problem.command_size, columns))
-    states[0], identity = np.eye(nz, columns), np.eye(nx)
-    for k in range(horizon):
-        seen = nz + k * nx
-        commands[k] = -gains.feedback[k] @ states[k]
-        commands[k, :, :seen] += gains.history[k, :, :seen]  # the model is exact, so ŵ = w
-        states[k + 1] = A @ states[k] + B @ commands[k]
-        states[k + 1, :nx, seen : seen + nx] += identity
+    nx, nz = problem.state_size, problem.augmented_size
+    columns = nz + problem.horizon * nx
+
+    def from_history(k: int) -> Array:  # the model is exact, so ŵ = w
+        return np.where(np.arange(columns) < nz + k * nx, gains.history[k], 0.0)
+
+    states, commands = unit_responses(problem, gains.feedback, from_history, columns)
     acting = states[:-1, nx : nx + problem.command_size] if problem.delay else commands
     return Responses(
         problem.weigh(states, commands),
         states[-1].copy(),
         states[:-1, :nx].reshape(-1, columns),
         acting.reshape(-1, columns),
+        commands[0, :, :nz].copy(),
     )
 
 
 def growth(problem: Problem, gains: Gains, true_delay: int) -> float:
-    """Return the factor by which the state grows per episode, on a plant with this delay."""
+    """Return the factor by which the state grows per episode, on a plant with this delay.
+
+    To the controller, the wrong delay is a disturbance: w[k] = B(u[k − true] − u[k − delay]).
+    """
     nx, nu, nz = problem.state_size, problem.command_size, problem.augmented_size
     remembered = max(true_delay, problem.delay)
-    start = np.eye(nx + remembered * nu)
-    x, sent = start[:nx], [start[nx + i * nu : nx + (i + 1) * nu] for i in range(remembered)]
-    seen = np.zeros((gains.history.shape[-1], len(start)))
+    units = np.eye(nx + remembered * nu)  # of x, and of each command sent before the episode
+    sent = [units[nx + i * nu : nx + (i + 1) * nu] for i in range(remembered)]
+    start = np.vstack([units[:nx], *sent[remembered - problem.delay :]])
+    seen = np.vstack([start, np.zeros((problem.horizon * nx, len(units)))])
+
+    def disturbance(k: int, command: Array) -> Array:
+        sent.append(command)
+        w = problem.B @ (sent[-1 - true_delay] - sent[-1 - problem.delay])
+        seen[nz + k * nx : nz + (k + 1) * nx] = w
+        return w
+
     with np.errstate(all="ignore"):
-        for k in range(problem.horizon):
-            z = np.vstack([x, *sent[len(sent) - problem.delay :]])
-            if k == 0:
-                seen[:nz] = z
-            sent.append(gains.history[k] @ seen - gains.feedback[k] @ z)
-            acting, expected = sent[-1 - true_delay], sent[-1 - problem.delay]
-            x = problem.A @ x + problem.B @ acting
-            seen[nz + k * nx : nz + (k + 1) * nx] = problem.B @ (acting - expected)
-    return spectral_radius(np.vstack([x, *sent[len(sent) - remembered :]]))
+        states, _ = simulate(
+            problem, gains.feedback, start, lambda k: gains.history[k] @ seen, disturbance
+        )
+    return spectral_radius(np.vstack([states[-1, :nx], *sent[len(sent) - remembered :]]))
 
 
 def delay_margin(problem: Problem, gains: Gains) -> int:

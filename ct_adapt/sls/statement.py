@@ -38,7 +38,7 @@ def promise(posterior: Posterior) -> str:
 
 
 def _samples(count: int) -> str:
-    return f"{count} sample{'s' * (count != 1)}"
+    return "1 sample" if count == 1 else f"{count} samples"
 
 
 def parts_rows(posterior: Posterior) -> list[tuple[str, float, float]]:
@@ -65,7 +65,7 @@ def facts(posterior: Posterior) -> list[tuple[str, str]]:
         "Winning candidate": f"{posterior.candidate}: {_FITS[posterior.candidate]}",
         "Candidates' bounds": bounds,
         "Delay margin": (
-            f"{'at least ' * (margin == LONGEST_MARGIN)}{_samples(margin)} "
+            f"{'at least ' if margin == LONGEST_MARGIN else ''}{_samples(margin)} "
             f"({margin * problem.dt:.3g} s) of further delay"
             if margin
             else "none: one more sample of delay makes the loop unstable"
