@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ct_adapt.errors import InputError
 from ct_adapt.reports.page import Page, stacked_axes
 from ct_adapt.signals.control_samples import AFTER_A_GAP, FOLLOWS, Block
-from ct_adapt.sls.monitor import MISSED, Status
+from ct_adapt.sls.monitor import Reason, Status
 from ct_adapt.sls.posterior import Posterior
 from ct_adapt.sls.statement import promise, rounded_up
 
@@ -26,7 +26,7 @@ class MonitorReport:
         self._monitor = posterior.monitor(alpha)
         self._status = Status()
         self._changes: list[tuple[float, str]] = []
-        self._reasons: Counter[str] = Counter()  # samples under each
+        self._reasons: Counter[Reason] = Counter()  # samples under each
         self._samples = self._uncertified = 0
         # Sums over `_bin_size` episodes of 1, t, cost, shift estimate, and being uncertified.
         self._bins, self._bin_size = np.zeros((_MAX_POINTS, 5)), 1
@@ -38,7 +38,7 @@ class MonitorReport:
             first = self._first_of_an_episode(block)
             monitor.new_run()
         if block.start == AFTER_A_GAP:
-            monitor.interrupt(MISSED)
+            monitor.interrupt()
         columns = (block.t.tolist(), block.errors, block.commands, np.any(at_limit, axis=1))
         for t, error, command, saturated in zip(*(c[first:] for c in columns), strict=True):
             monitor.step(error, command, saturated)
@@ -47,7 +47,7 @@ class MonitorReport:
             self._samples += 1
             if not self._status.certified:
                 self._uncertified += 1
-                self._reasons.update(self._status.reason.split("; "))
+                self._reasons.update(self._status.reasons)
 
     def finish(self) -> None:
         """Refuse a recording that gave nothing to judge."""
@@ -65,7 +65,7 @@ class MonitorReport:
         return {
             "certified": not self._uncertified,
             "uncertified_share": self._uncertified / self._samples,
-            "reasons": {why: count / self._samples for why, count in self._reasons.most_common()},
+            "reasons": {why.value: n / self._samples for why, n in self._reasons.most_common()},
             "changes": [{"t": t, "verdict": verdict} for t, verdict in self._changes],
             "episodes": status.episodes,
             "mean_cost": status.mean_cost,
@@ -130,20 +130,20 @@ class MonitorReport:
 
         There its command depends on the state and the pending commands alone.
         """
-        problem, (feedback, history) = self._posterior.problem, self._posterior.gains
+        problem, responses = self._posterior.problem, self._posterior.certificate.responses
         horizon, delay = problem.horizon, problem.delay
         k = np.arange(delay, delay + (len(block.t) - delay) // horizon * horizon)
         if len(k) < 2 * horizon:
             return 0
         z = np.hstack([block.errors[k], *(block.commands[k - j] for j in range(delay, 0, -1))])
-        expected = z @ (history[0, :, : problem.augmented_size] - feedback[0]).T
+        expected = z @ responses.first_command.T
         misfits = np.abs(block.commands[k] - expected).sum(axis=1).reshape(-1, horizon)
         misfit = np.median(misfits, axis=0)
         is_ours = misfit.min() < 0.01 * np.abs(expected).mean()
         return int(misfit.argmin() + delay) % horizon if is_ours else 0
 
     def _note(self, t: float, status: Status) -> None:
-        if status.reason != self._status.reason and len(self._changes) < MAX_CHANGES:
+        if status.reasons != self._status.reasons and len(self._changes) < MAX_CHANGES:
             verdict = "certified" if status.certified else f"not certified: {status.reason}"
             self._changes.append((t, verdict))
         if status.episodes > self._status.episodes:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,20 @@ from ct_adapt.sls.linalg import row_norms
 from ct_adapt.sls.sequential import Growth, MeanShift, SequentialTest
 from ct_adapt.sls.values import sample
 
-SHIFT, COST, SATURATION = "shift beyond rho", "cost above the bound", "saturation"
-MISSED = "missed samples"
+
+class Reason(str, Enum):
+    """Why a loop is not certified. Each value is the text that users read."""
+
+    SHIFT = "shift beyond rho"
+    COST = "cost above the bound"
+    SATURATION = "saturation"
+    MISSED = "missed samples"  # any call of `interrupt`, which may give a text of its own
+
+    def __str__(self) -> str:
+        return self.value
+
+
+SHIFT, COST, SATURATION, MISSED = Reason.SHIFT, Reason.COST, Reason.SATURATION, Reason.MISSED
 
 
 @dataclass(frozen=True)
@@ -34,11 +47,17 @@ class Status(NamedTuple):
     """What the monitor has seen since its last reset."""
 
     certified: bool = True
-    reason: str = ""  # why not
+    reason: str = ""  # why not, in words
     episodes: int = 0  # whole ones
     mean_cost: float = 0.0  # realised, to compare with running_bound
     shift_estimate: float = 0.0  # of W1 from the data, over the window: an estimate, not a bound
     last_cost: float = 0.0
+    reasons: tuple[Reason, ...] = ()  # why not, for programs
+
+    @property
+    def has_alarm(self) -> bool:
+        """Whether the shift or the cost is too large, as opposed to an episode being void."""
+        return SHIFT in self.reasons or COST in self.reasons
 
 
 class Monitor:
@@ -76,13 +95,15 @@ class Monitor:
         self._recent = np.zeros((self._settings.window, len(self._usual_mean) + 3))
         self._test = SequentialTest(3, self._settings.alpha / 2)
         self._mean_shift.reset()
-        self._alarm = self._fault = ""
+        self._alarm: Reason | None = None  # stands until the shift estimate is back within ρ
+        self._fault: Reason | None = None  # stands until a clean episode has passed
+        self._interruption = ""
         self._since_alarm = 0
         self.new_run()
 
     def interrupt(self, reason: str = MISSED) -> None:
         """Drop the episode under way. The loop is not certified until a whole one has passed."""
-        self._fault = reason or MISSED
+        self._fault, self._interruption = MISSED, str(reason or MISSED)
         self.new_run()
         self._publish()
 
@@ -120,13 +141,17 @@ class Monitor:
         if self._alarm:
             self._since_alarm += 1
             if self._since_alarm >= self._settings.window and estimate <= self._radius:
-                self._alarm, self._test = "", SequentialTest(3, self._settings.alpha / 2)
+                self._alarm, self._test = None, SequentialTest(3, self._settings.alpha / 2)
         elif self._test.rejects(np.array(ratios)):
             evidence = self._test.wealth.sum(axis=1)
             self._alarm, self._since_alarm = COST if evidence.argmax() == 0 else SHIFT, 0
 
-        foreign = cost > self._bound and cost > (losses[0] + self._cost_of_start()) * (1 + 1e-4)
-        self._fault = SATURATION if self._saturated else COST if foreign else ""
+        if self._saturated:
+            self._fault = SATURATION
+        elif cost > self._bound and cost > (losses[0] + self._cost_of_start()) * (1 + 1e-4):
+            self._fault = COST  # more than the certified controller could have paid
+        else:
+            self._fault = None
         episodes, mean = self.status.episodes + 1, self.status.mean_cost
         self.status = Status(True, "", episodes, mean + (cost - mean) / episodes, estimate, cost)
         self._publish()
@@ -156,5 +181,6 @@ class Monitor:
         return float(max(moved, norm - self._usual_norm, costlier))
 
     def _publish(self) -> None:
-        reason = "; ".join(dict.fromkeys(filter(None, (self._alarm, self._fault))))
-        self.status = self.status._replace(certified=not reason, reason=reason)
+        reasons = tuple(dict.fromkeys(filter(None, (self._alarm, self._fault))))
+        text = "; ".join(self._interruption if each is MISSED else each.value for each in reasons)
+        self.status = self.status._replace(certified=not reasons, reason=text, reasons=reasons)

@@ -6,6 +6,7 @@ import pytest
 from benchmarks import certificate_monitor as benchmark
 from benchmarks import certificate_plants as plants
 from ct_adapt import InputError, certify
+from ct_adapt.sls.monitor import Reason
 from ct_adapt.sls.sequential import Growth, MeanShift, SequentialTest
 
 
@@ -80,6 +81,7 @@ def test_saturation_and_missed_samples_void_their_episode_and_wait_for_a_clean_o
             monitor.interrupt()
         monitor.step([0, 0], [0], saturated=k == 3)
         seen.append(monitor.status.reason)
+        assert not monitor.status.has_alarm
     assert seen == [""] * 3 + ["saturation"] * 17 + [""] * 15 + ["missed samples"] * 10 + [""] * 15
 
 
@@ -89,6 +91,19 @@ def test_a_loop_that_pays_more_than_the_controller_could_is_not_certified(poster
         monitor.step(x, [0.0])
         x = problem.A @ x + w
     assert monitor.status.reason == "cost above the bound"
+    assert monitor.status.has_alarm
+
+
+def test_reasons_are_typed_and_an_interruption_is_no_alarm_whatever_its_text(posterior, rng):
+    monitor = posterior.monitor()
+    monitor.interrupt("no shift beyond rho; only a pause")
+    assert monitor.status.reasons == (Reason.MISSED,)
+    assert not monitor.status.has_alarm
+    reasons(posterior, monitor, calm(rng, 30) + 0.1)
+    monitor.interrupt("a pause")
+    alarm, pause = monitor.status.reasons
+    assert monitor.status.has_alarm and alarm in (Reason.SHIFT, Reason.COST)
+    assert (pause, monitor.status.reason) == (Reason.MISSED, f"{alarm}; a pause")
 
 
 def test_delay_is_not_taken_for_a_disturbance(rng):
