@@ -15,13 +15,13 @@ from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
 from ct_adapt.sls.linalg import square_root
 from ct_adapt.sls.problem import Problem
-from ct_adapt.sls.recorded import Stretch, split_stretches
+from ct_adapt.sls.recorded import Segment, split_segments
 
 FITTED_SHARE = 0.5
 MAX_SIGNALS = 64
 LONGEST_DELAY = 10  # samples; the search ends here
 _LEAST_ORDER, _MOST_ORDER = 4, 16  # of the residuals' autoregression
-_SAMPLES_PER_ORDER = 25  # in a typical stretch
+_SAMPLES_PER_ORDER = 25  # in a typical segment
 _MOST_ROUNDS = 50
 _MOST_VALUES = 2**22  # of the lagged samples that are held at once
 _CONFIDENCE, _DRAWS = 0.99, 2000  # of model_error
@@ -45,7 +45,7 @@ class _Row(NamedTuple):
     residual: Array  # gives that residual from the lagged samples, (lag, entry)
 
 
-def identify(stretches: Sequence[Stretch], delay: int | None = None, **entries: Any) -> Identified:
+def identify(stretches: Sequence[Segment], delay: int | None = None, **entries: Any) -> Identified:
     """Fit the first half of the samples. `entries` go into the problem: horizon and dt at least.
 
     Q and R weigh each signal by its recorded variance. `model_error` is the fit's uncertainty.
@@ -53,20 +53,17 @@ def identify(stretches: Sequence[Stretch], delay: int | None = None, **entries: 
     nx, nu = stretches[0].states.shape[1], stretches[0].commands.shape[1]
     if nx + nu > MAX_SIGNALS:
         raise InputError(f"{nx + nu} signals are over the limit of {MAX_SIGNALS}")
-    fitted = split_stretches(stretches, FITTED_SHARE)[0]
-    samples = np.vstack([np.hstack(stretch) for stretch in fitted])
-    _check_count(len(samples), nx + nu + nx)
-    centre, scale = samples.mean(axis=0), samples.std(axis=0)
+    fitted = split_segments(stretches, FITTED_SHARE)[0]
+    count = sum(len(segment.states) for segment in fitted)
+    _check_count(count, nx, nu)
     names = [*entries.get("states", range(nx)), *entries.get("commands", range(nu))]
-    for name, mean, size in zip(names, centre, scale, strict=True):
-        if size <= 1e-12 * abs(mean):
-            raise InputError(f"{name} never changes in the first half, which the fit uses")
-    scaled = [(np.hstack(stretch) - centre) / scale for stretch in fitted]
+    scaled, scale = _standardised(fitted, names)
 
-    estimated = ("A", "B", "model_error", *["delay"] * (delay is None))
+    estimated = ["A", "B", "model_error"]
     if delay is None:
+        estimated.append("delay")
         delay = _find_delay(scaled, nx)
-    typical_length = sum(len(stretch) ** 2 for stretch in scaled) // len(samples)
+    typical_length = sum(len(segment) ** 2 for segment in scaled) // count
     order = min(max(typical_length // _SAMPLES_PER_ORDER, _LEAST_ORDER), _MOST_ORDER)
     moments, count = _lagged_moments(scaled, nx, delay, delay, order)
     rows = [_fit_row(moments, count, state, nx) for state in range(nx)]
@@ -94,6 +91,35 @@ def identify(stretches: Sequence[Stretch], delay: int | None = None, **entries: 
     changes = np.vstack([np.diff(states, axis=0) for states, _ in usable])
     unexplained = w.std(axis=0) / np.maximum(np.sqrt(np.mean(changes**2, axis=0)), 1e-300)
     return Identified(problem, _steady_command(problem, w), unexplained)
+
+
+def fit_simulation(segments: Sequence[Segment]) -> tuple[Array, Array, Array]:
+    """Return A, B and c from all samples of a simulator's true states, which have no delay.
+
+    They carry no sensor noise either, so the residuals get no autoregression.
+    """
+    nx, nu = segments[0].states.shape[1], segments[0].commands.shape[1]
+    scaled, scale = _standardised(segments, range(nx + nu))
+    moments, count = _lagged_moments(scaled, nx, delay=0, longest=0, order=0)
+    gains = np.array([_fit_row(moments, count, state, nx).gains for state in range(nx)])
+    model = gains * scale[:nx, None] / scale
+    w = np.vstack([x[1:] - np.hstack([x, u])[:-1] @ model.T for x, u in segments])
+    return model[:, :nx], model[:, nx:], w.mean(axis=0)
+
+
+def fewest_samples(states: int, commands: int) -> int:
+    """Return how many steps from one state to the next a fit needs."""
+    return 10 * (2 * states + commands + _LEAST_ORDER)
+
+
+def _standardised(segments: Sequence[Segment], names: Sequence[Any]) -> tuple[list[Array], Array]:
+    """Return each segment's rows (x, u) with zero mean and unit variance, and the scales."""
+    samples = np.vstack([np.hstack(segment) for segment in segments])
+    centre, scale = samples.mean(axis=0), samples.std(axis=0)
+    for name, mean, size in zip(names, centre, scale, strict=True):
+        if size <= 1e-12 * abs(mean):
+            raise InputError(f"{name} never changes in the first half, which the fit uses")
+    return [(np.hstack(segment) - centre) / scale for segment in segments], scale
 
 
 def _find_delay(scaled: Sequence[Array], nx: int) -> int:
@@ -125,16 +151,16 @@ def _lagged_moments(
             products += block.T @ block
             sums += block.sum(axis=0)
             count += len(now)
-    _check_count(count, width)
+    _check_count(count, nx, width - 2 * nx)
     moments = (products - np.outer(sums, sums) / count) / count
     return moments.reshape(order + 1, width, order + 1, width), count
 
 
-def _check_count(count: int, width: int) -> None:
-    if count < 10 * (width + _LEAST_ORDER):
+def _check_count(count: int, nx: int, nu: int) -> None:
+    if count < fewest_samples(nx, nu):
         raise InputError(
             f"the first half of the recording has {count} usable samples, and the fit needs "
-            f"{10 * (width + _LEAST_ORDER)}: record for longer, with fewer breaks"
+            f"{fewest_samples(nx, nu)}: record for longer, with fewer breaks"
         )
 
 

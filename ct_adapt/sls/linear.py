@@ -13,7 +13,7 @@ from ct_adapt.sls.problem import Problem
 SHORTEST_RESPONSE, LONGEST_RESPONSE = 6.0, 2000.0  # samples
 
 
-def driven_states(b: Array) -> list[int]:
+def actuated_states(b: Array) -> list[int]:
     """Return the nu states on which the commands act most directly: for joints, the velocities."""
     if np.linalg.matrix_rank(b) < b.shape[1]:
         raise InputError("tracking needs commands that act independently, and B's columns do not")
@@ -21,9 +21,9 @@ def driven_states(b: Array) -> list[int]:
 
 
 def linear_inverse(a: Array, b: Array) -> Array:
-    """Return N (nu, 2nx) such that u = N·[x; x⁺] takes the driven states from x to x⁺."""
-    driven = driven_states(b)
-    return np.linalg.solve(b[driven], np.hstack([-a, np.eye(len(a))])[driven])
+    """Return N (nu, 2nx) such that u = N·[x; x⁺] takes the actuated states from x to x⁺."""
+    actuated = actuated_states(b)
+    return np.linalg.solve(b[actuated], np.hstack([-a, np.eye(len(a))])[actuated])
 
 
 def velocity_lag(problem: Problem) -> float:
@@ -33,7 +33,7 @@ def velocity_lag(problem: Problem) -> float:
     A reference without the same lag is one that the plant cannot follow.
     """
     joints, b = problem.command_size, problem.B
-    if len(b) != 2 * joints or driven_states(b) != list(range(joints, 2 * joints)):
+    if len(b) != 2 * joints or actuated_states(b) != list(range(joints, 2 * joints)):
         raise InputError(
             f"to follow a motion, the states must be the positions of the {joints} commanded "
             "joint(s), and then their velocities"
@@ -54,3 +54,6 @@ def response_samples(problem: Problem, gain: Array) -> float:
     radius = np.abs(np.linalg.eigvals(problem.A - problem.B @ gain)).max()
     rate = -math.log(max(radius, 1e-9))
     return 1 / min(max(rate, 1 / LONGEST_RESPONSE), 1 / SHORTEST_RESPONSE)
+
+
+driven_states = actuated_states  # the name that other modules import

@@ -22,63 +22,63 @@ _SAMPLES_LOOKED_AT = 2**18  # to find the gap, and copies
 _COPY_LENGTH = 32  # samples; so many in a row do not recur by chance, except at a standstill
 
 
-class Stretch(NamedTuple):
+class Segment(NamedTuple):
     """Consecutive samples: states (n, nx), and the commands (n, nu) sent in answer to them."""
 
     states: Array
     commands: Array
 
 
-def without_copies(stretches: Sequence[Stretch]) -> list[Stretch]:
-    """Leave out the stretches that mostly repeat earlier ones, as those of a looped bag do.
+def without_copies(segments: Sequence[Segment]) -> list[Segment]:
+    """Leave out the segments that mostly repeat earlier ones, as those of a looped bag do.
 
     A copy is no new evidence, and would carry what a fit has seen into the certificate.
     """
-    if len(stretches) == 1:
-        return list(stretches)
+    if len(segments) == 1:
+        return list(segments)
     kept, seen = [], set[int]()
-    for stretch in stretches:
-        passages = _passages(stretch)
+    for segment in segments:
+        passages = _passages(segment)
         if len(passages & seen) <= max(len(passages) / 2, _COPY_LENGTH):
-            kept.append(stretch)
+            kept.append(segment)
             seen |= passages
     return kept
 
 
-def _passages(stretch: Stretch) -> set[int]:
+def _passages(segment: Segment) -> set[int]:
     """Return a hash of each `_COPY_LENGTH` consecutive samples, among the first ones."""
-    samples = np.hstack([part[:_SAMPLES_LOOKED_AT] for part in stretch])
+    samples = np.hstack([part[:_SAMPLES_LOOKED_AT] for part in segment])
     hashes = [hash(sample.tobytes()) for sample in samples]
     starts = range(len(hashes) - _COPY_LENGTH + 1)
     return {hash(tuple(hashes[start : start + _COPY_LENGTH])) for start in starts}
 
 
-def split_stretches(
-    stretches: Sequence[Stretch], share: float
-) -> tuple[list[Stretch], list[Stretch]]:
+def split_segments(
+    segments: Sequence[Segment], share: float
+) -> tuple[list[Segment], list[Segment]]:
     """Return the first `share` of the samples, and the rest."""
-    left = math.ceil(share * sum(len(stretch.states) for stretch in stretches))
+    left = math.ceil(share * sum(len(segment.states) for segment in segments))
     first, rest = [], []
-    for states, commands in stretches:
+    for states, commands in segments:
         if left > 0:
-            first.append(Stretch(states[:left], commands[:left]))
+            first.append(Segment(states[:left], commands[:left]))
         if left < len(states):
-            rest.append(Stretch(states[left:], commands[left:]))
+            rest.append(Segment(states[left:], commands[left:]))
         left = max(left - len(states), 0)
     return first, rest
 
 
 def split_recording(
-    problem: Problem, stretches: Sequence[Stretch], gap: int | None = None
+    problem: Problem, segments: Sequence[Segment], gap: int | None = None
 ) -> tuple[Array, Array, int]:
     """Return the rows that the problem leaves out, those to certify on, and the gap between rows.
 
     The gap is in samples. By default it is found from the part that is left out.
     """
-    spent, kept = split_stretches(stretches, problem.leave_out)
+    spent, kept = split_segments(segments, problem.leave_out)
     if gap is None:
         gap = find_gap(problem, spent)
-    samples = sum(len(stretch.states) for stretch in kept)
+    samples = sum(len(segment.states) for segment in kept)
     gap = max(gap, math.ceil(samples / (MAX_VALUES // problem.width)) - problem.horizon)
     rows = cut_episodes(problem, kept, gap)
     if len(rows) < FEWEST_EPISODES:
@@ -91,16 +91,16 @@ def split_recording(
 
 
 def cut_episodes(
-    problem: Problem, stretches: Sequence[Stretch], gap: int, from_the_end: bool = False
+    problem: Problem, segments: Sequence[Segment], gap: int, from_the_end: bool = False
 ) -> Array:
     """Return rows (0, w0, ..., w(T-1)), `gap` samples apart.
 
     `from_the_end` keeps that gap after the last row too, where other rows will follow.
     """
     rows = [np.empty((0, problem.width - problem.state_size))]
-    for number, stretch in enumerate(stretches, 1):
-        w = _disturbances(problem, stretch)
-        if from_the_end and number == len(stretches):
+    for number, segment in enumerate(segments, 1):
+        w = _disturbances(problem, segment)
+        if from_the_end and number == len(segments):
             w = w[: max(len(w) - gap, 0)]
         if len(w) >= problem.horizon:
             windows = sliding_window_view(w.ravel(), rows[0].shape[1])
@@ -108,14 +108,14 @@ def cut_episodes(
     return np.pad(np.vstack(rows), ((0, 0), (problem.state_size, 0)))
 
 
-def find_gap(problem: Problem, stretches: Sequence[Stretch]) -> int:
+def find_gap(problem: Problem, segments: Sequence[Segment]) -> int:
     """Return how many samples must lie between episodes for them to look independent.
 
     Three things must have lost their correlation: the disturbances at the episodes' facing ends,
     the episodes' means, and their sizes.
     """
     horizon = problem.horizon
-    pieces = [_disturbances(problem, stretch) for stretch in stretches]
+    pieces = [_disturbances(problem, segment) for segment in segments]
     w = np.vstack([np.empty((0, problem.state_size)), *pieces])[:_SAMPLES_LOOKED_AT]
     if len(w) < 4 * horizon + 2:
         return horizon
@@ -129,9 +129,9 @@ def find_gap(problem: Problem, stretches: Sequence[Stretch]) -> int:
     return math.ceil(_GAP_MARGIN * (is_lost.argmax() if is_lost.any() else len(lags)))
 
 
-def _disturbances(problem: Problem, stretch: Stretch) -> Array:
-    states = stretch.states[problem.delay :]
-    return problem.disturbances(states, stretch.commands[: max(len(states) - 1, 0)])
+def _disturbances(problem: Problem, segment: Segment) -> Array:
+    states = segment.states[problem.delay :]
+    return problem.disturbances(states, segment.commands[: max(len(states) - 1, 0)])
 
 
 def _autocorrelation(series: Array) -> Array:
@@ -140,3 +140,8 @@ def _autocorrelation(series: Array) -> Array:
     products = np.fft.irfft(np.abs(spectrum) ** 2, axis=0)[: len(series)]
     # A column that holds nothing but rounding errors has no say.
     return (np.abs(products) / (products[0] + 1e-9 * products[0].max() + 1e-300)).max(axis=1)
+
+
+# The names that other modules import.
+Stretch = Segment
+split_stretches = split_segments

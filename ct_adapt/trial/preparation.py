@@ -1,5 +1,6 @@
 """What a trial does in the nominal world: identify, collect, train and certify."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -11,17 +12,23 @@ from ct_adapt.arrays import Array
 from ct_adapt.control.tracking.references import Sines, sines_of
 from ct_adapt.errors import InputError
 from ct_adapt.network.model import Network
+from ct_adapt.plants.base import JointLimits
+from ct_adapt.robot import Robot, as_limits
+from ct_adapt.settings import one_or_each
 from ct_adapt.sls.certificate import MODEL_BASED, Certificate
 from ct_adapt.sls.certifier import certify
-from ct_adapt.sls.linear import driven_states, linear_inverse, regulator
+from ct_adapt.sls.identification import fewest_samples, fit_simulation
+from ct_adapt.sls.linear import actuated_states, linear_inverse, regulator
 from ct_adapt.sls.parametrisation import Parametrisation
 from ct_adapt.sls.posterior import Posterior
 from ct_adapt.sls.problem import Problem
+from ct_adapt.sls.recorded import Segment
 from ct_adapt.trial.rig import Rig
 from ct_adapt.trial.settings import Setup
 
 BURSTS, BURST_SAMPLES = 6, 25  # in open loop, too short for an unstable plant to get far
 BURST_SIZE = 0.01  # of the commands' range
+STANDSTILL = 1e-9  # rad or m, and per second: less than this is rounding error
 WIDER, FASTER = 1.5, 1.1  # the training motions, against the scenario's
 DITHER = 0.5  # of the training motion's RMS acceleration
 RECORDED_RUNS, EPISODES = 6, 400  # for the certificate
@@ -33,7 +40,8 @@ class Preparation:
 
     def __init__(self, setup: Setup, rig: Rig) -> None:
         self._setup, self._rig, self._dt = setup, rig, setup.nominal.dt
-        self._limits = setup.controller.limits(len(rig.commands))
+        self._robot = self._declare_robot()
+        self._limits = self._robot.lowest, self._robot.highest
         self._samples = round(setup.settings.training_duration / self._dt)
         a, b, self._drift = self._identify()
         self.problem = self._problem(a, b)
@@ -48,7 +56,7 @@ class Preparation:
             self.collect(),
             states=problem.states,
             commands=problem.commands,
-            driven=driven_states(problem.B),
+            driven=actuated_states(problem.B),
             dt=problem.dt,
             iterations=settings.training_iterations,
             seed=settings.seed,
@@ -82,38 +90,73 @@ class Preparation:
         rows = windows[random.integers(len(windows), size=EPISODES)]
         if self._setup.settings.fit_feedback:
             return certify(problem, rows)
-        # A fitted controller starts afresh in each episode, so a lasting load makes it saw.
+        # LQR, since a fitted controller resets every horizon: a constant load gives a sawtooth.
         gains = Parametrisation(problem).gains()
         return Posterior(Certificate(problem, gains, rows, MODEL_BASED), {})
 
     def _random(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([self._setup.settings.seed, 3, stream])
 
+    def _declare_robot(self) -> Robot:
+        """Return effort joints with the world's limits, and the controller's where tighter."""
+        rig, limits = self._rig, self._rig.plant.limits
+        joints = rig.state_joints[: len(rig.commands)]
+        for name in rig.commands:
+            if name in limits and name not in joints:
+                raise InputError(
+                    f"a trial's states must be the actuated joints' positions, and then their "
+                    f"velocities, but the first {len(joints)} leave out {name!r}"
+                )
+        lower, upper, speed, _ = np.array([limits[name] for name in joints]).T
+        effort = np.array([limits.get(name, JointLimits()).effort for name in rig.commands])
+        if not effort.all():
+            name = rig.commands[int(effort.argmin())]
+            raise InputError(f"joint {name!r} has an effort limit of 0, so it cannot be actuated")
+        declared: dict[str, Any] = {
+            "robot_type": "effort_joints",
+            "position_min": as_limits(lower),
+            "position_max": as_limits(upper),
+            "speed_limit": as_limits(speed),
+        }
+        for name in ("command_min", "command_max"):
+            given = one_or_each(name, getattr(self._setup.controller, name), len(joints))
+            declared[name] = as_limits(np.clip(given, -effort, effort))
+        return Robot.from_mapping(declared, len(rig.state_joints), len(joints))
+
     def _identify(self) -> tuple[Array, Array, Array]:
-        """Return A, B and c of x⁺ = Ax + Bu + c, by least squares on bursts of random commands."""
-        random, (low, high), rows = self._random(_BURSTS), self._limits, []
-        for _ in range(BURSTS):
-            plant = self._rig.start(self._reseeded(self._setup.nominal, random)).plant
-            steady = random.normal(size=len(low))
-            for _ in range(BURST_SAMPLES):
-                push = BURST_SIZE * (high - low) * (steady + random.normal(size=len(low)))
-                state, command = self._rig.true_state(), np.clip(push, low, high)
-                plant.advance(command)
-                rows.append(np.concatenate([state, command, [1.0], self._rig.true_state()]))
-        states = len(self._setup.controller.states)
-        causes, effects = np.hsplit(np.array(rows), [-states])
-        fit, _, rank, _ = np.linalg.lstsq(causes, effects, rcond=1e-9)
-        if rank < causes.shape[1]:
-            raise InputError(
-                f"commands of {BURST_SIZE:.0%} of their range do not move every state of the "
-                "nominal world: check command_min, command_max and its friction"
-            )
-        return fit.T[:, :states], fit.T[:, states:-1], fit[-1]
+        """Return A, B and c of x⁺ = Ax + Bu + c, fitted to bursts of random commands."""
+        random, joints = self._random(_BURSTS), len(self._rig.commands)
+        count = max(BURSTS, math.ceil(fewest_samples(2 * joints, joints) / BURST_SAMPLES))
+        bursts = [self._burst(random) for _ in range(count)]
+        too_weak = InputError(
+            f"commands of {BURST_SIZE:.0%} of their range do not move every state of the "
+            "nominal world: check command_min, command_max and its friction"
+        )
+        if np.vstack([burst.states for burst in bursts]).std(axis=0).min() < STANDSTILL:
+            raise too_weak
+        try:
+            return fit_simulation(bursts)
+        except InputError:
+            raise too_weak from None
+
+    def _burst(self, random: np.random.Generator) -> Segment:
+        """Run the nominal world from its start, on a random steady command plus white noise."""
+        plant = self._rig.start(self._reseeded(self._setup.nominal, random)).plant
+        low, high = self._limits
+        steady = random.normal(size=len(low))
+        pushes = (
+            BURST_SIZE * (high - low) * (steady + random.normal(size=(BURST_SAMPLES, len(low))))
+        )
+        commands, states = np.clip(pushes, low, high), [self._rig.true_state()]
+        for command in commands:
+            plant.advance(command)
+            states.append(self._rig.true_state())
+        return Segment(np.array(states), np.vstack([commands, commands[-1]]))  # the last never acts
 
     def _problem(self, a: Array, b: Array) -> Problem:
         """Weigh q, q̇/ω and q̈/ω² alike, so that all modes get the one bandwidth ω."""
         setup, joints = self._setup, b.shape[1]
-        if driven_states(b) != list(range(joints, 2 * joints)):
+        if actuated_states(b) != list(range(joints, 2 * joints)):
             raise InputError(
                 "a trial's states must be the joints' positions, and then their velocities"
             )
@@ -130,6 +173,7 @@ class Preparation:
             delay=setup.nominal.actuator_delay + setup.nominal.sensor_delay,
             states=setup.controller.states,
             commands=self._rig.commands,
+            robot=self._robot,
         )
 
     def _training_run(self, world: Any, random: np.random.Generator) -> tuple[Array, Array]:
@@ -137,7 +181,7 @@ class Preparation:
         motion = self._motion(random, WIDER, FASTER)
         wanted = np.array([motion.at(k * self._dt) for k in range(self._samples + 1)])
         inverse = linear_inverse(problem.A, problem.B)
-        # Dither parts the accelerations from the positions, which in a sine go together.
+        # In a sine, acceleration is proportional to position. Dither decorrelates the two.
         size = DITHER * np.diff(wanted[:, joints:], axis=0).std(axis=0)
         following = wanted[1:] - self._drift
         following[:, joints:] += size * random.normal(size=(self._samples, joints))
