@@ -1,4 +1,4 @@
-"""`ct-adapt import`: make a model of a torch state dict or an ONNX file."""
+"""`ct-adapt import`: make a model of an ONNX file, a TorchScript file or a torch state dict."""
 
 import argparse
 from pathlib import Path
@@ -12,7 +12,9 @@ from ct_adapt.storage import refuse_overwrite
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments."""
     parser.add_argument(
-        "network", type=Path, help="an .onnx file, or a torch state dict or checkpoint"
+        "network",
+        type=Path,
+        help="an .onnx file, a TorchScript file, or a torch state dict or checkpoint",
     )
     add_signals(parser, "--inputs", "the signal of each input, in order (default x0, x1, ...)")
     add_signals(parser, "--targets", "the signal of each output, in order (default y0, y1, ...)")
@@ -28,7 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--activation",
         type=comma_list,
         default=[],
-        help="state dict: relu, tanh, elu or sigmoid; one for all hidden layers, or one for each",
+        help="state dict: relu, tanh, elu, silu, softsign, sigmoid or none; one for all hidden "
+        "layers, or one for each and optionally one for the output",
     )
     parser.add_argument(
         "--layers",
@@ -45,16 +48,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     """Convert the network, and save it as a model."""
     from ct_adapt.network import exchange
+    from ct_adapt.network.exchange.archive import is_torchscript
 
     path, names = arguments.network, (arguments.inputs, arguments.targets)
     refuse_overwrite([arguments.out], [path, *arguments.recording])
-    if path.suffix.lower() == ".onnx":
-        if arguments.activation or arguments.layers:
-            raise InputError("--activation and --layers are for state dicts; ONNX records both")
+    is_onnx = path.suffix.lower() == ".onnx"
+    is_script = not is_onnx and is_torchscript(path)
+    if arguments.onnx_output and not is_onnx:
+        raise InputError(f"--onnx-output is for .onnx files, and {path} is not one")
+    if (is_onnx or is_script) and (arguments.activation or arguments.layers):
+        raise InputError(f"--activation and --layers are for state dicts; {path} records both")
+    if is_onnx:
         network = exchange.from_onnx(path, *names, output=arguments.onnx_output)
+    elif is_script:
+        network = exchange.from_torchscript(path, *names)
     else:
-        if arguments.onnx_output:
-            raise InputError(f"--onnx-output is for .onnx files, and {path} is not one")
         state = exchange.read_checkpoint(path)
         network = exchange.from_state_dict(
             state, arguments.activation, *names, layers=arguments.layers

@@ -1,5 +1,6 @@
 """Import from torch modules, state dicts and ONNX files, and export to torch."""
 
+import json
 import os
 import zipfile
 from pathlib import Path
@@ -12,6 +13,7 @@ from ct_adapt.network.exchange import (
     from_onnx,
     from_state_dict,
     from_torch,
+    from_torchscript,
     read_checkpoint,
     to_torch,
 )
@@ -69,10 +71,27 @@ def through_onnx(module, folder, **options):
     return from_onnx(path)
 
 
+def through_trace(module, folder):
+    torch.jit.trace(module.eval(), torch.tensor(X[:1]), check_trace=False).save(folder / "net.pt")
+    return from_torchscript(folder / "net.pt")
+
+
+def squashed_mean(split):
+    return lambda: Custom(lambda m, x: split(m.body(m.first(x).relu())).tanh())
+
+
 SUPPORTED = {
     "relu in place": lambda: mlp(nn.ReLU(inplace=True)),
     "tanh": lambda: mlp(nn.Tanh()),
     "elu, dropout": lambda: mlp(nn.ELU(), nn.Dropout()),
+    "silu": lambda: mlp(nn.SiLU(inplace=True)),
+    "softsign": lambda: mlp(nn.Softsign()),
+    "silu written out": lambda: Custom(lambda m, x: m.head((a := m.first(x)).sigmoid() * a)),
+    "softsign written out": lambda: Custom(lambda m, x: m.head((a := m.first(x)) / (1 + abs(a)))),
+    "chunked head": squashed_mean(lambda y: y.chunk(2, dim=-1)[0]),
+    "split head": squashed_mean(lambda y: y.split([1, 3], dim=1)[1]),
+    "sliced head": squashed_mean(lambda y: y[..., -3:]),
+    "reordered head": squashed_mean(lambda y: y[:, [2, 0]]),
     "leaky": lambda: mlp(nn.LeakyReLU(0.2)),
     "sigmoid": lambda: mlp(nn.Sigmoid()),
     "relu6": lambda: mlp(nn.ReLU6()),
@@ -95,11 +114,12 @@ SUPPORTED = {
 
 
 @pytest.mark.parametrize("make", SUPPORTED.values(), ids=SUPPORTED)
-def test_module_and_its_onnx_file_give_its_outputs(make, tmp_path):
+def test_module_and_its_files_give_its_outputs(make, tmp_path):
     module = make()
     network = from_torch(module)
     assert all(layer.training for layer in module.modules())
     assert network(X) == output(module)
+    assert through_trace(module, tmp_path)(X) == output(module)
     assert through_onnx(module, tmp_path, opset_version=9)(X) == output(module)
     dynamic = {"input_names": ["x"], "dynamic_axes": {"x": {0: "batch"}}}
     assert through_onnx(module, tmp_path, **dynamic)(X) == output(module)
@@ -109,11 +129,11 @@ def test_module_and_its_onnx_file_give_its_outputs(make, tmp_path):
     ("make", "in_torch", "in_onnx"),
     [
         (lambda: mlp(nn.GELU()), r"layer 1 \(GELU\)", "Gelu|Erf"),
-        (lambda: mlp(nn.SiLU()), "SiLU", "Mul"),
+        (lambda: Custom(lambda m, x: (a := m.first(x)) * (2 * a).sigmoid()), "mul in", "Mul"),
+        (lambda: Custom(lambda m, x: (a := m.first(x)) / (2 + a.abs())), "div in", "Div"),
         (lambda: mlp(nn.ELU(0.5)), "ELU", "Elu"),
         (lambda: mlp(nn.Softmax(1)), "Softmax", "Softmax"),
         (lambda: mlp(nn.LayerNorm(4)), "LayerNorm", "LayerNorm"),
-        (lambda: nn.Sequential(nn.Linear(3, 4), nn.LSTM(4, 2)), "LSTM", "LSTM"),
         (lambda: mlp(nn.Conv1d(1, 1, 1)), "Conv1d", "Conv"),
         (lambda: Custom(lambda m, x: m.first(x.sin())), "sin in Custom", "Sin"),
         (lambda: Custom(lambda m, x: m.first(x * x)), "mul in Custom", "Mul"),
@@ -130,6 +150,53 @@ def test_an_unsupported_layer_is_named(make, in_torch, in_onnx, tmp_path):
         from_torch(make())
     with pytest.raises(InputError, match=in_onnx):
         through_onnx(make(), tmp_path)
+    with pytest.raises(InputError, match=r"not supported|skip"):
+        through_trace(make(), tmp_path)
+
+
+@pytest.mark.parametrize("layer", [nn.LSTM, nn.GRU, nn.RNN, nn.GRUCell, nn.LSTMCell])
+def test_a_recurrent_network_is_called_so_in_every_format(layer, tmp_path):
+    module = nn.Sequential(nn.Linear(3, 4), nn.LayerNorm(4), layer(4, 2))
+    for read in (
+        lambda: from_torch(module),
+        lambda: from_state_dict(module.state_dict()),
+        lambda: through_onnx(module, tmp_path),
+        lambda: through_trace(module, tmp_path),
+    ):
+        with pytest.raises(InputError, match="the network is recurrent"):
+            read()
+
+
+@pytest.mark.parametrize(
+    ("opset", "kind", "constants", "options"),
+    [
+        (11, "Split", [], {"axis": 1, "split": [1, 3]}),
+        (13, "Split", [], {"axis": -1}),
+        (18, "Split", [], {"axis": 1, "num_outputs": 2}),
+        (13, "Slice", [[3], [-9], [-1], [-2]], {}),
+        (13, "Gather", [[3, -4]], {"axis": 1}),
+        (13, "Softsign", [], {}),
+        (24, "Swish", [], {"alpha": 1.5}),
+    ],
+)
+def test_onnx_nodes_agree_with_the_reference(tmp_path, opset, kind, constants, options):
+    make, values = onnx.helper, [np.random.default_rng(0).normal(size=(3, 4)), *constants]
+    stored = [onnx.numpy_helper.from_array(np.array(v), f"c{i}") for i, v in enumerate(values)]
+    outputs = ["unused", "y"] if kind == "Split" else ["y"]
+    nodes = [
+        make.make_node("MatMul", ["x", "c0"], ["a"]),
+        make.make_node(kind, ["a", *(tensor.name for tensor in stored[1:])], outputs, **options),
+    ]
+    x, y = (make.make_tensor_value_info(n, 11, ["n", w]) for n, w in (("x", 3), ("y", None)))
+    graph = make.make_graph(nodes, "net", [x], [y], stored)
+    model = make.make_model(graph, opset_imports=[make.make_opsetid("", opset)])
+    onnx.save(model, tmp_path / "net.onnx")
+    (expected,) = (
+        pytest.importorskip("onnx.reference")
+        .ReferenceEvaluator(model)
+        .run(None, {"x": X.astype(float)})
+    )
+    assert from_onnx(tmp_path / "net.onnx")(X) == pytest.approx(expected)
 
 
 def test_a_module_that_branches_on_its_data_is_refused():
@@ -151,10 +218,49 @@ def test_frameworks_policies_give_their_actions(command, path):
     )
 
 
-def test_stable_baselines_zip_file_is_opened(tmp_path):
-    with zipfile.ZipFile(tmp_path / "ppo.zip", "w") as archive:
-        archive.write(DATA / "sb3_ppo.pt", "policy.pth")
-    assert from_state_dict(read_checkpoint(tmp_path / "ppo.zip"), "tanh").sizes == (3, 8, 6, 1)
+@pytest.mark.parametrize(
+    ("name", "activation", "gain", "shift"),
+    [("sb3_ppo", "tanh", 1, 0), ("sb3_sac", "relu", 6, 4), ("sb3_td3", "relu", 6, 4)],
+)
+def test_stable_baselines_zip_file_keeps_the_action_scale(tmp_path, name, activation, gain, shift):
+    settings = {"policy_kwargs": {}, "action_space": {"low": "[-2.]", "high": "[1.e+01]"}}
+    with zipfile.ZipFile(tmp_path / "policy.zip", "w") as archive:
+        archive.write(DATA / f"{name}.pt", "policy.pth")
+        archive.writestr("data", json.dumps(settings))
+    network = from_state_dict(read_checkpoint(tmp_path / "policy.zip"), activation)
+    stored = np.load(DATA / "policy_outputs.npz")
+    expected = gain * stored[f"{name}_y"] + shift
+    assert network(stored[f"{name}_x"]) == pytest.approx(expected, abs=1e-5)
+
+
+def test_state_dependent_sac_clips_its_mean():
+    layers = {"actor.latent_pi.0.weight": np.eye(3), "actor.mu.0.weight": np.eye(3)}
+    network = from_state_dict(layers | {"critic_target.qf0.0.weight": np.eye(3)}, "relu")
+    assert network(X) == pytest.approx(np.tanh(X.clip(0, 2)), abs=1e-6)
+
+
+@pytest.mark.parametrize("scale", [2.0, [2.0, 0.5], [[2.0, 0.5]]])
+def test_a_stored_action_scale_is_kept(scale):
+    actor = nn.Module()
+    actor.fc1, actor.fc_mean, actor.fc_logstd = nn.Linear(3, 4), nn.Linear(4, 2), nn.Linear(4, 2)
+    actor.register_buffer("action_scale", torch.tensor(scale))
+    actor.register_buffer("action_bias", torch.tensor(scale) - 1)
+    mean = actor.fc_mean(actor.fc1(torch.tensor(X)).relu()).detach()
+    squashed, plain = (
+        pytest.approx((y * actor.action_scale + actor.action_bias).numpy(), abs=1e-5)
+        for y in (mean.tanh(), mean)
+    )
+    assert from_state_dict(actor.state_dict(), "relu")(X) == squashed  # as CleanRL names them
+    state, layers = {"actor": actor.state_dict(), "loss": torch.tensor(1.0)}, ["fc1", "fc_mean"]
+    assert from_state_dict(state, ["relu", "tanh"], layers=layers)(X) == squashed
+    assert from_state_dict(state, ["relu", "none"], layers=layers)(X) == plain
+    with pytest.raises(InputError, match="give 2 activations"):
+        from_state_dict(state, "relu", layers=layers)
+
+
+def test_another_number_beside_the_weights_is_not_passed_over():
+    with pytest.raises(InputError, match="holds max_torque"):
+        from_state_dict({**mlp().state_dict(), "max_torque": torch.tensor(2.0)}, "relu")
 
 
 @pytest.mark.parametrize("module", [b"numpy.core.", b"numpy._core."])
@@ -215,7 +321,6 @@ def test_state_dicts_in_their_many_forms():
         (lambda: mlp(nn.LayerNorm(4)), "relu", "layer 1 is a LayerNorm"),
         (lambda: mlp(nn.BatchNorm1d(4)), "relu", "layer 1 is a BatchNorm"),
         (lambda: mlp(nn.Conv1d(1, 1, 1)), "relu", "layer 1 is a Conv1d"),
-        (lambda: mlp(nn.GRU(4, 4)), "relu", "layer 1 is recurrent"),
         (lambda: nn.Sequential(mlp(), mlp()), "relu", "layer 1.0 takes 3 values"),
         (lambda: Custom(None), "relu", "holds mean"),
         (nn.ReLU, "relu", "no linear layer"),
@@ -236,9 +341,6 @@ def test_loading_runs_no_code(tmp_path):
         with pytest.raises(InputError, match="would run code"):
             read_checkpoint(tmp_path / "net.pt")
     assert not (tmp_path / "ran").exists()
-    torch.jit.trace(mlp(), torch.tensor(X)).save(tmp_path / "net.pt")
-    with pytest.raises(InputError, match="holds code"):
-        read_checkpoint(tmp_path / "net.pt")
 
 
 def test_oversized_networks_are_refused_before_they_are_built(tmp_path):
@@ -255,17 +357,46 @@ def test_oversized_networks_are_refused_before_they_are_built(tmp_path):
         from_onnx(tmp_path / "net.onnx")
 
 
-@pytest.mark.parametrize("name", ["rl_games.onnx", "sb3_ppo.onnx", "rl_games.pt"])
-def test_damaged_files_raise_only_input_errors(tmp_path, name):
-    content, random, refused = (DATA / name).read_bytes(), np.random.default_rng(0), 0
+def test_a_damaged_checkpoint_is_refused_or_unharmed(tmp_path):
+    content, random, refused = (DATA / "rl_games.pt").read_bytes(), np.random.default_rng(0), 0
+    expected = from_state_dict(read_checkpoint(DATA / "rl_games.pt"), "elu")(X)
+    for place in random.permutation(len(content))[: int(os.environ.get("FUZZ", 200))]:
+        damaged = bytearray(content)
+        damaged[place] ^= random.integers(1, 256)
+        (tmp_path / "net.pt").write_bytes(damaged)
+        try:
+            network = from_state_dict(read_checkpoint(tmp_path / "net.pt"), "elu")
+        except InputError:
+            refused += 1
+        else:
+            assert np.array_equal(network(X), expected)
+    assert refused > 80
+
+
+def test_checkpoints_without_checksums_still_open(tmp_path):
+    state = mlp().state_dict()
+    torch.save(state, tmp_path / "old.pt", _use_new_zipfile_serialization=False)
+    torch.serialization.set_crc32_options(False)
+    try:
+        torch.save(state, tmp_path / "fast.pt")
+    finally:
+        torch.serialization.set_crc32_options(True)
+    for name in ("old.pt", "fast.pt"):
+        assert torch.equal(read_checkpoint(tmp_path / name)["0.weight"], state["0.weight"])
+
+
+@pytest.mark.parametrize("name", ["rl_games.onnx", "sb3_ppo.onnx", "split"])
+def test_damaged_onnx_files_raise_only_input_errors(tmp_path, name):
+    if name == "split":
+        through_onnx(SUPPORTED["chunked head"](), tmp_path)
+    content = (tmp_path / "net.onnx" if name == "split" else DATA / name).read_bytes()
+    random, refused = np.random.default_rng(0), 0
     for _ in range(int(os.environ.get("FUZZ", 200))):
         damaged = np.frombuffer(content, np.uint8).copy()
         damaged[random.integers(len(content), size=2)] = random.integers(256, size=2)
         (path := tmp_path / name).write_bytes(damaged.tobytes())
         try:
-            from_onnx(path) if path.suffix == ".onnx" else from_state_dict(
-                read_checkpoint(path), "elu"
-            )
+            from_onnx(path)
         except InputError:
             refused += 1
     assert refused > 20
@@ -273,7 +404,8 @@ def test_damaged_files_raise_only_input_errors(tmp_path, name):
 
 @pytest.mark.parametrize("readout", [False, True])
 @pytest.mark.parametrize(
-    ("sizes", "activation"), [((3, 2), "relu"), ((3, 5, 4, 2), ["elu", "tanh"])]
+    ("sizes", "activation"),
+    [((3, 2), "relu"), ((3, 5, 4, 4, 3, 2), ["elu", "tanh", "silu", "softsign"])],
 )
 def test_round_trips(random_network, sizes, activation, readout):
     network = random_network(sizes, activation, readout)
@@ -287,7 +419,7 @@ def test_round_trips(random_network, sizes, activation, readout):
 
 @pytest.mark.parametrize("law", ["ensemble", "sta"])
 def test_an_imported_network_adapts_and_goes_back_to_torch(command, law):
-    module = mlp(nn.Tanh())
+    module = mlp(nn.SiLU(), nn.Linear(4, 4), nn.Softsign())
     predictor = Predictor(from_torch(module), law=law)
     for k in range(1500):
         x = np.sin(k / 100 * np.array([1.0, 2.3, 3.1]))

@@ -8,7 +8,7 @@ import pytest
 
 from ct_adapt import Network
 
-pytest.importorskip("torch")
+torch = pytest.importorskip("torch")
 pytest.importorskip("onnx")
 
 PAGE = (Path(__file__).parents[2] / "docs" / "models.md").read_text(encoding="utf-8")
@@ -30,7 +30,9 @@ def test_training_command(command, public_data):
     assert Network.load("az.npz").targets == ("az",)
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_import_and_export_commands(command):
     Path("policy.onnx").symlink_to(DATA / "rsl_rl_6.onnx")
     Path("model_999.pt").symlink_to(DATA / "rsl_rl_6.pt")
-    assert [command(line)[0] for line in COMMANDS[1:]] == [0] * 4
+    torch.jit.script(torch.nn.Linear(3, 2)).save("exported.pt")
+    assert [command(line)[0] for line in COMMANDS[1:]] == [0] * 5

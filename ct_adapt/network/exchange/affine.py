@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
@@ -17,9 +17,10 @@ from ct_adapt.network.model import Network
 from ct_adapt.network.settings import check_size
 
 SUPPORTED = (
-    "ct_adapt takes a chain of linear layers, with ReLU, tanh, ELU (α = 1), leaky ReLU, sigmoid, "
-    "clipping and fixed normalisation"
+    "ct_adapt takes a chain of linear layers, with ReLU, tanh, ELU (α = 1), SiLU, softsign, "
+    "leaky ReLU, sigmoid, clipping and fixed normalisation"
 )
+MAX_VALUES_COMPUTED = 2**27  # in reading one file
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +53,35 @@ class Affine:
             terms[layer] = terms.get(layer, 0.0) + matrix
         return Affine(self.offset + other.offset, terms)
 
-    def __getitem__(self, part: slice) -> "Affine":
-        return Affine(self.offset[part], {layer: m[part] for layer, m in self.terms.items()})
+    def __getitem__(self, part: slice | NDArray[np.intp]) -> "Affine":
+        terms = {layer: matrix[part] for layer, matrix in self.terms.items()}
+        used = {layer: matrix for layer, matrix in terms.items() if matrix.any()}
+        return Affine(self.offset[part], used or terms)
+
+    @property
+    def size(self) -> int:
+        """The number of values in the matrices."""
+        return sum(matrix.size for matrix in self.terms.values())
+
+    def plus(self, other: "Affine | Array") -> "Affine":
+        """Return self + other."""
+        return self + other if isinstance(other, Affine) else self.scaled(shift=other)
+
+    def times(self, other: "Affine | Array") -> "Affine | None":
+        """Return self ⊙ other. Of two signals, a network can compute only a ⊙ sigmoid(a)."""
+        if not isinstance(other, Affine):
+            return self.scaled(other)
+        for a, gate in ((self, other), (other, self)):
+            if gate._equals(a.activated("sigmoid")):
+                return a.activated("silu")
+        return None
+
+    def over(self, other: "Affine | Array") -> "Affine | None":
+        """Return self / other. Of two signals, a network can compute only a / (1 + |a|)."""
+        if not isinstance(other, Affine):
+            return self.scaled(1 / other)
+        is_softsign = other._equals(self.absolute().scaled(shift=1.0))
+        return self.activated("softsign") if is_softsign else None
 
     def linear(self, weight: Array) -> "Affine":
         """Return weight·self."""
@@ -77,6 +105,10 @@ class Affine:
         both = joined([self, self.scaled(-1.0)]).activated("relu")
         return both[: len(self)] + both[len(self) :].scaled(np.negative(slope))
 
+    def absolute(self) -> "Affine":
+        """Return |self|."""
+        return self.leaky(-1.0)
+
     def clipped(self, low: ArrayLike | None, high: ArrayLike | None) -> "Affine":
         """Return self held between the bounds, as low + relu(a − low) − relu(a − high)."""
         low, high = _bound(low), _bound(high)
@@ -84,6 +116,7 @@ class Affine:
             return self if high is None else self.scaled(-1.0).clipped(-high, None).scaled(-1.0)
         if high is None:
             return self.scaled(shift=-low).activated("relu").scaled(shift=low)
+        low = np.minimum(low, high)  # of crossed bounds the upper one wins, as in torch and ONNX
         both = joined([self.scaled(shift=-low), self.scaled(shift=-high)]).activated("relu")
         return both[: len(self)].scaled(shift=low) + both[len(self) :].scaled(-1.0)
 
@@ -106,6 +139,20 @@ class Affine:
             readout=np.hstack(skips) if len(self.terms) > 1 else None,
         )
 
+    def _equals(self, other: "Affine") -> bool:
+        """Return True if both are the same function of the same activation of the same source."""
+        if len(self.terms) != 1 or len(other.terms) != 1:
+            return False
+        ((layer, matrix),), ((twin, twin_matrix),) = self.terms.items(), other.terms.items()
+        if layer.source is None or twin.source is None or layer.activation != twin.activation:
+            return False
+        if layer.source.terms.keys() != twin.source.terms.keys():
+            return False
+        pairs = [(self.offset, other.offset), (matrix, twin_matrix)]
+        pairs += [(layer.source.offset, twin.source.offset)]
+        pairs += [(m, twin.source.terms[earlier]) for earlier, m in layer.source.terms.items()]
+        return all(np.array_equal(*pair) for pair in pairs)
+
     def _newest(self) -> _Layer:
         if not self.terms:
             raise InputError("the network's output does not depend on its input")
@@ -120,6 +167,14 @@ def joined(parts: Sequence[Affine]) -> Affine:
         for layer in {layer for part in parts for layer in part.terms}
     }
     return Affine(np.concatenate([part.offset for part in parts]), terms)
+
+
+def recurrent(evidence: str) -> InputError:
+    """Return the error for a network that has a memory, which `evidence` shows."""
+    return InputError(
+        f"the network is recurrent ({evidence}): its output depends on earlier inputs. "
+        "ct_adapt takes only feed-forward networks"
+    )
 
 
 def _units(layer: _Layer) -> Affine:

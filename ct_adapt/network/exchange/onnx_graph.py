@@ -6,23 +6,32 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError, unknown_name
-from ct_adapt.network.exchange.affine import SUPPORTED, Affine, joined
+from ct_adapt.network.exchange.affine import (
+    MAX_VALUES_COMPUTED,
+    SUPPORTED,
+    Affine,
+    joined,
+    recurrent,
+)
 from ct_adapt.network.extras import require
 from ct_adapt.network.model import Network
-from ct_adapt.network.settings import check_stored, network_file
+from ct_adapt.network.settings import MAX_WIDTH, check_stored, network_file
 from ct_adapt.storage import PathLike
 
 MAX_NODES = 2000
-_MOST_VALUES_COMPUTED = 2**27
 
 Value = Affine | Array
 
 # These leave a flat vector as it is, and their other inputs, which give shapes, are not needed.
 _RESHAPING = {"Identity", "Dropout", "Cast", "Flatten", "Reshape", "Squeeze", "Unsqueeze", "Expand"}
+_PICKING = {"Split", "Slice", "Gather"}
+_RECURRENT = {"LSTM", "GRU", "RNN"}
 _FLOATS = (1, 10, 11, 16)  # TensorProto's codes
+_NUMBERS = {**dict.fromkeys(_FLOATS, "f8"), 6: "i8", 7: "i8"}
 _ON_CONSTANTS: dict[str, Callable[..., Array]] = {
     "Add": np.add,
     "Sub": np.subtract,
@@ -88,6 +97,7 @@ class _Graph:
             if needed.intersection(node.output):
                 nodes.insert(0, node)
                 needed.update(_operands(node))
+        _refuse_recurrent(nodes)
         _refuse_unknown(nodes)
 
         stored = [tensor for tensor in graph.initializer if tensor.name in needed]
@@ -105,14 +115,14 @@ class _Graph:
         last_user = {name: node for node in nodes for name in _operands(node) if name}
         computed = 0
         for node in nodes:
-            result = self._values[node.output[0]] = self._apply(node)
+            results = self._pick(node) if node.op_type in _PICKING else [self._apply(node)]
+            self._values.update(zip(node.output, results, strict=False))
             for name in _operands(node):
                 if last_user.get(name) is node:
                     self._values.pop(name, None)
             if node.op_type not in _RESHAPING:
-                parts = result.terms.values() if isinstance(result, Affine) else [result]
-                computed += sum(part.size for part in parts)
-            if computed > _MOST_VALUES_COMPUTED:
+                computed += sum(result.size for result in results)
+            if computed > MAX_VALUES_COMPUTED:
                 raise InputError("the graph is over the limit: it has too many wide nodes")
 
     def _set_inputs(self, names: list[str]) -> None:
@@ -130,16 +140,48 @@ class _Graph:
 
     def _constant(self, tensor: Any) -> Array:
         check_stored(math.prod(tensor.dims))
-        return self._onnx.numpy_helper.to_array(tensor, self._folder).astype(np.float64)
+        return _widened(self._onnx.numpy_helper.to_array(tensor, self._folder))
+
+    def _arguments(self, node: Any) -> tuple[list[Any], dict[str, Any]]:
+        options = {a.name: self._onnx.helper.get_attribute_value(a) for a in node.attribute}
+        return [self._values[operand] for operand in _operands(node)], options
+
+    def _places(self, name: str, x: Affine) -> NDArray[np.intp]:
+        """Return the places of a signal's entries, in its tensor's shape with a batch of one."""
+        shape = self._shapes.get(name) or [1, len(x)]
+        if len(shape) == 1 or (shape[0] == len(x) and max(shape[1:]) == 1):
+            return np.arange(len(x)).reshape(-1, *shape[1:])
+        return np.arange(len(x)).reshape(1, *(length or -1 for length in shape[1:]))
+
+    def _pick(self, node: Any) -> list[Value]:
+        """Return the outputs of a node that takes parts of a tensor."""
+        (x, *others), options = self._arguments(node)
+        if any(isinstance(other, Affine) for other in others):
+            raise _unsupported(node)
+        if not isinstance(x, Affine):
+            return list(_parts(node, x, others, options))
+        parts = _parts(node, self._places(node.input[0], x), others, options)
+        for name, part in zip(node.output, parts, strict=True):
+            # Where the tensor's rank is unknown, a cut along the wrong axis would take all of it.
+            is_doubtful = part.size == len(x) and not self._shapes.get(node.input[0])
+            if is_doubtful or part.size > MAX_WIDTH or part.size != max(part.shape, default=1):
+                raise _unsupported(node)
+            self._shapes[name] = list(part.shape) or [1]
+        return [x[part.ravel()] for part in parts]
 
     def _apply(self, node: Any) -> Value:
         kind, name = node.op_type, node.output[0]
-        options = {a.name: self._onnx.helper.get_attribute_value(a) for a in node.attribute}
-        operands = [self._values[operand] for operand in _operands(node)]
+        operands, options = self._arguments(node)
         value: Value | None
         if kind == "Constant":
             (held,) = options.values()
-            return self._constant(held) if "value" in options else np.array(held, dtype=float)
+            return self._constant(held) if "value" in options else _widened(np.array(held))
+        if kind == "Shape":
+            (x,) = operands
+            shape = (self._places(node.input[0], x) if isinstance(x, Affine) else x).shape
+            return np.array(shape[options.get("start") : options.get("end")])
+        if kind == "Cast" and isinstance(operands[0], np.ndarray) and options["to"] in _NUMBERS:
+            return operands[0].astype(_NUMBERS[options["to"]])
         if kind in _RESHAPING:
             value = operands[0] if options.get("to", 1) in _FLOATS else None
             if isinstance(value, np.ndarray) and np.squeeze(value).ndim > 1:  # a weight
@@ -152,14 +194,32 @@ class _Graph:
         if isinstance(value, Affine) and axes and all(axes):  # it must still be one flat vector
             value = value if max(axes) == math.prod(axes) == len(value) else None
         if value is None:
-            raise InputError(f"this use of {_label(node)} is not supported; {SUPPORTED}")
+            raise _unsupported(node)
         return value
 
 
+def _widened(array: NDArray[Any]) -> NDArray[Any]:
+    return array.astype(np.int64 if array.dtype.kind in "iu" else np.float64)
+
+
+def _unsupported(node: Any) -> InputError:
+    return InputError(f"this use of {_label(node)} is not supported; {SUPPORTED}")
+
+
+def _refuse_recurrent(nodes: list[Any]) -> None:
+    """Exporters write a recurrent layer as one node, and a cell as its arithmetic."""
+    for node in nodes:
+        if node.op_type in _RECURRENT:
+            raise recurrent(_label(node))
+        for name in node.input:
+            if "weight_hh" in name:
+                raise recurrent(f"it holds the weight {name}")
+
+
 def _refuse_unknown(nodes: list[Any]) -> None:
-    """Name the kinds of node that are not supported, layers before the glue around them."""
+    """Name the kinds of node that are not supported."""
     unknown: dict[str, Any] = {}
-    for node in sorted(nodes, key=lambda node: node.op_type in _GLUE):
+    for node in nodes:
         if node.op_type not in _KNOWN or node.domain not in ("", "ai.onnx"):
             unknown.setdefault(node.op_type, node)
     if unknown:
@@ -175,6 +235,29 @@ def _label(node: Any) -> str:
     return f"{node.op_type} (node {node.name or node.output[0]!r})"
 
 
+def _parts(
+    node: Any, x: NDArray[Any], operands: list[Any], options: dict[str, Any]
+) -> list[NDArray[Any]]:
+    """Return the outputs of Split, Gather or Slice. Older opsets give attributes, not inputs."""
+    axis = options.get("axis", 0)
+    if node.op_type == "Gather":
+        check_stored(operands[0].size * x.size // max(x.shape[axis], 1))
+        return [np.asarray(np.take(x, operands[0], axis))]
+    if node.op_type == "Split":
+        sizes = operands[0] if operands and operands[0] is not None else options.get("split")
+        if sizes is None:
+            sizes = [-(-x.shape[axis] // len(node.output))] * len(node.output)
+        return np.split(x, np.cumsum(sizes[:-1], dtype=int), axis)
+    given: list[Any] = operands or [options["starts"], options["ends"], options.get("axes")]
+    starts, ends, *rest = given
+    axes, steps = [*rest, None, None][:2]
+    index = [slice(None)] * x.ndim
+    for i, (start, end) in enumerate(zip(np.ravel(starts), np.ravel(ends), strict=True)):
+        step = None if steps is None else np.ravel(steps)[i]
+        index[i if axes is None else np.ravel(axes)[i]] = slice(start, end, step)
+    return [x[tuple(index)]]
+
+
 def _on_constants(kind: str, operands: list[Any], options: dict[str, Any]) -> Array | None:
     if kind == "Transpose":
         return np.transpose(operands[0], options.get("perm"))
@@ -185,7 +268,8 @@ def _on_constants(kind: str, operands: list[Any], options: dict[str, Any]) -> Ar
     if kind not in _ON_CONSTANTS:
         return None
     check_stored(np.broadcast(*operands).size)
-    return _ON_CONSTANTS[kind](*operands)
+    result = np.asarray(_ON_CONSTANTS[kind](*operands))
+    return result.astype(operands[0].dtype)  # a quotient of whole numbers is cut to a whole one
 
 
 def _on_signal(kind: str, operands: list[Any], options: dict[str, Any]) -> Affine | None:
@@ -199,8 +283,9 @@ def _on_signal(kind: str, operands: list[Any], options: dict[str, Any]) -> Affin
     if kind == "Sub":
         negated = others[0].scaled(-1.0) if isinstance(others[0], Affine) else -others[0]
         return _on_signal("Add", [x, negated], options)
-    if kind == "Add" and isinstance(others[0], Affine):
-        return x + others[0] if len(x) == len(others[0]) else None
+    if kind in ("Add", "Mul", "Div") and isinstance(others[0], Affine):
+        is_pair = isinstance(x, Affine) and len(x) == len(others[0])
+        return _ELEMENTWISE[kind](x, others[0]) if is_pair else None
     if not isinstance(x, Affine) or any(isinstance(other, Affine) for other in others):
         return None
     if kind in ("Gemm", "MatMul"):
@@ -227,14 +312,17 @@ def _batch_norm(
 
 
 _ELEMENTWISE: dict[str, Callable[..., Affine | None]] = {
-    "Add": lambda x, shift: x.scaled(shift=shift),
-    "Mul": lambda x, gain: x.scaled(gain),
-    "Div": lambda x, divisor: x.scaled(1 / divisor),
+    "Add": Affine.plus,
+    "Mul": Affine.times,
+    "Div": Affine.over,
+    "Abs": Affine.absolute,
     "Neg": lambda x: x.scaled(-1.0),
     "BatchNormalization": _batch_norm,
     "Relu": lambda x: x.activated("relu"),
     "Tanh": lambda x: x.activated("tanh"),
     "Sigmoid": lambda x: x.activated("sigmoid"),
+    "Softsign": lambda x: x.activated("softsign"),
+    "Swish": lambda x, alpha=1.0: x.scaled(alpha).activated("silu").over(np.array(alpha)),
     "Elu": lambda x, alpha=1.0: x.activated("elu") if alpha == 1.0 else None,
     "LeakyRelu": lambda x, alpha=0.01: x.leaky(alpha),
     "Clip": lambda x, min=None, max=None: x.clipped(min, max),
@@ -243,12 +331,13 @@ _ELEMENTWISE: dict[str, Callable[..., Affine | None]] = {
 }
 _KNOWN = {
     *_RESHAPING,
+    *_PICKING,
     *_ON_CONSTANTS,
     *_ELEMENTWISE,
     "Constant",
     "Concat",
     "Gemm",
     "MatMul",
+    "Shape",
     "Transpose",
 }
-_GLUE = {"Shape", "Gather", "Slice", "ConstantOfShape"}

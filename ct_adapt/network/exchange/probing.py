@@ -5,6 +5,7 @@ in which it alone is 1. Activations are intercepted and answer with those rows. 
 affine, and so shows its matrix. Two last rows of large random values show whether it is.
 """
 
+import io
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -13,7 +14,8 @@ import numpy as np
 
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
-from ct_adapt.network.exchange.affine import SUPPORTED, Affine
+from ct_adapt.network.exchange.affine import SUPPORTED, Affine, recurrent
+from ct_adapt.network.exchange.torchscript import script_network
 from ct_adapt.network.extras import require
 from ct_adapt.network.model import Network
 
@@ -32,12 +34,17 @@ _ACTIVATIONS: dict[str, Any] = {
     "relu": lambda a, inplace=False: a.activated("relu"),
     "tanh": lambda a: a.activated("tanh"),
     "sigmoid": lambda a: a.activated("sigmoid"),
+    "silu": lambda a, inplace=False: a.activated("silu"),
+    "softsign": lambda a: a.activated("softsign"),
+    "abs": lambda a: a.absolute(),
     "elu": lambda a, alpha=1.0, inplace=False: a.activated("elu") if alpha == 1.0 else None,
     "leaky_relu": lambda a, negative_slope=0.01, inplace=False: a.leaky(negative_slope),
     "hardtanh": lambda a, min_val=-1.0, max_val=1.0, inplace=False: a.clipped(min_val, max_val),
     "clamp": lambda a, min=None, max=None: a.clipped(min, max),
     "clip": lambda a, min=None, max=None: a.clipped(min, max),
 }
+# SiLU and softsign, written out as a product or a quotient of two signals.
+_OF_TWO_SIGNALS = {"mul": Affine.times, "div": Affine.over}
 
 
 def from_torch(module: Any, inputs: Sequence[str] = (), targets: Sequence[str] = ()) -> Network:
@@ -48,9 +55,21 @@ def from_torch(module: Any, inputs: Sequence[str] = (), targets: Sequence[str] =
     torch = require("torch")
     if not isinstance(module, torch.nn.Module):
         raise InputError(f"expected a torch.nn.Module, not a {type(module).__name__}")
+    if isinstance(module, torch.jit.ScriptModule):
+        return script_network(io.BytesIO(module.save_to_buffer()), inputs, targets)
     if any(isinstance(layer, torch.jit.ScriptModule) for layer in module.modules()):
-        raise InputError("TorchScript hides the module's layers; use from_state_dict or from_onnx")
-    with torch.no_grad(), _evaluating(module) as running:
+        raise InputError("a layer is TorchScript; pass torch.jit.script(module) in its place")
+    try:
+        return _probed(module, inputs, targets)
+    except InputError:
+        for name, layer in module.named_modules():
+            if isinstance(layer, torch.nn.RNNBase | torch.nn.RNNCellBase):
+                raise recurrent(f"layer {name or '(top)'}: {type(layer).__name__}") from None
+        raise
+
+
+def _probed(module: Any, inputs: Sequence[str], targets: Sequence[str]) -> Network:
+    with require("torch").no_grad(), _evaluating(module) as running:
         counter = _counted(module, len(inputs), running)
         probe = _Probe(counter.width, counter.used, running)
         value = probe.affine(probe.run(module))
@@ -157,11 +176,9 @@ class _Probe:
         name = getattr(function, "__name__", "")
         if name == "_is_all_true":  # torch.distributions would object to the large values
             return True
-        if name.removesuffix("_") in _ACTIVATIONS and args and self._is_batch(args[0]):
-            value = self._activated(name.removesuffix("_"), args, kwargs)
-            if value is not None:
-                rows = self._unknown(value).reshape(args[0].shape)
-                return args[0].copy_(rows) if name.endswith("_") or kwargs.get("inplace") else rows
+        if (value := self._activated(name.removesuffix("_"), args, kwargs)) is not None:
+            rows = self._unknown(value).reshape(args[0].shape)
+            return args[0].copy_(rows) if name.endswith("_") or kwargs.get("inplace") else rows
         result = function(*args, **kwargs)
         if name in ("float", "to", "type") and self._is_batch(result):
             return args[0] if result.is_floating_point() else result
@@ -171,6 +188,20 @@ class _Probe:
         return result
 
     def _activated(self, name: str, args: Any, kwargs: dict[str, Any]) -> Affine | None:
+        """Return the result of a call, if it is an activation of the batch."""
+        if not (args and self._is_batch(args[0])):
+            return None
+        if name in _OF_TWO_SIGNALS and len(args) == 2 and not kwargs:
+            if not self._is_batch(args[1]) or args[0].shape != args[1].shape:
+                return None
+            if not self._count:
+                return Affine.input(args[0][0].numel())
+            first, second = map(self.affine, args)
+            if first is None or second is None or not (first.terms and second.terms):
+                return None
+            return _OF_TWO_SIGNALS[name](first, second)
+        if name not in _ACTIVATIONS:
+            return None
         source = self.affine(args[0]) if self._count else Affine.input(args[0][0].numel())
         if source is None or not source.terms:
             return None
