@@ -1,5 +1,6 @@
 """The feed-forward network: evaluation, Lipschitz bound, and its file."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
@@ -11,17 +12,19 @@ from numpy.typing import ArrayLike, NDArray
 
 from ct_adapt.arrays import Array, finite_array
 from ct_adapt.errors import InputError, unknown_name
-from ct_adapt.network import kernels
+from ct_adapt.network import kernels, lineage
 from ct_adapt.network.features import Features
 from ct_adapt.network.settings import ACTIVATIONS, LARGEST_SLOPES, MAX_TRAINING_INPUTS, check_size
+from ct_adapt.robot import Robot
 from ct_adapt.storage import PathLike, load_archive, save_archive
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _CODES = {name: getattr(kernels, name.upper()) for name in ACTIVATIONS}
-_METADATA = ("activation", "inputs", "targets", "gamma", "sample_period")
+_FINGERPRINT = re.compile("[0-9a-f]{64}")
+_METADATA = ("activation", "inputs", "targets", "gamma", "sample_period", "origin")
 _OPTIONAL_ARRAYS = ("readout", "training_inputs", "target_std")
-_FIELDS = ("weights", "biases", "features", "adaptation", *_METADATA, *_OPTIONAL_ARRAYS)
+_FIELDS = ("weights", "biases", "features", "adaptation", "robot", *_METADATA, *_OPTIONAL_ARRAYS)
 
 
 class Network:
@@ -38,6 +41,8 @@ class Network:
     training_inputs: a sample of the x that it was trained on, one per row.
     target_std, sample_period: of the training data; the period is in seconds.
     adaptation: an update law's state, kept with the model so that the law can resume.
+    robot: the robot that it models, if one was declared.
+    origin: of an adapted model, the `fingerprint` of the model that it started from.
     """
 
     def __init__(
@@ -55,6 +60,8 @@ class Network:
         target_std: ArrayLike | None = None,
         sample_period: float | None = None,
         adaptation: Mapping[str, NDArray[Any]] | None = None,
+        robot: Robot | None = None,
+        origin: str | None = None,
     ) -> None:
         self.weights, self.biases = _layers(weights, biases)
         self.sizes = (self.weights[0].shape[1], *(len(bias) for bias in self.biases))
@@ -83,6 +90,11 @@ class Network:
         self.adaptation = MappingProxyType(
             {name: _read_only(np.array(state)) for name, state in (adaptation or {}).items()}
         )
+        if not (robot is None or isinstance(robot, Robot)):
+            raise InputError(f"robot must be a Robot, not a {type(robot).__name__}")
+        if not (origin is None or (isinstance(origin, str) and _FINGERPRINT.fullmatch(origin))):
+            raise InputError("origin must be another model's fingerprint")
+        self.robot, self.origin = robot, origin
         self._packed = self.packed()
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -175,25 +187,47 @@ class Network:
             sample_period=None if t is None else median_period(np.asarray(t, dtype=float)),
         )
 
-    def save(self, path: PathLike) -> None:
-        """Write the model to a `.npz` file, atomically."""
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of all that the model holds, learned state included, but not of `origin`."""
+        return lineage.fingerprint(self)
+
+    def came_from(self, model: "Network") -> bool:
+        """Return True if this is `model`, or is known to have been adapted from it.
+
+        Without an `origin`, as in format 1, the weights and the learned state must show that.
+        """
+        if model.fingerprint in (self.fingerprint, self.origin):
+            return True
+        return self.origin is None and lineage.contents_show_origin(self, model)
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """Return every array, by its name in the file."""
         arrays = {name: getattr(self, name) for name in _OPTIONAL_ARRAYS}
         arrays = {name: array for name, array in arrays.items() if array is not None}
         arrays |= {f"weight_{i}": weight for i, weight in enumerate(self.weights)}
         arrays |= {f"bias_{i}": bias for i, bias in enumerate(self.biases)}
-        arrays |= {f"adaptation_{name}": state for name, state in self.adaptation.items()}
+        return arrays | {f"adaptation_{name}": state for name, state in self.adaptation.items()}
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to a `.npz` file, atomically."""
         metadata = {name: getattr(self, name) for name in _METADATA}
         metadata["features"] = asdict(self.features)
-        save_archive(path, "model", FORMAT_VERSION, metadata, arrays)
+        metadata["robot"] = None if self.robot is None else self.robot.to_mapping()
+        save_archive(path, "model", FORMAT_VERSION, metadata, self.arrays())
 
     @classmethod
     def load(cls, path: PathLike) -> "Network":
         """Read a model. One that is damaged, edited or over the size limits is refused."""
         metadata, arrays = load_archive(path, "model", FORMAT_VERSION)
+        if metadata["format_version"] == 1:
+            metadata |= {"robot": None, "origin": None}
         layers = range(sum(name.startswith("weight_") for name in arrays))
         try:
             fields = {name: metadata[name] for name in _METADATA}
             fields |= {name: arrays.get(name) for name in _OPTIONAL_ARRAYS}
+            if metadata["robot"] is not None:
+                fields["robot"] = Robot.from_mapping(metadata["robot"])
             return cls(
                 [arrays[f"weight_{i}"] for i in layers],
                 [arrays[f"bias_{i}"] for i in layers],
@@ -207,7 +241,7 @@ class Network:
             )
         except InputError as error:
             raise InputError(f"model {path}: {error}") from None
-        except (KeyError, TypeError) as error:
+        except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"model {path} has a missing or malformed part: {error}") from None
 
     def _fields(self) -> dict[str, Any]:

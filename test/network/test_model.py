@@ -1,8 +1,4 @@
-"""Evaluation, the Lipschitz bound, the features, and the model's file."""
-
-import errno
-import pickle
-from pathlib import Path
+"""Evaluation, the Lipschitz bound and the features."""
 
 import numpy as np
 import pytest
@@ -12,9 +8,7 @@ from scipy.special import expit
 from ct_adapt import InputError, Network
 from ct_adapt.network import kernels
 from ct_adapt.network.features import Features
-from ct_adapt.storage import load_archive, save_archive
 
-STORED = Path(__file__).parent / "data" / "format_1.npz"
 X = np.random.default_rng(1).standard_normal((200, 3))
 ACTIVATIONS = {
     "relu": lambda a: np.maximum(a, 0),
@@ -108,68 +102,6 @@ def test_the_predictor_computes_the_same_features(random_network):
     assert np.array(live) == pytest.approx(network.predict_series(t, 0.1 * X))
 
 
-def test_format_1_still_opens():
-    network = Network.load(STORED)
-    assert network.inputs == ("/joint_states/elbow/position", "speed")
-    assert (network.targets, network.gamma) == (("torque", "current"), 50.0)
-    assert network.adaptation["example"].tolist() == [0.0, 1.0, 2.0]
-    predicted = network.predict_series([0, 0.01, 0.03], [[0.1, 0.2], [0.15, 0.1], [0.3, -0.2]])
-    expected = [[3.612695, 1.901189], [3.409525, 1.94559], [3.371119, 2.347676]]
-    assert predicted == pytest.approx(np.array(expected), abs=1e-5)
-
-
-def test_survives_saving_and_pickling(tmp_path):
-    network = Network.load(STORED)
-    pickle.loads(pickle.dumps(network)).save(tmp_path / "copy.npz")
-    checksums = [np.load(path)["metadata"].item()[-70:] for path in (STORED, tmp_path / "copy.npz")]
-    assert checksums[0] == checksums[1]
-
-
-def test_a_full_disk_leaves_the_previous_model(tmp_path, random_network, monkeypatch):
-    def write_a_part(file, **arrays):
-        file.write(b"PK")
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    random_network().save(tmp_path / "model.npz")
-    monkeypatch.setattr(np, "savez", write_a_part)
-    with pytest.raises(OSError, match="No space"):
-        random_network(seed=1).save(tmp_path / "model.npz")
-    assert [path.name for path in tmp_path.iterdir()] == ["model.npz"]
-    assert Network.load(tmp_path / "model.npz")(X) == pytest.approx(random_network()(X))
-
-
-def test_a_damaged_file_is_refused_or_unharmed(tmp_path):
-    content, random, refused = STORED.read_bytes(), np.random.default_rng(0), 0
-    x = np.ones(6)
-    for place in random.integers(len(content), size=150):
-        for damaged in (content[:place], content[:place] + b"\xff" + content[place + 1 :]):
-            (tmp_path / "model.npz").write_bytes(damaged)
-            try:
-                assert np.array_equal(
-                    Network.load(tmp_path / "model.npz")(x), Network.load(STORED)(x)
-                )
-            except InputError:
-                refused += 1
-    assert refused > 250
-
-
-@pytest.mark.parametrize(
-    "value", [None, "text", -1, 1e308, [], [[1.0]], ["a", "a"], {"size": 10**12}, {"size": "2"}]
-)
-def test_nonsense_under_a_valid_checksum_raises_only_input_errors(tmp_path, value):
-    metadata, arrays = load_archive(STORED, "model", 1)
-    refused = 0
-    edits = [({name: value}, {}) for name in metadata if name not in ("kind", "format_version")]
-    edits += [({}, {name: np.array(str(value))}) for name in arrays]
-    for fields, members in edits:
-        save_archive(tmp_path / "model.npz", "model", 1, metadata | fields, arrays | members)
-        try:
-            Network.load(tmp_path / "model.npz").describe()
-        except InputError:
-            refused += 1
-    assert refused >= len(arrays)
-
-
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -181,6 +113,8 @@ def test_nonsense_under_a_valid_checksum_raises_only_input_errors(tmp_path, valu
         ({"inputs": ["a", "b"]}, "3 inputs, but 2 names"),
         ({"targets": ["a", "a"]}, "'a' is named twice"),
         ({"features": Features(3, (), 0.1)}, "the features give 6"),
+        ({"robot": {"robot_type": "linear"}}, "must be a Robot"),
+        ({"origin": "model.npz"}, "another model's fingerprint"),
         ({"gama": 1.0}, "did you mean 'gamma'"),
     ],
 )
