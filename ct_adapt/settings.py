@@ -5,8 +5,9 @@ A group of settings is a frozen dataclass that derives from `Settings`, with eac
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from difflib import get_close_matches
 from numbers import Real
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
@@ -62,17 +63,21 @@ class Declaration:
             return None
         if not self.is_list:
             return self._read_item(value)
-        if value is None or (isinstance(value, str) and not value):  # how ROS hands over []
+        if value is None or (isinstance(value, str) and value in ("", "[]")):  # [], through ROS
             return ()
+        if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
+            # `ros2 param set` sends a list of mixed types, such as [0,0.25], as text.
+            value = [item.strip().strip("'\"") for item in value[1:-1].split(",")]
         is_single = isinstance(value, str | Mapping) or not hasattr(value, "__iter__")
         return tuple(self._read_item(item) for item in ([value] if is_single else value))
 
     def _read_item(self, value: Any) -> Any:
         if self.kind in (int, float):
             return self._read_number(value)
-        if not isinstance(value, self.kind):
-            wanted = "true or false" if self.kind is bool else "text (put it in quotes)"
-            raise InputError(f"{self.name} must be {wanted}, not {value!r}")
+        if self.kind is bool:
+            return read_bool(self.name, value)
+        if not isinstance(value, str):
+            raise InputError(f"{self.name} must be text (put it in quotes), not {value!r}")
         if not self.choices:
             return value
         for choice in self.choices:
@@ -132,6 +137,20 @@ class Settings:
     def subset(self, group: type) -> dict[str, Any]:
         """Return the values of the settings that `group`, one of this class's bases, declares."""
         return {name: getattr(self, name) for name in declarations(group)}
+
+
+def read_bool(name: str, value: Any) -> bool:
+    """Return a bool, which as in ROS may be written `y` or `n`."""
+    if isinstance(value, str) and value.lower() in ("y", "n"):
+        return value.lower() == "y"
+    if not isinstance(value, bool):
+        raise InputError(f"{name} must be true or false, not {value!r}")
+    return value
+
+
+def resembles(name: str, known: Iterable[str]) -> bool:
+    """Return True if `name` is one of the known names, or looks like a misspelling of one."""
+    return bool(get_close_matches(name.lower(), [other.lower() for other in known], cutoff=0.8))
 
 
 def one_or_each(name: str, values: tuple[float, ...], count: int) -> tuple[float, ...]:

@@ -1,6 +1,5 @@
 """Turns a scenario into processes: simulated, on a replayed bag, or on a robot."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 import yaml
 
 from ct_adapt.errors import InputError
-from ct_adapt.scenarios.file import Scenario, ScenarioNode
+from ct_adapt.scenarios.file import Scenario, ScenarioNode, absolute_namespace
 from ct_adapt.settings import declarations
 
 RECORDER = "recorder"  # the node inside `ct-adapt run`
@@ -65,7 +64,7 @@ def simulation(
         if node.kind == "controller":
             node = _changed(node, autostart=True, **_OWN_COMMANDS)
         nodes.append(_on_clock(node, plant.settings.lock_step))
-    return Plan(tuple(nodes), _absolute(namespace), {"/clock": "clock"})
+    return Plan(tuple(nodes), absolute_namespace(namespace), {"/clock": "clock"})
 
 
 def robot(scenario: Scenario, namespace: str) -> Plan:
@@ -79,7 +78,7 @@ def robot(scenario: Scenario, namespace: str) -> Plan:
             f"scenario {scenario.path}: a robot's controller must be activated explicitly; "
             "remove its autostart"
         )
-    return Plan(scenario.nodes, _absolute(namespace))
+    return Plan(scenario.nodes, absolute_namespace(namespace))
 
 
 def replay(scenario: Scenario, namespace: str, topics: Iterable[str]) -> Plan:
@@ -95,7 +94,7 @@ def replay(scenario: Scenario, namespace: str, topics: Iterable[str]) -> Plan:
             node = _changed(node, save_path="")
         if node.kind != "plant":
             nodes.append(_on_clock(node, True))
-    namespace = _absolute(namespace) + "/replay"
+    namespace = absolute_namespace(namespace) + "/replay"
     played = [f"/{topic.lstrip('/')}" for topic in (*topics, "clock")]
     return Plan(tuple(nodes), namespace, {topic: namespace + topic for topic in played})
 
@@ -106,13 +105,3 @@ def _changed(node: ScenarioNode, **changes: Any) -> ScenarioNode:
 
 def _on_clock(node: ScenarioNode, is_simulated: bool) -> ScenarioNode:
     return replace(node, ros_values={**node.ros_values, "use_sim_time": is_simulated})
-
-
-def _absolute(namespace: str) -> str:
-    """Return "/a/b" for "a/b/", and "" for the root."""
-    parts = [part for part in namespace.split("/") if part]
-    if not all(re.fullmatch(r"[A-Za-z_]\w*", part, re.ASCII) for part in parts):
-        raise InputError(
-            f"namespace {namespace!r} may hold only letters, digits and _, and no leading digit"
-        )
-    return "".join(f"/{part}" for part in parts)
