@@ -49,6 +49,11 @@ def key_values(values: Mapping[str, object], prefix: str = "") -> list[KeyValue]
     return pairs
 
 
+def _cause(error: Exception) -> str:
+    is_expected = isinstance(error, InputError | OSError)
+    return str(error) if is_expected else f"{type(error).__name__}: {error}"
+
+
 class ManagedNode(LifecycleNode, Generic[S]):
     """A lifecycle node with declared settings.
 
@@ -56,13 +61,14 @@ class ManagedNode(LifecycleNode, Generic[S]):
     """
 
     def __init__(self, kind: str) -> None:
-        super().__init__(kind, automatically_declare_parameters_from_overrides=True)
-        self.settings: S = node_settings(kind, parameters.given_values(self))
+        super().__init__(kind)
+        self.settings: S = node_settings(kind, parameters.given_values(self, kind))
         parameters.declare(self, self.settings)
         self.add_on_set_parameters_callback(self._on_set_parameters)
         self.is_configured = self.is_active = False
         self.is_finished = False  # set to end the process
         self.failure = ""  # why the latest transition failed
+        self._failed_stop = ""  # why `deactivate` failed, until it succeeds
         self.on_release = ExitStack()
         self.uses_sim_time: bool = self.get_parameter("use_sim_time").value
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
@@ -80,7 +86,11 @@ class ManagedNode(LifecycleNode, Generic[S]):
         """Begin; raise InputError to refuse."""
 
     def deactivate(self) -> None:
-        """Stop. Also called before an active node shuts down."""
+        """Stop. Also called before an active node shuts down.
+
+        If it raises, the node is inactive all the same. It then keeps what it holds, and this is
+        called again before cleanup and exit.
+        """
 
     def retune(self, settings: S) -> None:
         """Take on changed live settings; raise InputError to refuse."""
@@ -118,7 +128,7 @@ class ManagedNode(LifecycleNode, Generic[S]):
     def qos_overrides(self, topic: str, side: str) -> QoSOverridingOptions | None:
         """Allow the standard QoS overrides on the "publisher" or "subscription" side of a topic."""
         prefix = f"qos_overrides.{self.resolve_topic_name(topic)}.{side}"
-        is_given = self.get_parameters_by_prefix(prefix)
+        is_given = any(name.startswith(prefix) for name in parameters.overrides(self))
         return QoSOverridingOptions.with_default_policies() if is_given else None
 
     def add_publisher(self, kind: type, topic: str, qos: QoSProfile | int = 0) -> Publisher:
@@ -135,6 +145,8 @@ class ManagedNode(LifecycleNode, Generic[S]):
 
         def respond(_: Any, response: Trigger.Response) -> Trigger.Response:
             try:
+                if not self.is_configured:  # the request was queued behind a cleanup
+                    raise InputError("the node is unconfigured")
                 response.message, response.success = action(), True
             except (InputError, OSError) as error:
                 response.message = str(error)
@@ -142,9 +154,21 @@ class ManagedNode(LifecycleNode, Generic[S]):
 
         self.on_release.callback(self.destroy_service, self.create_service(Trigger, name, respond))
 
+    def destroy_subscription(self, subscription: Any) -> bool:
+        """Destroy it, and drop its queued messages, which the events executor would deliver."""
+        subscription.callback = lambda message: None
+        return super().destroy_subscription(subscription)
+
+    def destroy_timer(self, timer: Any) -> bool:
+        """Destroy it, and drop a tick that is queued."""
+        timer.callback = lambda: None
+        return super().destroy_timer(timer)
+
     def publish_diagnostics(self) -> None:
         """Publish the node's health now."""
         health = self.health() if self.is_configured else Health(WARN, "unconfigured", {})
+        if self._failed_stop:
+            health = health._replace(level=ERROR, message=self._failed_stop)
         status = DiagnosticStatus(
             level=health.level,
             name=self.get_fully_qualified_name(),
@@ -156,14 +180,12 @@ class ManagedNode(LifecycleNode, Generic[S]):
         self._diagnostics.publish(DiagnosticArray(header=header, status=[status]))
 
     def release(self) -> None:
-        """Stop if active, then undo `configure`."""
-        try:
-            self._stop()
-            if self.is_configured:
-                self.publish_diagnostics()  # the final counts
-        finally:
-            self.is_configured = False
-            self.on_release.close()
+        """Stop if active, then undo `configure`. If stopping fails, nothing is undone."""
+        self._stop()
+        if self.is_configured:
+            self.publish_diagnostics()  # the final counts
+        self.is_configured = False
+        self.on_release.close()
 
     # The lifecycle.
 
@@ -178,33 +200,40 @@ class ManagedNode(LifecycleNode, Generic[S]):
     def on_activate(self, state: Any) -> TransitionCallbackReturn:
         """Activate, or stay inactive."""
         result = self._attempt(self.activate)
-        self.is_active = result == TransitionCallbackReturn.SUCCESS
+        if result == TransitionCallbackReturn.SUCCESS:
+            self.is_active, self._failed_stop = True, ""
         return result
 
     def on_deactivate(self, state: Any) -> TransitionCallbackReturn:
-        """Stop working."""
-        return self._attempt(self._stop)
+        """Stop working. This always succeeds: after a failure rclpy would call the node active."""
+        self._attempt(self._stop)
+        return TransitionCallbackReturn.SUCCESS
 
     def on_cleanup(self, state: Any) -> TransitionCallbackReturn:
-        """Release all that was configured."""
+        """Release all that was configured, or fail and keep it all."""
         return self._attempt(self.release)
 
     on_shutdown = on_error = on_cleanup
 
     def _stop(self) -> None:
-        if self.is_active:
-            self.is_active = False
+        if not (self.is_active or self._failed_stop):
+            return
+        self.is_active = False
+        try:
             self.deactivate()
+        except Exception as error:
+            self._failed_stop = f"deactivation failed: {_cause(error)}"
+            raise InputError(self._failed_stop) from error
+        self._failed_stop = ""
 
     def _attempt(self, transition: Callable[[], None]) -> TransitionCallbackReturn:
+        self._diagnostics_due = 0.0
         try:
             transition()
         except Exception as error:  # rclpy would swallow it in silence
-            is_expected = isinstance(error, InputError | OSError)
-            self.failure = str(error) if is_expected else f"{type(error).__name__}: {error}"
+            self.failure = _cause(error)
             self.get_logger().error(self.failure)
             return TransitionCallbackReturn.FAILURE
-        self._diagnostics_due = 0.0
         return TransitionCallbackReturn.SUCCESS
 
     def _answer_invalid_transitions(self) -> None:

@@ -9,11 +9,11 @@ from typing import Any, Protocol
 
 from rclpy.exceptions import InvalidTopicNameException
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from rclpy.subscription import Subscription
 from rclpy.validate_topic_name import validate_topic_name
 
 from ct_adapt.errors import InputError
 from ct_adapt.nodes.base import OK, WARN, Health, ManagedNode
+from ct_adapt.nodes.executors import request_message_info
 from ct_adapt.nodes.link import Link
 from ct_adapt.signals.messages import Reading, TopicReader
 
@@ -55,7 +55,7 @@ class _Topic:
         self.subscription: Any = None
 
     def receive(self, message: Any, info: Any = None) -> None:
-        if type(message) is tuple:  # the events executor passes both as one argument
+        if type(message) is tuple:  # some executors pass both as one argument
             message, info = message
         owner = self._owner
         if not self.link.admits(time.monotonic(), info):
@@ -115,7 +115,7 @@ class SignalInputs:
         if self.problems() or any(self._plans.get(name, [False])[-1] for name in self._lossy):
             self._follow_graph()
         counts = [
-            t.subscription.get_publisher_count() if t.subscription else 0
+            self.node.count_publishers(t.subscription.topic_name) if t.subscription else 0
             for t in self._topics.values()
         ]
         for topic, count in zip(self._topics.values(), counts, strict=True):
@@ -199,8 +199,7 @@ class SignalInputs:
             QoSProfile(depth=self.node.settings.queue_size, reliability=reliability),
             qos_overriding_options=self.node.qos_overrides(name, "subscription"),
         )
-        if hasattr(Subscription, "CallbackType"):  # Humble has no message info
-            topic.subscription._callback_type = Subscription.CallbackType.WithMessageInfo
+        request_message_info(topic.subscription)
 
     def _unsubscribe(self, name: str) -> _Topic | None:
         self._plans.pop(name, None)

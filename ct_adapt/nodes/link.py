@@ -30,7 +30,7 @@ class Link:
         previous, self.heard_at = self.heard_at, now
         if not (info and self.has_one_publisher):
             return True
-        sequence = info["publication_sequence_number"] or 0
+        sequence = info.get("publication_sequence_number") or 0  # Humble has none
         if sequence > self._sequence + 1:
             self._dropped[LOST] += int(sequence - self._sequence - 1)
         transit = now - info["source_timestamp"] * 1e-9

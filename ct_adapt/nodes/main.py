@@ -37,16 +37,17 @@ def ros_executor(arguments: Sequence[str]) -> Iterator[Any]:
         raise InputError(
             "found no rclpy: source ROS 2, or install the `standalone` extra"
         ) from None
-    try:
-        from rclpy.experimental import EventsExecutor as Executor
-    except ImportError:  # before Jazzy's later patch releases
-        from rclpy.executors import SingleThreadedExecutor as Executor
+    from ct_adapt.nodes.executors import fastest_executor
+
     try:
         rclpy.init(args=list(arguments), signal_handler_options=SignalHandlerOptions.NO)
     except RuntimeError as error:
-        raise InputError(f"ROS refused the arguments: {error}") from None
+        cause = str(error)
+        if "Sequence should be of same type" in cause:
+            cause += ". ROS allows one type in a list: write 0.0 for 0, and 'y' for y"
+        raise InputError(f"ROS refused the arguments: {cause}") from None
     try:
-        yield Executor()
+        yield fastest_executor()
     finally:
         rclpy.try_shutdown()
 
@@ -85,10 +86,7 @@ def run_node(kind: str, arguments: Sequence[str] | None = None) -> int:
                 if node.is_finished:
                     time.sleep(LINGER)
             finally:
-                node.release()  # also after a crash: the controller's safe command goes out here
-                executor.shutdown()
-                node.destroy_node()
-                gc.unfreeze()  # DDS says goodbye only once the node has been collected
+                _close(node, executor)
     except (InputError, OSError) as error:
         print(f"{kind}: {error}", file=sys.stderr)
         return failure_status
@@ -97,6 +95,17 @@ def run_node(kind: str, arguments: Sequence[str] | None = None) -> int:
         for number in STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
     return 0
+
+
+def _close(node: Any, executor: Any) -> None:
+    """Stop the node, also after a crash: the controller's safe command goes out here."""
+    try:
+        node.release()
+    finally:
+        node.on_release.close()
+        executor.shutdown()
+        node.destroy_node()
+        gc.unfreeze()  # DDS says goodbye only once the node has been collected
 
 
 def _configure(node: Any) -> None:

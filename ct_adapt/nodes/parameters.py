@@ -5,17 +5,40 @@ from typing import Any
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 
-from ct_adapt.scenarios.settings import ROS_PARAMETERS
-from ct_adapt.settings import Settings, declarations
+from ct_adapt.scenarios.settings import NODES, ROS_PARAMETERS, settings_class
+from ct_adapt.settings import Settings, declarations, resembles
 
 
-def given_values(node: Node) -> dict[str, Any]:
-    """Return the values of the node's parameters, without those that belong to ROS."""
-    return {
-        name: parameter.value
-        for name, parameter in node.get_parameters_by_prefix("").items()
-        if not name.startswith(ROS_PARAMETERS)
+def overrides(node: Node) -> dict[str, Any]:
+    """Return the values that the node was started with; `[]` arrives as None.
+
+    rclpy could declare them for us, but it fails on an empty list.
+    """
+    return {name: parameter.value for name, parameter in node._parameter_overrides.items()}
+
+
+def given_values(node: Node, kind: str) -> dict[str, Any]:
+    """Return the node's settings as given, without the parameters meant for ROS or other nodes."""
+    given = {k: v for k, v in overrides(node).items() if not k.startswith(ROS_PARAMETERS)}
+    known = declarations(settings_class(kind, given))
+    of_any_kind = {name for group in NODES.values() for name in declarations(group)}
+    foreign = {
+        name for name in given.keys() - known if name in of_any_kind or not resembles(name, known)
     }
+    if foreign:
+        foreign &= _given_to_all_nodes(node)
+    if foreign:
+        node.get_logger().warning(f"ignoring {', '.join(sorted(foreign))}: no such setting here")
+    return {name: value for name, value in given.items() if name not in foreign}
+
+
+def _given_to_all_nodes(node: Node) -> set[str]:
+    """Return the parameters that a node of another name would get too, as from `/**`."""
+    rules = ["--ros-args", "-r", "__node:=_any_node", "-r", f"__ns:={node.get_namespace()}"]
+    other = Node("_any_node", cli_args=rules, enable_rosout=False, start_parameter_services=False)
+    names = set(overrides(other))
+    other.destroy_node()
+    return names
 
 
 def declare(node: Node, settings: Settings) -> None:
@@ -27,8 +50,6 @@ def declare(node: Node, settings: Settings) -> None:
             additional_constraints=declaration.allowed,
             dynamic_typing=True,
         )
-        if node.has_parameter(name):
-            node.undeclare_parameter(name)
         value = getattr(settings, name)
         if declaration.is_list:
             value = list(value or ()) or None  # an empty list has no ROS type

@@ -50,7 +50,7 @@ class Recorder(Node):
         """Subscribe to new topics, and say that we are ready once all nodes have been heard."""
         if now >= self._search_due:
             self._subscribe_to_new_topics()
-            is_matched = all(topic.get_publisher_count() for topic in self._recorded.values())
+            is_matched = all(map(self.count_publishers, self._recorded))
             self._is_ready |= is_matched and len(self.statuses) == len(self._nodes)
             if self._is_ready and not self._plant_ns:
                 self._acks.publish(self._ack)

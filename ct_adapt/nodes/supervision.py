@@ -39,6 +39,8 @@ class Supervisor:
             self._note_failure()
             ask_to_stop(self._nodes)
             self._spin(STOP_TIME, lambda: len(self._ended()) == len(self._nodes))
+            if failed := [name for name in self._ended() if self._nodes[name].returncode > 0]:
+                self.failure = self.failure or f"{' and '.join(failed)} failed to stop cleanly"
             self._spin(0.1)
             self._executor.shutdown()
             self._recorder.destroy_node()
@@ -64,12 +66,14 @@ class Supervisor:
             else:
                 print(self._status_line(), flush=True)
             self._spin(0.25 if is_terminal else 1.0, is_over)
-        print("\n" * is_terminal, end="")
+        if is_terminal:
+            print()
         self._spin(DRAIN_TIME)
 
     def _note_failure(self) -> None:
         if failed := [name for name in self._ended() if self._nodes[name].returncode]:
-            self.failure = f"{' and '.join(failed)} failed" + " to start" * (not self.has_started)
+            verdict = "failed" if self.has_started else "failed to start"
+            self.failure = f"{' and '.join(failed)} {verdict}"
         elif not (self.has_started or self._stop_signals):
             self.failure = "no sample came: " + self._status_line()
 

@@ -25,7 +25,7 @@ class Exchange:
         on_values: Callable[[int, Array], None],
     ) -> None:
         self.problem = ""
-        self._on_values, self._fingerprint = on_values, fingerprint
+        self._node, self._on_values, self._fingerprint = node, on_values, fingerprint
         self._publisher = node.add_publisher(Float64MultiArray, topics[0])
         self._message = Float64MultiArray()
         self._message.layout.dim = [MultiArrayDimension(label=fingerprint, stride=1)]
@@ -38,7 +38,7 @@ class Exchange:
     def is_connected(self) -> bool:
         """Whether the other node is there, both ways."""
         listeners = self._publisher.get_subscription_count()
-        return bool(listeners and self._subscription.get_publisher_count())
+        return bool(listeners and self._node.count_publishers(self._subscription.topic_name))
 
     def send(self, stamp_ns: int, *parts: Array) -> None:
         """Publish flat float64 arrays, end to end."""

@@ -29,6 +29,11 @@ def test_lost_and_late_messages_are_counted_and_a_new_publisher_is_neither():
     assert dropped == {LOST: 2, "too long on the way": 1}
 
 
+def test_a_late_message_is_dropped_without_sequence_numbers_as_on_humble(link):
+    infos = [{"source_timestamp": round((sent + OFFSET) * 1e9)} for sent in range(3)]
+    assert list(map(link.admits, [0.001, 1.5, 2.001], infos)) == [True, False, True]
+
+
 def test_a_senders_clock_that_is_set_back_is_believed_after_a_while(link):
     arrive(link, 0, 0.0)
     assert [arrive(link, k, k - 100.0, 100.0) for k in range(1, 10)] == [False] * 6 + [True] * 3
