@@ -14,7 +14,8 @@ from tempfile import TemporaryDirectory
 import rclpy
 import yaml
 from diagnostic_msgs.msg import DiagnosticArray
-from lifecycle_msgs.srv import ChangeState
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState, GetState
 from rcl_interfaces.srv import SetParameters
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
@@ -23,7 +24,10 @@ from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import JointState
 from std_srvs.srv import Trigger
 
+from ct_adapt.scenarios.isolation import remove_middleware_settings
+
 PATIENCE = 180.0  # s; only a failure waits this long
+_LOGGING = {"RCUTILS_CONSOLE_OUTPUT_FORMAT": "[{severity}] [{time}] [{name}]: {message}"}
 _numbers = itertools.count()
 
 
@@ -47,7 +51,7 @@ class Ros:
 
     def __init__(self, context, environment, folder):
         self.namespace = f"/test{next(_numbers)}"
-        self.environment = {**os.environ, **environment}
+        self.environment = {**os.environ, **environment, **_LOGGING}
         self.domain = environment["ROS_DOMAIN_ID"]
         self.node = rclpy.create_node("tester", namespace=self.namespace, context=context)
         self._executor = SingleThreadedExecutor(context=context)
@@ -83,7 +87,7 @@ class Ros:
         qos = QoSProfile(depth=400, durability=durability)
         subscription = self.node.create_subscription(kind, topic, messages.append, qos)
         if wait:
-            self.wait(subscription.get_publisher_count)
+            self.wait(lambda: self.node.count_publishers(subscription.topic_name))
             self.spin(0.3)  # for the publisher to learn of us too
         return messages
 
@@ -93,19 +97,26 @@ class Ros:
         self.spin(0.3 * bool(subscribers))
         return publisher
 
-    def call(self, service, kind=Trigger, **request):
+    def client(self, service, kind):
         client = self.node.create_client(kind, service)
         self.wait(client.service_is_ready)
         self.spin(0.2)  # an answer is lost if the server has not yet discovered the client
+        return client
+
+    def call(self, service, kind=Trigger, **request):
+        client = self.client(service, kind)
         future = client.call_async(kind.Request(**request))
         self.wait(future.done)
         self.node.destroy_client(client)
         return future.result()
 
     def transition(self, node, label):
-        transition = ChangeState.Request().transition
-        transition.label = label
+        transition = Transition(label=label)
         return self.call(f"{node}/change_state", ChangeState, transition=transition).success
+
+    def state(self, node):
+        """Return the node's lifecycle state, such as "inactive"."""
+        return self.call(f"{node}/get_state", GetState).current_state.label
 
     def set(self, node, name, value):
         parameters = [Parameter(name, value=value).to_parameter_msg()]
@@ -171,7 +182,9 @@ class Ros:
 
 @contextmanager
 def ros_context(environment):
-    """Yield an rclpy context in the domain that `environment` names."""
+    """Yield an rclpy context. This process takes on `environment` as its only ROS settings."""
+    remove_middleware_settings(os.environ)
+    os.environ.update(environment)
     context = rclpy.Context()
     domain = int(environment["ROS_DOMAIN_ID"])
     rclpy.init(context=context, domain_id=domain, signal_handler_options=SignalHandlerOptions.NO)
@@ -182,7 +195,6 @@ def ros_context(environment):
 @contextmanager
 def session(environment):
     """Yield a `Ros` with a scratch folder, for a program that needs only one."""
-    os.environ.update(environment)
     with (
         ros_context(environment) as context,
         TemporaryDirectory() as folder,

@@ -13,7 +13,7 @@ from ct_adapt.errors import InputError
 from ct_adapt.nodes.main import catch_stop_signals, ros_executor
 from ct_adapt.scenarios import children, processes
 from ct_adapt.scenarios.file import Scenario, ScenarioNode, load_scenario
-from ct_adapt.scenarios.isolation import isolated_environment
+from ct_adapt.scenarios.isolation import isolate
 from ct_adapt.scenarios.settings import PlayerNodeSettings
 from ct_adapt.storage import refuse_overwrite
 
@@ -36,19 +36,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--bag", type=Path, help="feed the nodes from this bag")
     parser.add_argument("--rate", type=float, default=1.0, help="speed of the bag (default: 1)")
-    parser.add_argument("--namespace", default="", help="namespace of all nodes")
+    parser.add_argument("--namespace", help="of all nodes; default: the scenario's, else /")
     parser.add_argument("--domain-id", type=int, help="default: a free one from 77 up")
 
 
 def run(arguments: argparse.Namespace) -> None:
     """Run until the plant or the bag ends, or until Ctrl-C."""
-    scenario = load_scenario(arguments.scenario)
+    scenario = load_scenario(arguments.scenario, arguments.namespace)
     plan = _replay(scenario, arguments) if arguments.bag else _simulation(scenario, arguments)
     out = arguments.out or Path("out") / scenario.path.stem
     bag, report = out / "bag", out / "report.html"
     refuse_overwrite([bag, report], [scenario.path, *filter(None, [arguments.bag])])
-    os.environ.update(isolated_environment(arguments.domain_id))
-    print(f"On this host only, with ROS_DOMAIN_ID={os.environ['ROS_DOMAIN_ID']}", flush=True)
+    print(isolate(os.environ, arguments.domain_id), *scenario.notices, sep="\n", flush=True)
 
     stop_signals = catch_stop_signals()
     # rclpy starts second: it has threads, which a fork must not meet.
@@ -96,7 +95,7 @@ def _simulation(scenario: Scenario, arguments: argparse.Namespace) -> processes.
     }
     if arguments.lock_step:
         changes.update(lock_step=True, real_time_factor=0.0)
-    return processes.simulation(scenario, arguments.namespace, [processes.RECORDER], **changes)
+    return processes.simulation(scenario, scenario.namespace, [processes.RECORDER], **changes)
 
 
 def _replay(scenario: Scenario, arguments: argparse.Namespace) -> processes.Plan:
@@ -107,7 +106,7 @@ def _replay(scenario: Scenario, arguments: argparse.Namespace) -> processes.Plan
     topics = topics_to_play(scenario, types)
     uninstalled = [topic for topic in topics if not find_spec(types[topic].split("/")[0])]
     relayed = tuple(signal for topic in uninstalled for signal in topics[topic])
-    plan = processes.replay(scenario, arguments.namespace, topics)
+    plan = processes.replay(scenario, scenario.namespace, topics)
     settings = PlayerNodeSettings(
         bag=str(arguments.bag.absolute()),
         topics=tuple(topics),

@@ -1,19 +1,13 @@
 """The launch files under the real `ros2 launch`, where it and an installed ct_adapt exist."""
 
 import os
-import shutil
 import signal
 import sys
 from pathlib import Path
 
 import pytest
+from rcl_interfaces.srv import GetParameters
 from std_msgs.msg import Float64MultiArray
-
-pytest.importorskip("launch_ros")
-from ament_index_python.packages import get_packages_with_prefixes
-
-if "ct_adapt" not in get_packages_with_prefixes() or not shutil.which("ros2"):
-    pytest.skip("needs `ros2`, and ct_adapt in a sourced workspace", allow_module_level=True)
 
 ROBOT = """
 controller:
@@ -25,13 +19,25 @@ controller:
     safe_command: [0.25]
     state_timeout: 60
 """
+PARENT = """
+from launch import LaunchDescription
+from launch.actions import GroupAction, IncludeLaunchDescription
+from launch.launch_description_sources import PythonLaunchDescriptionSource
+from launch_ros.actions import PushRosNamespace, SetParameter, SetParametersFromFile
+from launch_ros.substitutions import FindPackageShare
 
-
-def launch(ros, name, **arguments):
-    words = [f"{key}:={value}" for key, value in arguments.items()]
-    return ros.spawn(
-        "ros2", "launch", "ct_adapt", f"{name}.launch.py", *words, start_new_session=True
-    )
+def generate_launch_description():
+    ours = PythonLaunchDescriptionSource([FindPackageShare("ct_adapt"), "/launch/robot.launch.py"])
+    return LaunchDescription([GroupAction([
+        PushRosNamespace("{namespace}"),
+        SetParameter("state_timeout", 1),
+        SetParameter("queue_size", 7),
+        SetParameter("robot_description", "<robot name='a: b'/>"),
+        SetParametersFromFile("shared.yaml"),
+        IncludeLaunchDescription(ours, launch_arguments=[("config", "robot.yaml")]),
+    ])])
+"""
+SHARED = "/**:\n  ros__parameters: {command_max: [9.0], command_topics: [drive], wheels: 4}"
 
 
 def press_ctrl_c(process):
@@ -41,7 +47,7 @@ def press_ctrl_c(process):
     assert "ERROR" not in process.output, process.output
 
 
-def test_the_launch_testing_suite(ros):
+def test_the_launch_testing_suite(ros, launch):
     pytest.importorskip("launch_testing")
     suite = Path(__file__).with_name("shipped_launch_files.py")
     process = ros.spawn(sys.executable, "-m", "launch_testing.launch_test", suite)
@@ -52,10 +58,9 @@ def test_the_launch_testing_suite(ros):
 @pytest.mark.parametrize(
     ("name", "topic"), [("van_der_pol", "predictor/error"), ("lti", "command")]
 )
-def test_two_namespaces_run_at_once_and_ctrl_c_is_clean(ros, name, topic):
+def test_two_namespaces_run_at_once_and_ctrl_c_is_clean(ros, launch, name, topic):
     launches = [
-        launch(ros, name, namespace=f"{ros.namespace}/{side}", domain_id=ros.domain)
-        for side in "ab"
+        launch(name, namespace=f"{ros.namespace}/{side}", domain_id=ros.domain) for side in "ab"
     ]
     for side in "ab":
         states, answers = ros.listen(f"{side}/state"), ros.listen(f"{side}/{topic}")
@@ -65,9 +70,9 @@ def test_two_namespaces_run_at_once_and_ctrl_c_is_clean(ros, name, topic):
         press_ctrl_c(process)
 
 
-def test_a_robot_is_commanded_only_between_activation_and_ctrl_c(ros, tmp_path):
+def test_a_robot_is_commanded_only_between_activation_and_ctrl_c(ros, launch, tmp_path):
     (tmp_path / "robot.yaml").write_text(ROBOT)
-    process = launch(ros, "robot", config=tmp_path / "robot.yaml", namespace=ros.namespace)
+    process = launch("robot", config=tmp_path / "robot.yaml", namespace=ros.namespace)
     commands = ros.listen("command", Float64MultiArray)
     intended, state = ros.listen("controller/intended_command"), ros.publisher("state")
     state.publish(ros.joints(1.0, ["x0", "x1"], position=[0.1, 0]))
@@ -80,20 +85,52 @@ def test_a_robot_is_commanded_only_between_activation_and_ctrl_c(ros, tmp_path):
     ros.wait(lambda: commands[-1].data[0] == 0.25)
 
 
-def test_a_mistake_in_the_file_stops_the_launch_with_its_cause(ros, tmp_path):
+def test_a_parent_file_sets_the_namespace_and_what_the_scenario_leaves_unset(ros, launch, tmp_path):
+    (tmp_path / "robot.yaml").write_text(ROBOT + "    queue_size: 256")
+    (tmp_path / "shared.yaml").write_text(SHARED)
+    (tmp_path / "parent.launch.py").write_text(PARENT.format(namespace=ros.namespace))
+    process = launch(tmp_path / "parent.launch.py", namespace="arm")
+    ros.listen("arm/drive", Float64MultiArray)
+    names = ["state_timeout", "queue_size", "command_max"]
+    timeout, size, limit = ros.call(
+        "arm/controller/get_parameters", GetParameters, names=names
+    ).values
+    assert (timeout.double_value, size.integer_value, limit.double_array_value[0]) == (60, 256, 1)
+    press_ctrl_c(process)
+
+
+def test_a_mistake_in_the_file_stops_the_launch_with_its_cause(ros, launch, tmp_path):
     (tmp_path / "robot.yaml").write_text(ROBOT.replace("command_min", "command_mn"))
-    process = launch(ros, "robot", config=tmp_path / "robot.yaml")
+    process = launch("robot", config=tmp_path / "robot.yaml")
     assert process.wait(60) == 1
     assert process.output.count("did you mean 'command_min'") == 1
 
 
-def test_replay_plays_a_bag_into_the_nodes_and_ends_with_it(ros, tmp_path):
+@pytest.fixture
+def replay(ros, launch, tmp_path):
+    """Starts replay.launch.py on a short bag, under a log format that names no node."""
+
+    def start():
+        recording = ("run", "lti", "--lock-step", "--duration", 3, "--out", tmp_path)
+        assert ros.spawn(sys.executable, "-m", "ct_adapt", *recording).wait(300) == 0
+        (tmp_path / "robot.yaml").write_text(ROBOT)
+        ros.environment["RCUTILS_CONSOLE_OUTPUT_FORMAT"] = "{message}"
+        where = {"namespace": ros.namespace, "domain_id": ros.domain}
+        return launch("replay", config="robot.yaml", bag="bag", **where)
+
+    return start
+
+
+def test_replay_starts_its_player_once_the_nodes_are_ready(ros, replay):
+    process = replay()
+    ros.wait(lambda: "[player-" in process.output, 60)
+    assert process.output.index("ready, inactive") < process.output.index("[player-")
+    assert process.wait(60) == 0
+
+
+def test_replay_plays_a_bag_into_the_nodes_and_ends_with_it(ros, replay):
     pytest.importorskip("ros2bag")
-    recording = ("run", "lti", "--lock-step", "--duration", 3, "--out", tmp_path)
-    assert ros.spawn(sys.executable, "-m", "ct_adapt", *recording).wait(300) == 0
-    (tmp_path / "robot.yaml").write_text(ROBOT)
-    files = {"config": tmp_path / "robot.yaml", "bag": tmp_path / "bag"}
-    process = launch(ros, "replay", namespace=ros.namespace, domain_id=ros.domain, **files)
+    process = replay()
     intended = ros.listen("replay/controller/intended_command")
     commands = ros.listen("replay/command", wait=False)
     ros.wait(lambda: process.poll() == 0)

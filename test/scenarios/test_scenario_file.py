@@ -6,7 +6,8 @@ import yaml
 from ct_adapt import InputError
 from ct_adapt.scenarios import processes
 from ct_adapt.scenarios.file import load_scenario
-from ct_adapt.scenarios.isolation import isolated_environment
+from ct_adapt.scenarios.isolation import isolate, isolated_environment
+from ct_adapt.scenarios.parameters_file import Entries, Section
 from ct_adapt.scenarios.paths import config_folder
 from ct_adapt.scenarios.wiring import topics_to_play
 
@@ -24,9 +25,9 @@ controller:
 
 @pytest.fixture
 def load(tmp_path):
-    def load(text):
+    def load(text, *arguments):
         (tmp_path / "scenario.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return load_scenario(str(tmp_path / "scenario.yaml"))
+        return load_scenario(str(tmp_path / "scenario.yaml"), *arguments)
 
     return load
 
@@ -45,6 +46,65 @@ def test_numbers_and_headings_are_taken_as_meant(load, heading):
     assert (settings.dt, settings.position_noise) == (1.0, 1e-5)
 
 
+def test_other_packages_nodes_are_left_alone(load):
+    scenario = load(
+        f"""{ROBOT}
+controller_manager:
+  ros__parameters:
+    update_rate: 100
+    update_rate: !units 50
+    wheels: {{type: diff_drive_controller/DiffDriveController}}
+controller_server:
+  ros__parameters: {{use_sim_time: true}}
+local_costmap:
+  local_costmap:
+    ros__parameters: {{model: absent.npz}}
+/**:
+  ros__parameters: {{use_sim_time: y, frame_id: base, command_topic: drive}}
+"""
+    )
+    assert [(node.name, node.ros_values) for node in scenario.nodes] == [
+        ("controller", {"use_sim_time": True})
+    ]
+    sections = ("controller_manager", "controller_server", "local_costmap/local_costmap")
+    assert scenario.left_alone == (*sections, "frame_id", "command_topic")
+
+
+def test_a_name_with_a_suffix_is_ours_if_its_settings_are(load):
+    shared = "/**:\n  ros__parameters: {model: package://ct_adapt/config/van_der_pol.npz}\n"
+    bodies = {"predictor_a": "{}", "predictor_b": "{law: sta}", "predictor_yolo": "{weights: a}"}
+    own = "".join(f"{name}:\n  ros__parameters: {body}\n" for name, body in bodies.items())
+    scenario = load(shared + own + ROBOT.replace("controller:", "controller_left:"))
+    names = [node.name for node in scenario.nodes]
+    assert names == ["predictor_a", "predictor_b", "controller_left"]
+
+
+@pytest.mark.parametrize(
+    ("headings", "asked", "namespace", "dt"),
+    [
+        (["plant", "plant"], None, "", 2),
+        (["plant", "/**"], None, "", 2),
+        (["plant", "/*"], "a", "/a", 2),
+        (["/a/b/plant"], None, "/a/b", 1),
+        (["/**/plant", "/a/plant", "/b/plant"], None, "", 1),
+        (["/**/plant", "/a/plant", "/b/plant"], "a", "/a", 2),
+        (["/a/plant", "/plant"], "/a/", "/a", 1),
+        (["/*/plant", "/b/**"], "a", "/a", 1),
+    ],
+)
+def test_the_last_section_that_matches_the_namespace_wins(load, headings, asked, namespace, dt):
+    text = "".join(f"{h}:\n ros__parameters: {{dt: {k}e-3}}\n" for k, h in enumerate(headings, 1))
+    scenario = load(text, asked)
+    assert (scenario.namespace, scenario.nodes[0].settings.dt) == (namespace, dt / 1000)
+
+
+def test_a_parent_launch_file_fills_in_only_what_the_scenario_leaves_unset(load):
+    values = {"queue_size": 1, "state_timeout": 2, "robot_description": "<robot/>"}
+    inherited = [Section("/**", Entries(tuple(values.items())))]
+    settings = load(ROBOT + "    queue_size: 256", "", inherited).nodes[0].settings
+    assert (settings.queue_size, settings.state_timeout) == (256, 2)
+
+
 def test_a_file_saved_on_windows_is_the_same(load):
     text = (config_folder() / "lti.yaml").read_text()
     saved = [text.replace("\n", "\r\n").encode(encoding) for encoding in ("utf-8-sig", "utf-16")]
@@ -55,8 +115,8 @@ def test_a_file_saved_on_windows_is_the_same(load):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "must hold `name: value` lines"),
-        ("plant:\n  epsilon: 1", "must hold only `ros__parameters:`"),
+        ("", "names no node"),
+        ("plant:\n  epsilon: 1", "epsilon must stand below a node's `ros__parameters:`"),
         ("Plant:\n  ros__parameters: {}", "did you mean 'plant'"),
         ("plant:\n  ros__parameters: {A: 1}", "with no `system`: unknown setting 'A'"),
         ("plnt:\n  ros__parameters: {}", "did you mean 'plant'"),
@@ -65,8 +125,11 @@ def test_a_file_saved_on_windows_is_the_same(load):
         ("plant:\n  ros__parameters: {dt: '0,01'}", "must be a finite number"),
         ("/**:\n  ros__parameters: {lw: sta}\npredictor:\n  ros__parameters:", "mean 'law'"),
         ("predictor:\n  ros__parameters: {model: absent.npz}", "absent.npz not found"),
-        ("plant:\n  ros__parameters:\n/plant:\n  ros__parameters:", "two sections"),
-        ("plant: !!python/object/apply:os.getcwd []", "not valid YAML"),
+        ("plant:\n ros__parameters:\ncontroler:\n ros__parameters: {states: a}", "'controller'"),
+        ("plant:\n ros__parameters:\npredictor_a:\n ros__parameters: {modl: a}", "'model'"),
+        ("/a/plant:\n ros__parameters:\n/b/plant:\n ros__parameters:", "in /a and /b; give"),
+        ("plant: !!python/object/apply:os.getcwd []", "must stand below"),
+        ("plant: {", "not valid YAML"),
     ],
 )
 def test_a_mistake_is_named(load, text, cause):
@@ -128,3 +191,16 @@ def test_simulations_get_domains_of_their_own(monkeypatch):
     second = isolated_environment()
     assert int(second["ROS_DOMAIN_ID"]) - int(first) not in (0, 1)
     assert second["ROS_AUTOMATIC_DISCOVERY_RANGE"] == "LOCALHOST"
+
+
+@pytest.mark.parametrize(
+    ("asked", "used"),
+    [("rmw_zenoh_cpp", "rmw_fastrtps_cpp"), ("rmw_cyclonedds_cpp", "rmw_cyclonedds_cpp")],
+)
+def test_isolation_keeps_only_a_middleware_that_it_can_confine(monkeypatch, asked, used):
+    monkeypatch.setenv("RMW_IMPLEMENTATION", asked)
+    settings = ["CYCLONEDDS_URI", "GZ_RELAY", "ROS2_EASY_MODE", "ROS_STATIC_PEERS"]
+    environment = {**dict.fromkeys(settings, "robot"), "RMW_IMPLEMENTATION": asked, "HOME": "/"}
+    assert ", ".join(settings) in isolate(environment, 90)
+    assert "robot" not in environment.values()
+    assert (environment["RMW_IMPLEMENTATION"], environment["HOME"]) == (used, "/")
