@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from ct_adapt.adaptation.settings import LawSettings
 from ct_adapt.cli import replay_monitor
-from ct_adapt.cli.options import add_settings, add_signals, given_settings, print_notes
+from ct_adapt.cli.options import (
+    add_recording,
+    add_settings,
+    add_signals,
+    given_recording,
+    given_settings,
+    print_notes,
+)
 from ct_adapt.errors import InputError
 from ct_adapt.storage import atomic_path, refuse_overwrite
 
@@ -27,7 +34,7 @@ _PREDICTIONS, _SUMMARY, _REPORT, _ADAPTED = _OUTPUTS = (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments."""
-    parser.add_argument("recording", type=Path, help="a ROS 2 bag, a ROS 1 bag or a CSV file")
+    add_recording(parser)
     parser.add_argument("--model", type=Path, metavar="MODEL.npz", help="the model to adapt")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     model = parser.add_argument_group("with --model")
@@ -54,10 +61,10 @@ def run(arguments: argparse.Namespace) -> None:
     out = arguments.out
     if out.exists() and not out.is_dir():
         raise InputError(f"--out must name a folder, and {out} is a file")
-    sources = [arguments.recording, *filter(None, (arguments.model, arguments.posterior))]
+    sources = [*arguments.recording, *filter(None, (arguments.model, arguments.posterior))]
     refuse_overwrite([out / name for name in _OUTPUTS], sources)
-    page = Page(f"Replay of {arguments.recording.absolute().name}")
-    summary: dict[str, Any] = {"recording": str(arguments.recording)}
+    page = Page("Replay of " + ", ".join(path.absolute().name for path in arguments.recording))
+    summary: dict[str, Any] = {"recording": ", ".join(map(str, arguments.recording))}
     monitor = replay_monitor.run(arguments) if arguments.posterior else None
     if arguments.model:
         summary |= _adapt(arguments, page)
@@ -77,11 +84,10 @@ def _adapt(arguments: argparse.Namespace, page: "Page") -> dict[str, Any]:
     from ct_adapt.reports.predictions_csv import PredictionsWriter
     from ct_adapt.reports.replay import ReplayReport
     from ct_adapt.scenarios.wiring import chosen_signals
-    from ct_adapt.signals.recording import open_recording
     from ct_adapt.signals.replay import Replay
 
     settings = given_settings(arguments, LawSettings)
-    recording, network = open_recording(arguments.recording), Network.load(arguments.model)
+    recording, network = given_recording(arguments), Network.load(arguments.model)
     inputs = chosen_signals("--inputs", arguments.inputs, network.inputs, len(network.inputs))
     targets = chosen_signals("--targets", arguments.targets, network.targets, len(network.targets))
     recording.require([*inputs, *targets, *arguments.derivatives])  # before any kernel is compiled

@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ct_adapt.arrays import Array
-from ct_adapt.cli.options import add_settings, add_signals, given_settings, print_notes
+from ct_adapt.cli.options import (
+    add_recording,
+    add_settings,
+    add_signals,
+    given_settings,
+    print_notes,
+)
 from ct_adapt.errors import InputError
 from ct_adapt.network.settings import TrainingSettings
 from ct_adapt.storage import refuse_overwrite
@@ -20,8 +26,11 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments."""
-    parser.add_argument(
-        "recordings", nargs="+", type=Path, metavar="RECORDING", help="bags or CSV files"
+    add_recording(
+        parser,
+        "recordings",
+        "bags, CSV files or folders; a file that holds only some of the signals is joined with "
+        "the next ones",
     )
     add_signals(parser, "--inputs", "the signals to predict from", required=True)
     add_signals(parser, "--targets", "the signals to predict", required=True)
@@ -38,7 +47,7 @@ def run(arguments: argparse.Namespace) -> None:
     refuse_overwrite([arguments.out], arguments.recordings)
     _refuse_unwritable(arguments.out)
 
-    t, values, lengths = read_samples(arguments.recordings, inputs, targets)
+    t, values, lengths = read_samples(arguments.recordings, inputs, targets, arguments.time)
 
     from ct_adapt.network.training import train
 
@@ -57,13 +66,14 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def read_samples(
-    paths: Sequence[Path], inputs: Sequence[str], targets: Sequence[str]
+    paths: Sequence[Path], inputs: Sequence[str], targets: Sequence[str], time: Sequence[str] = ()
 ) -> tuple[Array, Array, list[int]]:
-    """Return the stamps and the rows [inputs, targets] of all the files, and each one's length."""
-    from ct_adapt.signals.recording import read_runs
+    """Return the stamps and the rows [inputs, targets] of the recordings, and each one's length."""
+    from ct_adapt.signals.recording import open_recordings, read_runs
 
     notices: list[str] = []
-    files = [read_runs(path, inputs, True, targets, notices) for path in paths]
+    recordings = open_recordings(paths, [*inputs, *targets], time)
+    files = [read_runs(recording, inputs, True, targets, notices) for recording in recordings]
     print_notes(dict.fromkeys(notices))
     runs = [run for file in files for run in file]
     lengths = [sum(len(run.t) for run in file) for file in files]

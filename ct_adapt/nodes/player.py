@@ -1,6 +1,7 @@
 """The player node: a bag on simulated time, for machines that have no `ros2 bag play`."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from sensor_msgs.msg import JointState
 
@@ -8,8 +9,8 @@ from ct_adapt.nodes.base import OK, WARN, Health, ManagedNode
 from ct_adapt.nodes.inputs import message_class
 from ct_adapt.nodes.pacing import ClockOutput, Followers
 from ct_adapt.scenarios.settings import PlayerNodeSettings
-from ct_adapt.signals.bags import Bag, open_bag
-from ct_adapt.signals.messages import TopicReader
+from ct_adapt.signals.bag_recording import BagRecording
+from ct_adapt.signals.messages import Reading
 from ct_adapt.signals.names import field_path, group_by_topic
 
 
@@ -18,9 +19,10 @@ class PlayerNode(ManagedNode[PlayerNodeSettings]):
 
     def configure(self) -> None:
         """Open the bag and create its topics."""
-        bag = open_bag(self.settings.bag)
+        recording = BagRecording(Path(self.settings.bag))
+        bag = recording.bag
         relayed, _ = group_by_topic(self.settings.relayed, self.settings.topics)
-        self._relays = {topic: _as_joints(bag, topic, relayed[topic]) for topic in relayed}
+        self._relays = {topic: _as_joints(recording, topic, relayed[topic]) for topic in relayed}
         self._outputs = {}
         for topic in self.settings.topics:
             kind = JointState if topic in relayed else message_class(bag.topics[topic])
@@ -43,7 +45,8 @@ class PlayerNode(ManagedNode[PlayerNodeSettings]):
             topic, received_ns, data = self._next
             self._clock_output.publish(received_ns)
             relay = self._relays.get(topic)
-            self._outputs[topic].publish(next(relay) if relay else bytes(data))
+            for message in next(relay) if relay else [bytes(data)]:
+                self._outputs[topic].publish(message)
             self._next = next(self._messages, None)
             gap = ((self._next[1] if self._next else received_ns) - received_ns) / 1e9
             self._elapsed = (received_ns - self._first_ns) / 1e9 + gap
@@ -58,13 +61,19 @@ class PlayerNode(ManagedNode[PlayerNodeSettings]):
         return Health(OK, f"t = {self._elapsed:.0f} s", {"time": self._elapsed})
 
 
-def _as_joints(bag: Bag, topic: str, signals: Sequence[str]) -> Iterator[JointState]:
+def _as_joints(
+    recording: BagRecording, topic: str, signals: Sequence[str]
+) -> Iterator[list[JointState]]:
     """Yield each message's signals as the positions of joints that are named after their fields."""
-    reader = TopicReader(topic, signals)
-    for _, received_ns, message in bag.messages([topic]):
-        reading = reader.read(message, received_ns)
-        joints = JointState(position=reading.values)
-        joints.name = [field_path(signal, topic) for signal in reading.signals]
-        if reading.from_header:
-            joints.header.stamp.sec, joints.header.stamp.nanosec = divmod(reading.stamp_ns, 10**9)
-        yield joints
+    reader = recording.reader(topic, signals)
+    for _, received_ns, message in recording.bag.messages([topic]):
+        readings = reader.read_all(message, received_ns)
+        yield [_joint_state(reading, topic) for reading in readings if reading.signals]
+
+
+def _joint_state(reading: Reading, topic: str) -> JointState:
+    joints = JointState(position=reading.values)
+    joints.name = [field_path(signal, topic) for signal in reading.signals]
+    if reading.from_header:
+        joints.header.stamp.sec, joints.header.stamp.nanosec = divmod(reading.stamp_ns, 10**9)
+    return joints

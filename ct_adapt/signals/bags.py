@@ -20,7 +20,7 @@ from ct_adapt.errors import InputError, unknown_name
 from ct_adapt.signals.byte_layout import MAX_ITEMS, ByteLayout
 from ct_adapt.signals.containers import mcap, ros1, sqlite
 from ct_adapt.signals.containers.base import DAMAGE, ZSTD_MAGIC, Channel, Container, inflate, zstd
-from ct_adapt.signals.definitions import ros2_name, typestore_for
+from ct_adapt.signals.definitions import VERSIONS, ros2_name, typestore_for
 from ct_adapt.signals.stamps import SECOND
 from ct_adapt.storage import PathLike, read_yaml
 
@@ -38,7 +38,9 @@ T = TypeVar("T", bound=tuple[Any, ...])
 
 def is_bag(path: Path) -> bool:
     """Say whether a path is meant as a bag, by its name or its first bytes."""
-    if path.is_dir() or path.name == "metadata.yaml" or _STORAGE_FILE.fullmatch(path.name):
+    if path.is_dir():
+        return any(_STORAGE_FILE.fullmatch(file.name) for file in path.iterdir())
+    if path.name == "metadata.yaml" or _STORAGE_FILE.fullmatch(path.name):
         return True
     return path.is_file() and _head(path).startswith((*_CONTAINERS, ZSTD_MAGIC))
 
@@ -55,6 +57,7 @@ class Bag:
         self.path = path.parent if path.name == "metadata.yaml" else path
         self.notices: list[str] = []
         self._files = [file for part in self._parts() if (file := self._open(part))]
+        self._versions: dict[tuple[str, str], int] = {}  # of the types that it does not define
         self.topics: dict[str, str] = {}
         self.counts: Counter[str] = Counter()
         for file in self._files:
@@ -107,22 +110,39 @@ class Bag:
 
     def layout(self, channel: Channel, data: bytes) -> ByteLayout:
         """Return where the numbers lie in a message."""
-        type_name = ros2_name(channel.type)
-        definitions = typestore_for(type_name, channel.definition, False).fielddefs
-        return ByteLayout(data, type_name, definitions, channel.encoding == "cdr")
+        return _layout(channel, data, self._version(channel, data))
 
     def _convert(self, convert: Any, channel: Channel, data: bytes) -> Any:
         if channel.encoding not in ("cdr", "ros1"):
             raise InputError(f"{channel.topic} is stored as {channel.encoding!r}, not as ROS does")
-        type_name = ros2_name(channel.type)
-        store = typestore_for(type_name, channel.definition, convert is Typestore.ros1_to_cdr)
+        type_name, version = ros2_name(channel.type), self._version(channel, data)
+        ros2_header = convert is Typestore.ros1_to_cdr
+        store = typestore_for(type_name, channel.definition, channel.encoding, version, ros2_header)
         try:
             if len(data) > MAX_ITEMS:
                 self.layout(channel, data)  # refuses one that would decode to gigabytes
-            return convert(store, data, type_name)
+            try:
+                return convert(store, data, type_name)
+            except Exception:  # rosbags refuses more than three bytes of padding
+                layout = self.layout(channel, data)
+                if not 0 < len(data) - layout.size <= layout.most_padding:
+                    raise
+                return convert(store, data[: layout.size], type_name)
         except Exception as error:  # from code that rosbags generates
             cause = f"a message on {channel.topic} is no {type_name} ({error!s:.200})"
+            if not channel.definition:
+                cause += ", or its type has changed: source the workspace that recorded it"
             raise InputError(f"bag {self.path} is damaged: {cause}") from None
+
+    def _version(self, channel: Channel, data: bytes) -> int:
+        """Return the first of `VERSIONS` in which a type fits its topic's first message."""
+        if channel.definition:
+            return 0
+        key = channel.topic, channel.type
+        if key not in self._versions:
+            fitting = (v for v in range(len(VERSIONS)) if _fits(channel, data, v))
+            self._versions[key] = next(fitting, 0)
+        return self._versions[key]
 
     def _inflate_message(self, data: bytes) -> bytes:
         try:
@@ -204,6 +224,20 @@ class Bag:
         with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(scratch)) as database:
             database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         return scratch
+
+
+def _layout(channel: Channel, data: bytes, version: int) -> ByteLayout:
+    type_name = ros2_name(channel.type)
+    store = typestore_for(type_name, channel.definition, channel.encoding, version, False)
+    return ByteLayout(data, type_name, store.fielddefs, channel.encoding == "cdr")
+
+
+def _fits(channel: Channel, data: bytes, version: int) -> bool:
+    try:
+        layout = _layout(channel, data, version)
+    except DAMAGE:
+        return False
+    return 0 <= len(data) - layout.size <= layout.most_padding
 
 
 def _head(path: Path) -> bytes:

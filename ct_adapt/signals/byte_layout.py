@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rosbags.interfaces import Nodetype
 
-from ct_adapt.signals.messages import Step
+from ct_adapt.signals.fields import Step
 
 MAX_ITEMS = 2**20  # texts and messages in one message's lists; each becomes an object
 _CDR_HEADER_BYTES = 4
@@ -19,7 +19,11 @@ _NUMPY_NAMES = {"char": "uint8"}
 
 
 class ByteLayout:
-    """The layout of `data`, a message in CDR or in the format of ROS 1."""
+    """The layout of `data`, a message in CDR or in the format of ROS 1.
+
+    The message ends at `size`. Up to `most_padding` bytes may follow: CDR rounds a message up to
+    four bytes, and `rclpy.serialize_message` also leaves room to align each empty array.
+    """
 
     def __init__(
         self, data: bytes, type_name: str, definitions: Mapping[str, Any], is_cdr: bool
@@ -31,7 +35,13 @@ class ByteLayout:
         self._is_structure[: self._position] = True
         self._numbers: dict[tuple[Step, ...], tuple[int, np.dtype[Any]]] = {}
         self._items = 0
+        self.most_padding = 3 if is_cdr else 0
         self._walk((), Nodetype.NAME, type_name)
+        self.size = self._position
+
+    def has_number_at(self, steps: Sequence[Step]) -> bool:
+        """Say whether `steps` lead to a number, rather than to a message."""
+        return tuple(steps) in self._numbers
 
     def is_shared_by(self, messages: NDArray[np.uint8]) -> bool:
         """Say whether each row of `messages` has our texts and lengths, in the same places."""
@@ -57,6 +67,8 @@ class ByteLayout:
             if item[0] == Nodetype.BASE and item[1][0] != "string":
                 self._pass_numbers(steps, item[1][0], count)
             else:
+                if self._is_cdr and count > len(self._data):
+                    raise ValueError("it ends too soon")
                 self._items += count
                 if self._items > MAX_ITEMS:
                     raise ValueError(f"its lists are over the limit of {MAX_ITEMS:,} items")
@@ -73,11 +85,15 @@ class ByteLayout:
         )
         if count:
             self._align(dtype.itemsize)
+        elif self._is_cdr:
+            self.most_padding += 8
         self._numbers[steps] = self._position, dtype
         self._position += count * dtype.itemsize
 
     def _length(self) -> int:
         self._align(4)
+        if self._position + 4 > len(self._data):
+            raise ValueError("it ends too soon")
         return int.from_bytes(self._pass_structure(4), self._order)
 
     def _pass_structure(self, size: int) -> bytes:

@@ -9,7 +9,8 @@ import numpy as np
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
 from ct_adapt.signals.bags import is_bag
-from ct_adapt.signals.csv_time import time_column
+from ct_adapt.signals.clocks import time_options
+from ct_adapt.signals.csv_time import is_time_heading, mentions_time, named_column
 from ct_adapt.signals.recording import as_paths
 from ct_adapt.signals.table import Table, read_numbers
 from ct_adapt.storage import PathLike, existing_file
@@ -20,7 +21,7 @@ def read_rows(
 ) -> Array | None:
     """Return the numbers in a `.npy` or CSV file; None for a recording. `time` is as `--time`."""
     path, *others = as_paths(files)
-    if others or (path.exists() and is_bag(path)):
+    if others or path.is_dir() or (path.exists() and is_bag(path)):
         return None
     suffix = existing_file(path, "the file of disturbances").suffix.lower()
     if suffix == ".npz":
@@ -30,9 +31,13 @@ def read_rows(
             return np.lib.format.open_memmap(path, mode="r")
         except (ValueError, OverflowError, SyntaxError, TypeError, tokenize.TokenError) as error:
             raise InputError(f"{path} is damaged or is no array of numbers: {error}") from None
-    for _, row in Table(path, "file").sample:
+    table = Table(path, "file")
+    for _, row in table.sample:
         headings = [cell.strip("# ").lower() for cell in row if cell.strip()]
-        if time_column(headings) is not None:
+        if named_column(headings, time_options(time)) or any(map(is_time_heading, headings)):
+            return None
+        is_header = len(headings) == len(table.sample[-1][1]) > 1  # rather than a title
+        if is_header and not table.is_spaced and any(map(mentions_time, row)):
             return None
         if all(re.match(r"[xw][\W_]*\d", name) for name in headings) and not _are_in_order(
             headings, states

@@ -1,27 +1,19 @@
-"""Named numbers out of ROS messages, whether rclpy or rosbags made them."""
+"""Named, stamped numbers out of ROS messages, the same live and in a bag."""
 
-import dataclasses
-from array import array
-from collections.abc import Callable, Iterator, Sequence
-from math import ldexp
-from numbers import Real
+import re
+from collections.abc import Callable, Hashable, Sequence
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ct_adapt.errors import InputError, unknown_name
+from ct_adapt.signals.clocks import RECEIVE_TIME, UNITS, OwnClock, TimeOption
+from ct_adapt.signals.fields import STAMP_FIELDS, Contents, Place, Steps, shape_of, stamp_steps
 from ct_adapt.signals.names import canonical, field_path
+from ct_adapt.signals.rotations import AXES, euler_angle
 
-MAX_LISTED_ITEMS = 64  # of a longer array only the first item is listed; any can be read
-_ZEROS_BEFORE_GIVING_UP = 10
 _MAX_LAYOUTS = 256
-_JOINT_LISTS = ("name", "joint_names")
-_ARRAYS = (np.ndarray, array, list, tuple, bytes)
 
-Step = str | int
 Getter = Callable[[Any], Any]
-_Layout = tuple[tuple[str, ...], list[Getter], dict[str, list[Step]]]  # of the signals present
 
 
 class Reading(NamedTuple):
@@ -34,180 +26,172 @@ class Reading(NamedTuple):
     received_ns: int = 0
 
 
-class HeaderClock:
-    """Decides whether a topic's headers tell the time. A simulation may well start at zero."""
+class Part(NamedTuple):
+    """The signals of a message that share a stamp. `stamp` is empty if they have none."""
 
-    def __init__(self) -> None:
-        self._zeros_left = 1
+    signals: tuple[str, ...]
+    places: list[Place]
+    getters: list[Getter]
+    stamp: Steps
+    get_stamp: Getter | None
+    clock: OwnClock
 
-    def distrust_zero(self) -> None:
-        """Take even the first zero for a header that was never filled in."""
-        self._zeros_left = 0
 
-    @property
-    def trusts_zero(self) -> bool:
-        """Whether a stamp of zero would now be taken for a time."""
-        return self._zeros_left > 0
+class Layout(NamedTuple):
+    """Where the signals are in every message of one shape. There is at least one part."""
 
-    def is_usable(self, stamp_ns: int) -> bool:
-        """Say whether the next header's stamp is a time."""
-        self._zeros_left = _ZEROS_BEFORE_GIVING_UP if stamp_ns else self._zeros_left - 1
-        return self._zeros_left >= 0
+    parts: list[Part]
+    has_numbers_as_names: bool  # so messages that differ only in numbers may differ in layout
 
 
 class TopicReader:
-    """Reads some signals out of each message of one topic."""
+    """Reads signals out of each message of one topic. Absent members of arrays are left out.
 
-    def __init__(self, topic: str, signals: Sequence[str]) -> None:
+    A signal whose array changes its members is refused. With `signals` None, every signal is read,
+    and such a one is put in `not_one_series` with the cause. `time` is as `--time`.
+    """
+
+    def __init__(
+        self, topic: str, signals: Sequence[str] | None, time: Sequence[TimeOption] = ()
+    ) -> None:
         self.topic = topic
-        self.signals = tuple(signals)
-        self.clock = HeaderClock()
-        self._paths: dict[str, list[str]] = {}
-        for signal in signals:
+        self.signals = tuple(signals or ())
+        self.not_one_series: dict[str, str] = {}
+        self.time_option: TimeOption | None = None  # the one that applies to this topic
+        self.clocks: dict[str, OwnClock] = {}  # by the name of their stamp
+        self._reads_all, self._time = signals is None, time
+        self._paths: dict[str, str] = {}
+        for signal in self.signals:
             path = field_path(signal, topic)
             if path is None:
                 raise InputError(f"signal {signal!r} is not on the topic {topic}")
-            self._paths[signal] = path.split("/")
-        self.stamp_steps: tuple[str, ...] = ()  # where the latest message has its stamp, if any
+            self._paths[signal] = path
         self._type: type | None = None
-        self._get_stamp: Getter | None = None
-        self._joint_list = ""
-        self._layouts: dict[tuple[str, ...], _Layout] = {}  # for each order of joints met so far
+        self._stamp_fields: Sequence[Steps] = STAMP_FIELDS
+        self._unit_ns: int | None = None
+        self._layouts: dict[Hashable, Layout] = {}
+        self._sources: dict[str, tuple[str, ...]] = {}
+
+    def read_all(self, message: Any, received_ns: int) -> list[Reading]:
+        """Return a reading for each stamp that the signals have, as the frames of /tf may."""
+        parts = self.layout_of(message).parts
+        if len(parts) == 1:
+            return [_read_part(parts[0], message, received_ns)]
+        by_stamp: dict[tuple[int, bool], list[Reading]] = {}
+        for part in parts:
+            reading = _read_part(part, message, received_ns)
+            by_stamp.setdefault((reading.stamp_ns, reading.from_header), []).append(reading)
+        return [_joined(readings) for readings in by_stamp.values()]
 
     def read(self, message: Any, received_ns: int) -> Reading:
-        """Return the signals that this message holds. Absent joints and items are left out."""
-        signals, getters, _ = self._layout_of(message)
-        try:  # as float(), which would however parse the bytes that rclpy gives for a `byte`
-            values = [ldexp(get(message), 0) for get in getters]
-        except (IndexError, AttributeError, TypeError):
-            signals, values = self._read_one_by_one(message, signals, getters)
-        if self._get_stamp:
-            stamp = self._get_stamp(message)
-            stamp_ns = stamp.sec * 1_000_000_000 + stamp.nanosec
-            if self.clock.is_usable(stamp_ns):
-                return Reading(stamp_ns, signals, values, True, received_ns)
-        return Reading(received_ns, signals, values, False, received_ns)
+        """Return the signals that this message holds, all under the stamp of the first."""
+        return _joined(self.read_all(message, received_ns))
 
-    def places(self, message: Any) -> dict[str, list[Step]]:
-        """Return the attributes and indices that lead to each signal that this message holds."""
-        signals, getters, steps = self._layout_of(message)
-        return {name: steps[name] for name in self._read_one_by_one(message, signals, getters)[0]}
-
-    def _layout_of(self, message: Any) -> _Layout:
+    def layout_of(self, message: Any) -> Layout:
+        """Return where the signals are in this message."""
         if type(message) is not self._type:
             self._type, self._layouts = type(message), {}
-            self.stamp_steps, self._joint_list = _stamp_steps(message), _joint_list(message)
-            self._get_stamp = _getter(self.stamp_steps) if self.stamp_steps else None
-        joints = tuple(getattr(message, self._joint_list)) if self._joint_list else ()
-        return self._layouts.get(joints) or self._lay_out(message, joints)
+            self._choose_stamp(message)
+        shape = shape_of(message)
+        layout = self._layouts.get(shape)
+        if layout is None:
+            if len(self._layouts) >= _MAX_LAYOUTS:
+                self._layouts.clear()
+            layout = self._layouts[shape] = self._lay_out(message)
+        return layout
 
-    def _lay_out(self, message: Any, joints: tuple[str, ...]) -> _Layout:
-        places = {
-            signal: steps
-            for signal, parts in self._paths.items()
-            if (steps := self._steps(message, joints, signal, parts))
-        }
-        if len(self._layouts) >= _MAX_LAYOUTS:
-            self._layouts.clear()
-        self._layouts[joints] = tuple(places), list(map(_getter, places.values())), places
-        return self._layouts[joints]
+    def _choose_stamp(self, message: Any) -> None:
+        kind = type(message)
+        is_px4 = "px4_msgs" in kind.__module__ + kind.__name__  # its stamps are in microseconds
+        self._unit_ns = UNITS["us"] if is_px4 else None
+        for option in self._time:
+            path = field_path(option.name.replace(".", "/"), self.topic) or canonical(option.name)
+            steps = stamp_steps(message, [tuple(re.split(r"[./]", path))])
+            if steps or path == RECEIVE_TIME:
+                self.time_option, self._stamp_fields = option, [steps] if steps else []
+                self._unit_ns = option.unit_ns or self._unit_ns
+                return
 
-    def _steps(
-        self, message: Any, joints: tuple[str, ...], signal: str, parts: list[str]
-    ) -> list[Step] | None:
-        """Return the attributes and indices that lead to a signal; None if its joint is absent."""
-        steps: list[Step] = [int(part) if part.isdecimal() else part for part in parts]
-        for split in range(1, len(parts) if self._joint_list else 0):
-            if _leads_to_number(message, [*steps[split:], 0]):
-                joint = "/".join(parts[:split])
-                for index, name in enumerate(joints):
-                    if canonical(name) == joint:
-                        return [*steps[split:], index]
-                if not _leads_to_number(message, steps):
-                    return None
-        if _leads_to_number(message, steps):
-            return steps
-        raise self._unknown(message, signal)
+    def _lay_out(self, message: Any) -> Layout:
+        paths = None if self._reads_all else list(self._paths.values())
+        contents = Contents(message, paths, self._stamp_fields)
+        by_stamp: dict[Steps, dict[str, Place]] = {}
+        for signal, place in self._places(message, contents).items():
+            if self._is_one_series(signal, place):
+                by_stamp.setdefault(place.stamp, {})[signal] = place
+        by_stamp = by_stamp or {stamp_steps(message, self._stamp_fields): {}}
+        parts = [self._part(message, stamp, places) for stamp, places in by_stamp.items()]
+        return Layout(parts, contents.has_numbers_as_names)
 
-    def _read_one_by_one(
-        self, message: Any, signals: tuple[str, ...], getters: list[Getter]
-    ) -> tuple[tuple[str, ...], list[float]]:
-        found = {}
-        for signal, get in zip(signals, getters, strict=True):
-            try:
-                value = get(message)
-                if isinstance(value, bytes):  # signed, as rosbags reads a `byte`
-                    value = int.from_bytes(value, "little", signed=True)
-                found[signal] = ldexp(value, 0)
-            except IndexError:
-                continue
-            except (AttributeError, TypeError):  # inside a list that was empty at first
-                raise self._unknown(message, signal) from None
-        return tuple(found), list(found.values())
+    def _places(self, message: Any, contents: Contents) -> dict[str, Place]:
+        found: dict[str, Place] = {}
+        for place in contents.places:
+            name = self.topic + place.name if self._reads_all else canonical(place.name)
+            found.setdefault(name, place)
+        if self._reads_all:
+            return found
+        for signal, path in self._paths.items():
+            if path not in found and not contents.may_hold(path):
+                raise unknown_name("signal", signal, signals_of(self.topic, message))
+        return {signal: found[path] for signal, path in self._paths.items() if path in found}
 
-    def _unknown(self, message: Any, signal: str) -> InputError:
-        return unknown_name("signal", signal, signals_of(self.topic, message))
+    def _is_one_series(self, signal: str, place: Place) -> bool:
+        first = self._sources.setdefault(signal, place.source)
+        if first != place.source:
+            was, now = (", ".join(filter(None, source)) for source in (first, place.source))
+            cause = (
+                f"{signal} is not one series: its array's members change between messages, from "
+                f"{was!r} to {now!r}. A member that has a name can be chosen by it"
+            )
+            if not self._reads_all:
+                raise InputError(cause)
+            self.not_one_series.setdefault(signal, cause)
+        return signal not in self.not_one_series
+
+    def _part(self, message: Any, stamp: Steps, found: dict[str, Place]) -> Part:
+        places = list(found.values())
+        getters = [_number_getter(message, place) for place in places]
+        clock = OwnClock(self._unit_ns)
+        if stamp:
+            owner = places[0].stamp_owner if places else ""
+            clock = self.clocks.setdefault(f"{self.topic}{owner}/{stamp[-1]}", clock)
+        return Part(tuple(found), places, getters, stamp, _getter(stamp) if stamp else None, clock)
 
 
 def signals_of(topic: str, message: Any) -> list[str]:
-    """Return the names of the numbers in a message, with joints by name."""
-    joint_list = _joint_list(message)
-    joints = list(getattr(message, joint_list)) if joint_list else []
-    names = []
-    for steps in _numbers(message, (), max(MAX_LISTED_ITEMS, len(joints))):
-        *fields, last = steps
-        if isinstance(last, int) and last < len(joints) and _is_per_joint(message, fields, joints):
-            steps = (joints[last].lstrip("/"), *fields)
-        names.append(topic + "".join(f"[{s}]" if isinstance(s, int) else f"/{s}" for s in steps))
-    return names
+    """Return the names of the numbers in a message."""
+    return list(dict.fromkeys(topic + place.name for place in Contents(message).places))
 
 
-def _is_per_joint(message: Any, steps: Sequence[Step], joints: list[str]) -> bool:
-    return len(_getter(steps)(message)) <= len(joints)
+def _read_part(part: Part, message: Any, received_ns: int) -> Reading:
+    values = [float(get(message)) for get in part.getters]
+    stamp_ns = part.clock.read(part.get_stamp(message), received_ns) if part.get_stamp else None
+    if stamp_ns is None:
+        return Reading(received_ns, part.signals, values, False, received_ns)
+    return Reading(stamp_ns, part.signals, values, True, received_ns)
 
 
-def _fields(value: Any) -> list[str]:
-    if hasattr(value, "get_fields_and_field_types"):
-        return list(value.get_fields_and_field_types())
-    if dataclasses.is_dataclass(value):  # rosbags lists the constants, in capitals, as fields too
-        return [f.name for f in dataclasses.fields(value) if f.default is dataclasses.MISSING]
-    return []
+def _joined(readings: list[Reading]) -> Reading:
+    if len(readings) == 1:
+        return readings[0]
+    signals = tuple(signal for reading in readings for signal in reading.signals)
+    values = [value for reading in readings for value in reading.values]
+    return readings[0]._replace(signals=signals, values=values)
 
 
-def _is_number(value: Any) -> bool:
-    """rclpy holds a `byte` field as bytes of length one."""
-    return isinstance(value, Real | np.bool_) or (isinstance(value, bytes) and len(value) == 1)
+def _number_getter(message: Any, place: Place) -> Getter:
+    get = _getter(place.steps)
+    if place.angle:
+        get_axes = attrgetter(*AXES)
+        return lambda message: euler_angle(place.angle, *get_axes(get(message)))
+    if isinstance(get(message), bytes):  # a `byte`, as rclpy holds it
+        return lambda message: get(message)[0]
+    return get
 
 
-def _numbers(value: Any, steps: tuple[Step, ...], most_items: int) -> Iterator[tuple[Step, ...]]:
-    if _is_number(value):
-        yield steps
-    elif isinstance(value, _ARRAYS):
-        for index in range(len(value)) if len(value) <= most_items else [0]:
-            yield from _numbers(value[index], (*steps, index), most_items)
-    else:
-        for name in _fields(value):
-            if name not in ("header", "structure_needs_at_least_one_member"):
-                yield from _numbers(getattr(value, name), (*steps, name), most_items)
-
-
-def _leads_to_number(value: Any, steps: Sequence[Step]) -> bool:
-    """An index past the end of an array passes, since a later message may be longer."""
-    for position, step in enumerate(steps):
-        if isinstance(step, str):
-            if step not in _fields(value):
-                return False
-            value = getattr(value, step)
-        elif not isinstance(value, _ARRAYS):
-            return False
-        elif len(value) == 0:
-            return isinstance(value, list) or position == len(steps) - 1
-        else:
-            value = value[min(step, len(value) - 1)]
-    return _is_number(value)
-
-
-def _getter(steps: Sequence[Step]) -> Getter:
+def _getter(steps: Steps) -> Getter:
+    if not steps:
+        return lambda message: message
     first_index = next((i for i, step in enumerate(steps) if isinstance(step, int)), len(steps))
     if first_index == 0:
         head: Getter = itemgetter(steps[0])
@@ -220,17 +204,3 @@ def _getter(steps: Sequence[Step]) -> Getter:
         return lambda message: head(message)[index]
     tail = _getter(rest)
     return lambda message: tail(head(message))
-
-
-def _joint_list(message: Any) -> str:
-    fields = _fields(message)
-    return next(
-        (n for n in _JOINT_LISTS if n in fields and isinstance(getattr(message, n), list)), ""
-    )
-
-
-def _stamp_steps(message: Any) -> tuple[str, ...]:
-    for steps in (("header", "stamp"), ("stamp",)):
-        if all(_leads_to_number(message, (*steps, part)) for part in ("sec", "nanosec")):
-            return steps
-    return ()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import takewhile
 
 _INDEX = re.compile(r"\[(\d+)\]|\.(\d+)(?=/|$)")
 
@@ -9,6 +10,21 @@ _INDEX = re.compile(r"\[(\d+)\]|\.(\d+)(?=/|$)")
 def canonical(name: str) -> str:
     """Return one spelling for `/a/data[0]`, `a/data.0` and `a/data/0`: the last."""
     return _INDEX.sub(lambda index: "/" + (index[1] or index[2]), name.strip()).lstrip("/")
+
+
+def slashed(name: str) -> str:
+    """Return a name with slashes for its dots too: `twist/linear/x` for `.twist.linear.x`."""
+    return canonical(name).replace(".", "/").lstrip("/")
+
+
+def loosely(name: str) -> str:
+    """Return the spelling under which a heading is found if no exact one is."""
+    return slashed(name).lower()
+
+
+def shared_length(*names: str) -> int:
+    """Return the number of characters with which all these names start alike."""
+    return len(list(takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))))
 
 
 def printable(name: str) -> str:

@@ -11,6 +11,7 @@ from ct_adapt.signals.messages import Reading
 from ct_adapt.signals.source import Recording
 from ct_adapt.signals.stamps import SECOND
 
+MAX_SIGNALS = 20_000
 _BUFFERED_VALUES = 2**17
 _STAMPS_FOR_THE_RATE = 1000
 
@@ -35,10 +36,10 @@ class SignalOverview:
 
 def overview(recording: Recording, progress: bool = False) -> list[SignalOverview]:
     """Read the whole recording once."""
-    signals = {name: SignalOverview(name) for name in recording.signals()}
+    signals = {name: SignalOverview(name) for name in recording.signals()[:MAX_SIGNALS]}
     loose: dict[tuple[str, ...], list[Reading]] = {}  # readings that came one by one
     size = 0
-    for item in recording.read(list(signals), progress, survey=True) if signals else ():
+    for item in recording.survey(progress):
         if isinstance(item, Batch):
             _take(signals, item.signals, item.stamp_ns, item.values)
             continue
@@ -48,7 +49,9 @@ def overview(recording: Recording, progress: bool = False) -> list[SignalOvervie
             _take_loose(signals, loose)
             size = 0
     _take_loose(signals, loose)
-    return list(signals.values())
+    if len(signals) >= MAX_SIGNALS:
+        recording.notices.append(f"only the first {MAX_SIGNALS:,} signals are listed")
+    return [signal for signal in signals.values() if signal.name not in recording.left_out]
 
 
 def _take_loose(
@@ -68,6 +71,10 @@ def _take(
     highs = values.max(axis=0, where=is_finite, initial=-math.inf).tolist()
     faults = (~is_finite).sum(axis=0).tolist()
     for name, low, high, not_finite in zip(names, lows, highs, faults, strict=True):
+        if name not in signals:
+            if len(signals) >= MAX_SIGNALS:
+                continue
+            signals[name] = SignalOverview(name)
         signal = signals[name]
         signal.count += len(values)
         signal.not_finite += not_finite

@@ -13,15 +13,21 @@ from ct_adapt.signals.messages import Reading
 
 
 class Recording(ABC):
-    """A bag or a CSV file. `notices` holds what the user should know about it."""
+    """A bag, a CSV file, or several. `notices` holds what the user should know about it."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.notices: list[str] = []
+        self.uses_time_option = False  # whether it has a column or field that --time names
+        self.left_out: set[str] = set()  # signals that `survey` found not to be one series
 
     @abstractmethod
     def signals(self) -> list[str]:
         """Return the names of the signals."""
+
+    @abstractmethod
+    def may_hold(self, signal: str) -> bool:
+        """Say whether this is where to look for a signal. `require` says if it has a value."""
 
     @abstractmethod
     def read(
@@ -31,6 +37,11 @@ class Recording(ABC):
 
         A `survey` keeps no order between topics, which is faster, and takes text in a cell for NaN.
         """
+
+    def survey(self, progress: bool = False) -> Iterator[Batch | Reading]:
+        """Stream every signal, in no order between topics."""
+        signals = self.signals()
+        return self.read(signals, progress, survey=True) if signals else iter(())
 
     def readings(self, signals: Sequence[str], progress: bool = False) -> Iterator[Reading]:
         """Do as `read`, one reading at a time."""
@@ -65,6 +76,7 @@ class Recording(ABC):
             disable=hidden,
         )
 
-    def _notice(self, text: str) -> None:
+    def notice(self, text: str) -> None:
+        """Add a text to `notices`, once."""
         if text not in self.notices:
             self.notices.append(text)

@@ -4,18 +4,20 @@ import csv
 import math
 import re
 from array import array
-from collections.abc import Iterable, Iterator
-from typing import TextIO
+from collections.abc import Iterator
 
 import numpy as np
 
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
+from ct_adapt.signals.formats import refuse_other_formats
 from ct_adapt.storage import PathLike, existing_file
 
 MAX_LINE_CHARACTERS = 2**20
 MAX_VALUES = 2**26  # in a table that is held in memory: 512 MiB
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 2**21
+_BLOCK_CHARACTERS = 2**18
+_BRACKETED = re.compile(r"\[[^\[\]]*\]|\([^()]*\)")
 _SEPARATORS = ",;\t| "
 _NUMBER = re.compile(r"[-+−]?(\d+([.,'’\u00a0\u202f]\d+)*\.?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 # Might the mark in this number set thousands apart, as in 1,234 or 1.234?
@@ -27,6 +29,8 @@ _TYPOGRAPHY = str.maketrans("−", "-", "'’\u00a0\u202f ")
 _WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(
     ("na", "n/a", "#n/a", "null", "none", "-", "#num!", "#div/0!", "#value!"), math.nan
 )
+
+Row = tuple[int, list[str]]  # the line number and the cells
 
 
 def is_number(cell: str) -> bool:
@@ -45,18 +49,20 @@ class Table:
 
     def __init__(self, path: PathLike, kind: str) -> None:
         self.path = existing_file(path, kind)
+        refuse_other_formats(self.path)
         self.characters_read = 0
         self.is_cut = False
-        self.line_is_open = False  # whether the line last read had no line end
-        with self._open() as file:
-            lines, count = [], 0
-            for line in self._lines(file):
-                lines.append(line)
-                count += line.lstrip()[:1] not in ("", "#")
-                if count == _SAMPLE_LINES or self.characters_read > _SAMPLE_CHARACTERS:
-                    break
-        self._separator = max(_SEPARATORS, key=lambda separator: _fit(lines, separator))
-        self.sample = list(self._split(lines))
+        self.open_line = 0  # the number of a last line that has no line end
+        lines, count, size = [], 0, 0
+        for line in (line for _, block in self.blocks() for line in block):
+            lines.append(line)
+            size += len(line) + 1
+            count += line.lstrip()[:1] not in ("", "#")
+            if count == _SAMPLE_LINES or size > _SAMPLE_CHARACTERS:
+                break
+        self.separator = max(_SEPARATORS, key=lambda separator: _fit(lines, separator))
+        self.is_spaced = self.separator == " "
+        self.sample = list(self.split(1, lines))
         if not self.sample:
             raise InputError(f"{kind} {path} is empty")
         numbers = [cell.strip() for _, row in self.sample for cell in row if is_number(cell)]
@@ -68,10 +74,44 @@ class Table:
         # Where true, float(cell) is right whenever it succeeds.
         self.is_plain = "," not in self._decimal_marks
 
-    def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Yield the line number and cells of each row that is not empty."""
-        with self._open() as file:
-            yield from self._split(self._lines(file))
+    def rows(self) -> Iterator[Row]:
+        """Yield each row that is not empty."""
+        for block in self.blocks():
+            yield from self.split(*block)
+
+    def blocks(self, after_line: int = 0) -> Iterator[tuple[int, list[str]]]:
+        """Yield the lines in blocks of whole rows, each with the number of its first line."""
+        first, self.characters_read = 1, 0
+        with self.path.open(encoding="utf-8-sig", errors="replace") as file:
+            while text := file.read(_BLOCK_CHARACTERS):
+                pieces, quotes, size = [text], text.count('"'), 0
+                while size < MAX_LINE_CHARACTERS and (quotes % 2 or pieces[-1][-1] != "\n"):
+                    if not (piece := file.readline(MAX_LINE_CHARACTERS)):
+                        break
+                    pieces.append(piece)
+                    quotes, size = quotes + piece.count('"'), size + len(piece)
+                lines = self._lines("".join(pieces), first)
+                skipped = max(after_line + 1 - first, 0)
+                if lines[skipped:]:
+                    yield first + skipped, lines[skipped:]
+                first += len(lines)
+
+    def split(self, first_line: int, lines: list[str]) -> Iterator[Row]:
+        """Yield the rows in these lines that are not empty."""
+        ended = (f"{line.strip() if self.is_spaced else line}\n" for line in lines)
+        reader = csv.reader(ended, delimiter=self.separator, skipinitialspace=True)
+        holds_a_row = re.compile(rf"\n[-+ ]*\d[^\n]*{re.escape(self.separator)}").search
+        before = line = first_line - 1
+        try:
+            for row in reader:
+                first, line = line + 1, before + reader.line_num
+                if line > first and any(map(holds_a_row, row)):
+                    raise self.error(first, "a quotation mark is left open, and hides later rows")
+                if row and (row[0].strip() or "".join(row).strip()):
+                    yield line, row
+        except csv.Error as error:
+            cause = f"{error}; is a quotation mark left open?"
+            raise self.error(before + reader.line_num, cause) from None
 
     def plain(self, cell: str, line: int) -> str:
         """Return a number as Python writes it, with no thousands mark and a decimal point."""
@@ -101,41 +141,26 @@ class Table:
         """Return the error for a fault on this line."""
         return InputError(f"{self.path}, line {line}: {cause}")
 
-    def _open(self) -> TextIO:
-        return self.path.open(encoding="utf-8-sig", errors="replace", newline="")
-
-    def _lines(self, file: TextIO) -> Iterator[str]:
-        self.characters_read = 0
-        while line := file.readline(MAX_LINE_CHARACTERS):
-            self.characters_read += len(line)
-            self.line_is_open = line[-1] not in "\r\n"
-            if "\0" in line:
-                if "\0" not in line.rstrip("\0") and self.characters_read > len(line):
-                    self.is_cut = True
-                    return  # a power loss leaves zeros at the end
+    def _lines(self, text: str, first_line: int) -> list[str]:
+        self.characters_read += len(text)
+        lines = text.split("\n")
+        if "\0" in text:
+            if "\0" in text.rstrip("\0") or first_line == len(lines) == 1:
                 raise InputError(f"{self.path} is not a CSV file in UTF-8: it holds zero bytes")
-            if len(line) == MAX_LINE_CHARACTERS:
-                raise InputError(f"{self.path} has a line over {MAX_LINE_CHARACTERS:,} characters")
-            yield line
-
-    def _split(self, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
-        reader = csv.reader(lines, delimiter=self._separator, skipinitialspace=True)
-        holds_a_row = re.compile(rf"[\r\n][-+ ]*\d[^\r\n]*{re.escape(self._separator)}").search
-        line = 0
-        try:
-            for row in reader:
-                first, line = line + 1, reader.line_num
-                if line > first and any(map(holds_a_row, row)):
-                    raise self.error(first, "a quotation mark is left open, and hides later rows")
-                if row and (row[0].strip() or "".join(row).strip()):
-                    yield line, row
-        except csv.Error as error:
-            raise self.error(reader.line_num, f"{error}; is a quotation mark left open?") from None
+            self.is_cut = True
+            return lines[:-1]  # a power loss leaves zeros at the end
+        if len(text) >= MAX_LINE_CHARACTERS and max(map(len, lines)) >= MAX_LINE_CHARACTERS:
+            raise InputError(f"{self.path} has a line over {MAX_LINE_CHARACTERS:,} characters")
+        if not lines[-1]:
+            return lines[:-1]
+        self.open_line = first_line + len(lines) - 1
+        return lines
 
 
 def _fit(lines: list[str], separator: str) -> tuple[int, int]:
     """Score a separator by the numbers that it sets free, and then by the fewest other cells."""
-    cells = [cell.strip('" \r\n') for line in lines[-40:] for cell in line.split(separator)]
+    lines = [_BRACKETED.sub("0", line) for line in lines[-40:]]  # a vector is one cell
+    cells = [cell.strip('" ') for line in lines for cell in line.split(separator)]
     numbers = sum(map(is_number, cells))
     return numbers, (numbers - sum(map(bool, cells)) if numbers else 0)
 

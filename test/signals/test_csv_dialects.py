@@ -132,16 +132,16 @@ def test_an_export_of_three_topics_gives_the_samples_of_its_bag(public_data, fil
         ('t,a,note\n0,1,"5 inch\n1,2,\n2,3,\n', "line 2: a quotation mark is left open"),
         ('t,a,note\n0,1,"5 inch\n1,2,\n2,3,"6 inch\n', "line 2: a quotation mark is left open"),
         ("t,b,t,a\n0,1,0,1\n1,1,2,1\n", "line 3: the columns named 't' differ"),
-        ("t,a\n0,1\n1,oops\n", "line 3: 'oops' in column a is not a number"),
-        ("t,a\n0,1\n1,2,3\n", "line 3: it has 3 cells"),
+        ("t,a\n0,1\n0.1,oops\n", "line 3: 'oops' in column a is not a number"),
+        ("t,a\n0,1\n0.1,2,3\n", "line 3: it has 3 cells"),
         ("t,a,a\n0,1,2\n", "2 columns named 'a'"),
-        ("t;a\n0;1,234\n1;2\n", "may or may not mean thousands"),
+        ("t_s;a\n0;1,234\n1;2\n", "may or may not mean thousands"),
         ("t,a\n" + "1.7E+18,1\n" * 5, "rounded"),
-        ("t,a\n0,1\n10000,1\n20000,1\n", "put its unit in the heading"),
-        (table("ta", [[9 - k, 1] for k in range(9)]), "sort it oldest first"),
+        ("t,a\n0,1\n10000,1\n20000,1\n", "no unit. Give --time t:us for 100 Hz"),
+        (table("ta", [[(9 - k) / 10, 1] for k in range(9)]), "sort it oldest first"),
         (table("ta", [[EPOCH + k // 7, k] for k in range(30)]), "spreadsheet has rounded t"),
-        ("t,a\n0,nan\n1,inf\n", r"no usable sample; dropped: NaN or infinity \(2\)"),
-        ("t,a,b\n0,,1\n1,,1\n", "holds no value of 'a'"),
+        ("t,a\n0,nan\n0.1,inf\n", r"no usable sample; dropped: NaN or infinity \(2\)"),
+        ("t,a,b\n0,,1\n0.1,,1\n", "holds no value of 'a'"),
         ("t,aa,bcd\n0,1,1\n", "did you mean 'aa'"),
         ("t,a\n0,1\n".encode("utf-16"), "UTF-8"),
     ],
@@ -162,17 +162,9 @@ def test_a_file_cut_short_is_read_up_to_the_cut(file, ending):
 
 def test_a_row_with_no_time_is_counted(file):
     notices = []
-    (run,) = read_runs(file("t,a\n#N/A,1\n1,2\n,3\n2,4\n"), ["a"], notices=notices)
+    (run,) = read_runs(file("t_s,a\n#N/A,1\n1,2\n,3\n2,4\n"), ["a"], notices=notices)
     assert run.values.tolist() == [[2], [4]]
     assert notices[0].endswith("left out: 2, from line 2")
-
-
-def test_steps_of_whole_seconds_with_no_unit_are_pointed_out(file):
-    for heading, count in (("time", 1), ("time_s", 0)):
-        notices = []
-        (run,) = read_runs(file(with_times(heading, range(0, 2500, 10))), NAMES, notices=notices)
-        assert run.t[1] == 10
-        assert ["taken for seconds" in notice for notice in notices] == [True] * count
 
 
 def test_time_that_restarts_is_several_runs(file):

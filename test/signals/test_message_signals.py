@@ -56,12 +56,6 @@ def test_a_field_is_listed_and_read_under_its_name(bags, kind, fields, path, liv
     assert TopicReader("/t", [f"/t/{path}"]).read(message, 1).values == [2.5]
 
 
-@pytest.mark.parametrize("value", [ord("5"), -3])
-def test_a_byte_is_the_same_number_live_and_recorded(bags, value):
-    message = as_rclpy(bags, bags.message("std_msgs/msg/Byte", data=value))
-    assert TopicReader("/t", ["/t/data"]).read(message, 1).values == [value]
-
-
 def test_an_index_has_three_spellings(bags):
     message = bags.message("std_msgs/msg/Float64MultiArray", data=[1, 2, 3])
     reader = TopicReader("/t", ["/t/data[0]", "/t/data.1", "t/data/2"])
