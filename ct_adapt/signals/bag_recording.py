@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from ct_adapt.errors import InputError
-from ct_adapt.signals.bags import Stored, merge_by_receive_time, open_bag
-from ct_adapt.signals.batches import BATCH_ROWS, SHORTEST_BATCH, Batch, Integers, one_by_one
+from ct_adapt.signals.bags import Stored, open_bag
+from ct_adapt.signals.batches import BATCH_ROWS, SHORTEST_BATCH, Batch, Integers, merge_readings
 from ct_adapt.signals.byte_layout import ByteLayout
 from ct_adapt.signals.clocks import LATEST_NS, TimeOption
 from ct_adapt.signals.messages import Part, Reading, TopicReader
@@ -56,8 +56,7 @@ class BagRecording(Recording):
         readers = {topic: self.reader(topic, names) for topic, names in groups.items()}
         with self._bar(readers, progress) as bar:
             if len(readers) > 1 and not survey:
-                streams = [one_by_one(self._read({t: r}, bar, True)) for t, r in readers.items()]
-                yield from merge_by_receive_time(streams, Reading._fields.index("received_ns"))
+                yield from merge_readings(self._read({t: r}, bar, True) for t, r in readers.items())
             else:
                 yield from self._read(readers, bar, not survey)
 

@@ -1,6 +1,5 @@
 """ROS 2 and ROS 1 bags, whole or cut short, read with no ROS installed."""
 
-import heapq
 import os
 import re
 import shutil
@@ -8,20 +7,19 @@ import sqlite3
 import tempfile
 import weakref
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
-from operator import itemgetter
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from rosbags.typesys.store import Typestore
 
 from ct_adapt.errors import InputError, unknown_name
+from ct_adapt.signals.batches import merge_by_receive_time
 from ct_adapt.signals.byte_layout import MAX_ITEMS, ByteLayout
 from ct_adapt.signals.containers import mcap, ros1, sqlite
 from ct_adapt.signals.containers.base import DAMAGE, ZSTD_MAGIC, Channel, Container, inflate, zstd
 from ct_adapt.signals.definitions import VERSIONS, ros2_name, typestore_for
-from ct_adapt.signals.stamps import SECOND
 from ct_adapt.storage import PathLike, read_yaml
 
 MAX_COMPRESSION_RATIO = 1000  # of a compressed file, beyond its first 256 MiB
@@ -33,7 +31,6 @@ _CONTAINERS: dict[bytes, type[Container]] = {
 _STORAGE_FILE = re.compile(r"[^.].*\.(mcap|db3|bag|bag\.active)(\.zstd)?", re.IGNORECASE)
 
 Stored = tuple[Channel, int, bytes]  # with the receive time in ns
-T = TypeVar("T", bound=tuple[Any, ...])
 
 
 def is_bag(path: Path) -> bool:
@@ -247,24 +244,3 @@ def _head(path: Path) -> bytes:
 
 def _natural_order(name: str) -> list[int | str]:
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
-
-
-def merge_by_receive_time(streams: Iterable[Iterator[T]], position: int) -> Iterator[T]:
-    """Merge tuples by the time at `position`, but keep apart the runs of a clock that was reset."""
-    keyed = [_with_sort_keys(stream, position) for stream in streams]
-    return map(itemgetter(1), heapq.merge(*keyed, key=itemgetter(0)))
-
-
-def _with_sort_keys(stream: Iterator[T], position: int) -> Iterator[tuple[tuple[int, int], T]]:
-    """Key each message by its run and time. A run begins when two in a row are far back in time."""
-    run, current = 0, next(stream, None)
-    previous_ns = current[position] if current else 0
-    while current:
-        following = next(stream, None)
-        time_ns, next_ns = current[position], (following or current)[position]
-        if max(time_ns, next_ns) < previous_ns - SECOND // 2:
-            run, previous_ns = run + 1, time_ns
-        elif time_ns <= next_ns or next_ns < previous_ns:  # not one wild time
-            previous_ns = max(previous_ns, time_ns)
-        yield (run, previous_ns), current
-        current = following

@@ -69,7 +69,9 @@ class Columns:
             return []
         own = self._paths[column] if self.is_rostopic else self._headings[column]
         filled = [row for row in rows if row[column].strip()]
-        names = [self.member_name(column, row) or own for row in filled or rows]
+        names = [self.member_name(column, row) or own for row in filled]
+        if not (filled or self.member_columns):  # `rows` may then be only the first ones
+            names = [self.member_name(column, row) or own for row in rows]
         is_in_an_array = self._indexed[column] != self._paths[column] or "[" in own
         if len({self.member_name(column, row) for row in rows} - {""}) < 2 and not is_in_an_array:
             names = [own]

@@ -13,7 +13,8 @@ from ct_adapt.signals.table import Row, Table, is_number, is_value
 _COMMENT_MARK = re.compile(r"^\s*(#+|%(?!time)|//)\s*")
 _VECTOR = re.compile(r"\s*(?:array\((?:'\w', *)?(\[.*\])[^\]]*\)|([\[(].*[\])]))\s*", re.DOTALL)
 _VECTOR_ITEM = re.compile(r"'([^']*)'|\"([^\"]*)\"|(?:np\.\w+)|([^\s,;\[\]()]+)")
-_ROWS_THAT_NAME_NOTHING = {"type", "id"}  # by their label, in a header of several rows
+_SERIAL_NUMBER = re.compile(r"[0-9A-F:]*")
+_ROWS_IN_A_NAME = 3  # of a header of several rows, unless the columns need more
 
 
 class Header:
@@ -137,8 +138,27 @@ def _with_other_rows(
     levels = [
         headings if k == position else [c.strip() for c in sample[k][1]] + [""] * width
         for k in range(first, last + 1)
-        if k == position or _ROWS_THAT_NAME_NOTHING.isdisjoint(map(str.lower, sample[k][1][:2]))
     ]
+    count = _count_names(_joined(levels, headings))
+    if count <= _count_names(headings):
+        return sample[position][0], headings
+    for level in sorted(levels, key=lambda level: not _are_serial_numbers(level)):
+        others = [other for other in levels if other is not level]
+        is_spare = _are_serial_numbers(level) or len(levels) > _ROWS_IN_A_NAME
+        if is_spare and level is not headings and _count_names(_joined(others, headings)) == count:
+            levels = others
+    return sample[last][0], _joined(levels, headings)
+
+
+def _count_names(headings: list[str]) -> int:
+    return len(set(headings[1:]) - {""})  # the first column may be an index with no name
+
+
+def _are_serial_numbers(cells: list[str]) -> bool:
+    return all(map(_SERIAL_NUMBER.fullmatch, cells[2:]))  # the first two may label the row
+
+
+def _joined(levels: list[list[str]], headings: list[str]) -> list[str]:
     joined, above = [], [""] * len(levels)
     for column, heading in enumerate(headings):
         cells = [level[column] for level in levels]
@@ -149,9 +169,7 @@ def _with_other_rows(
             above = [""] * len(levels)
         else:
             joined.append("/".join(filter(None, above)))
-    if len(set(joined)) > len(set(headings)):
-        return sample[last][0], joined
-    return sample[position][0], headings
+    return joined
 
 
 def _with_groups(headings: list[str], rows: list[list[str]]) -> list[str]:

@@ -39,9 +39,10 @@ def member_columns(
         is_identifier = is_declared or bool(_IDENTIFIER.fullmatch(heading))
         ties = [a[1] != b[1] for a, b in pairwise(filled) if a[0] == b[0]]
         splits_ties = 4 * len(ties) >= len(cells) and all(ties)
+        changes = sum(a != b for a, b in pairwise(cells))
+        alternates = 1 < count < changes / 2
         repeats = [a == b for a, b in zip(cells, cells[count:], strict=False)]
-        takes_turns = 1 < count <= len(repeats) and sum(repeats) > 0.8 * len(repeats)
-        alternates = 1 < count < sum(a != b for a, b in pairwise(cells)) / 2
+        takes_turns = alternates and min(sum(repeats), changes) > 0.8 * len(repeats)
         if is_text:
             if (
                 (is_declared and (count < len(cells) or splits_ties))

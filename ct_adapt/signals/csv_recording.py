@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from ct_adapt.errors import InputError
-from ct_adapt.signals.batches import Batch
+from ct_adapt.signals.batches import Batch, merge_readings
 from ct_adapt.signals.clocks import TimeOption
 from ct_adapt.signals.csv_angles import quaternion_of, with_angle_names, with_angles
 from ct_adapt.signals.csv_clocks import Clocks
@@ -68,7 +68,10 @@ class CsvRecording(Recording):
                 raise self.unknown_signal(signal)
         axes = [axis for angle in angles for axis in quaternion_of(angle)]
         stored = list(dict.fromkeys([*(s for s in signals if s not in angles), *axes]))
-        items = CsvPass(self, stored, survey).read(progress)
+        groups = [stored] if survey else self._by_member(stored)
+        items, *others = (CsvPass(self, group, survey).read(progress) for group in groups)
+        if others:
+            items = merge_readings([items, *others])
         return with_angles(items, signals, angles) if angles else items
 
     def blocks(self, progress: bool = False) -> Iterator[tuple[int, list[str]]]:
@@ -108,6 +111,20 @@ class CsvRecording(Recording):
         if len(layouts) > MAX_MEMBERS:
             raise InputError(f"{self.path} is over the limit of {MAX_MEMBERS:,} members")
         return layouts
+
+    def _by_member(self, signals: list[str]) -> list[list[str]]:
+        """Group signals for a pass each, if a long table is sorted by member and not by time."""
+        if not self.columns.member_columns:
+            return [signals]
+        first = {name for row in self._first_layouts for name in self.columns.find(signals, row)}
+        falls = sum(later.time_ns < earlier.time_ns for earlier, later in pairwise(self.sample))
+        if len(first) == len(signals) and not 0 < falls < len(self._first_layouts):
+            return [signals]
+        groups, left = [], signals
+        for row in self._all_layouts:
+            groups.append(list(self.columns.find(left, row)))
+            left = [signal for signal in left if signal not in groups[-1]]
+        return list(filter(None, groups))
 
     def _missing(self, signals: Sequence[str]) -> list[str]:
         def without_those_in(layouts: list[list[str]], names: Sequence[str]) -> list[str]:

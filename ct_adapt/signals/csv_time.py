@@ -181,7 +181,7 @@ class TimeCells:
                 return unit_ns
         if _LONGEST_STEP < step < math.inf:
             rates = {unit: SECOND / unit_ns / step for unit, unit_ns in UNITS.items()}
-            usual_first = sorted(rates, key=lambda unit: abs(math.log(rates[unit] / 100)))
+            usual_first = sorted(rates, key=lambda unit: abs(math.log(rates[unit] / 50)))
             choices = [f"{as_option(self._heading, u)} for {rates[u]:.4g} Hz" for u in usual_first]
             self.doubt = (
                 f"{self._table.path}: {self._heading} rises in steps of {step:g}, and has no unit. "

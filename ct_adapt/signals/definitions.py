@@ -60,7 +60,8 @@ def typestore_for(
     except InputError:
         raise
     except Exception as error:  # rosbags parses the text and generates code: any error may come
-        raise InputError(f"the definition of {type_name} is not valid: {error!s:.200}") from None
+        cause = " ".join(str(error).split())
+        raise InputError(f"the definition of {type_name} is not valid: {cause:.200}") from None
     return store
 
 

@@ -1,5 +1,6 @@
 """Formats that are not read, and the command that converts each to CSV."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -8,9 +9,9 @@ from ct_adapt.signals.names import printable
 
 _PANDAS = (
     "python -c 'import sys, pandas; pandas.read_{}(sys.argv[1]).to_csv(sys.argv[2])' "
-    "{{file}} {{csv}}"
+    "{{file}} {{stem}}.csv"
 )
-_MAVLINK = "mavlogdump.py --format csv --types {} {{file}} > {{csv}}"
+_MAVLINK = "mavlogdump.py --format csv --types {0} {{file}} > {{stem}}_{0}.csv"
 _OTHER_TYPES = "Run it for each message type that you need, and give the files together"
 
 # Each format's name, its first bytes or suffixes, the command, the packages that bring it, a hint
@@ -18,7 +19,7 @@ _FORMATS: list[tuple[str, tuple[bytes | str, ...], str, str, str]] = [
     (
         "a PX4 ULog file",
         (b"ULog\x01\x12\x35",),
-        "ulog2csv -o {folder} {file}",
+        "ulog2csv -o {stem}_csv {file}",
         "pyulog",
         "Then give that folder, with --time timestamp:us",
     ),
@@ -59,7 +60,6 @@ def _command(template: str, path: Path) -> str:
     """The outputs go beside the file, under names that are not yet taken."""
     file = path.absolute()
     stem = file.with_suffix("")
-    while any(Path(f"{stem}{ending}").exists() for ending in ("_csv", ".csv")):
+    while any(Path(f"{stem}{end}").exists() for end in re.findall(r"{stem}(\S+)", template)):
         stem = Path(f"{stem}_new")
-    names = {"file": file, "folder": f"{stem}_csv", "csv": f"{stem}.csv"}
-    return printable(template.format(**{key: shlex.quote(str(n)) for key, n in names.items()}))
+    return printable(template.format(file=shlex.quote(str(file)), stem=shlex.quote(str(stem))))

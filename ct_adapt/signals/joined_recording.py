@@ -7,8 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 from ct_adapt.errors import InputError
-from ct_adapt.signals.bags import merge_by_receive_time
-from ct_adapt.signals.batches import Batch, one_by_one
+from ct_adapt.signals.batches import Batch, merge_readings, one_by_one
 from ct_adapt.signals.csv_recording import CsvRecording
 from ct_adapt.signals.messages import Reading
 from ct_adapt.signals.names import shared_length
@@ -60,7 +59,7 @@ class JoinedRecording(Recording):
             return _in_turns(list(streams.values()))
         starts: dict[Path, int] = {}
         checked = [_on_one_clock(p.path, one_by_one(s), starts) for p, s in streams.items()]
-        return merge_by_receive_time(checked, Reading._fields.index("received_ns"))
+        return merge_readings(checked)
 
     def survey(self, progress: bool = False) -> Iterator[Batch | Reading]:
         """Stream every signal, one file after another."""
@@ -87,11 +86,13 @@ class JoinedRecording(Recording):
     def _find(self, signal: str) -> tuple[Recording, str]:
         found = [(part, name) for part in self.parts if (name := name_in(part, signal))]
         found = [(part, name) for part, name in found if name != signal] or found
+        labels = dict(zip(self.parts, self._labels, strict=True))
+        found = [(p, name) for p, name in found if signal == f"{labels[p]}/{name}"] or found
         if not found:
             raise self.unknown_signal(signal)
         if len(found) > 1:
             files = " and ".join(part.path.name for part, _ in found[:2])
-            example = f"{self._labels[self.parts.index(found[0][0])]}/{found[0][1].lstrip('/')}"
+            example = f"{labels[found[0][0]]}/{found[0][1].lstrip('/')}"
             raise InputError(
                 f"{signal!r} is in both {files}, which are read as one run: choose one by its "
                 f"file's name, as in {example!r}"

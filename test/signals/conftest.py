@@ -3,6 +3,7 @@
 import csv
 import dataclasses
 import json
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,6 +16,10 @@ from ct_adapt import Network
 from ct_adapt.cli import main
 
 EPOCH_NS = 1_700_000_000 * 10**9
+
+
+def as_time(stamp_ns):
+    return dict(zip(("sec", "nanosec"), divmod(stamp_ns, 10**9), strict=True))
 
 
 class Bags:
@@ -38,7 +43,7 @@ class Bags:
         kind, detail = field
         if kind == Nodetype.NAME:
             if isinstance(value, int):  # a header, by its stamp
-                value = {"stamp": dict(zip(("sec", "nanosec"), divmod(value, 10**9), strict=True))}
+                value = {"stamp": as_time(value)}
             return self.message(detail, **(value or {}))
         if kind == Nodetype.BASE:
             return ("" if detail[0] == "string" else 0) if value is None else value
@@ -54,6 +59,18 @@ class Bags:
         position, velocity, effort = zip(*joints.values(), strict=True)
         arrays = {"position": position, "velocity": velocity, "effort": effort}
         return self.message("sensor_msgs/msg/JointState", header=stamp_ns, name=joints, **arrays)
+
+    def transforms(self, *frames):
+        """Each frame is (parent, child, stamp, x)."""
+        items = [
+            {
+                "header": {"stamp": as_time(stamp_ns), "frame_id": parent},
+                "child_frame_id": child,
+                "transform": {"translation": {"x": x}, "rotation": {"w": 1}},
+            }
+            for parent, child, stamp_ns, x in frames
+        ]
+        return self.message("tf2_msgs/msg/TFMessage", transforms=items)
 
     def arm(self, count=400):
         """Return the entries of a joint at 100 Hz."""
@@ -102,6 +119,35 @@ def bags(tmp_path):
 def ros1_bags(tmp_path):
     """With the types of ROS 1, whose headers have a sequence number."""
     return Bags(tmp_path, Stores.ROS1_NOETIC)
+
+
+@pytest.fixture
+def file(tmp_path):
+    """Return a function that writes text or bytes to a file, and gives its path."""
+
+    def write(text, name="recording.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(text.encode() if isinstance(text, str) else text)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def listed(command):
+    """Return a function that runs `inspect`, and gives each signal's count, rate and range."""
+
+    def run(*arguments):
+        result = command("inspect", *arguments)
+        assert result.status == 0, result.err
+        pattern = r"(.*?) +([\d,]+) samples +(?:(\S+) Hz)? +(\S+) to (\S+)"
+        return {
+            name: tuple(float(number.replace(",", "") or 0) for number in numbers)
+            for name, *numbers in re.findall(pattern, result.out)
+        }
+
+    return run
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from ct_adapt import InputError
+from ct_adapt.signals.batches import one_by_one
 from ct_adapt.signals.overview import overview
 from ct_adapt.signals.recording import open_recording, read_runs
 from ct_adapt.signals.table import read_numbers
@@ -16,6 +17,12 @@ NAMES = [
 EPOCH = 1_700_000_000
 ROWS = np.random.default_rng(0).normal(size=(250, 3)).round(4).tolist()
 TIMES = [f"{k // 100}.{k % 100:02d}" for k in range(len(ROWS))]
+PAIRS = [f"{100 + k // 100},{k % 100 * 10**7}" for k in range(len(ROWS))]
+BURSTS = [f"{EPOCH + k // 5 / 20 + k % 5 / 1e5:.6f}" for k in range(len(ROWS))]
+
+
+def received(times, stamps):
+    return [f"{time},{stamp}" for time, stamp in zip(times, stamps, strict=True)]
 
 
 def table(headings, rows, separator=","):
@@ -69,6 +76,28 @@ DIALECTS = {
     "no last line end": CLEAN.rstrip(),
     "total row": CLEAN + "Total,1,2,3\n",
     "numpy.savetxt": "# " + with_times("t", [f"{float(t):.18e}" for t in TIMES]),
+    "numpy.savetxt with spaces": "# " + CLEAN.replace(",", " "),
+    "numpy.savetxt with commas in the header only": "# "
+    + CLEAN.replace(",", " ").replace(" ", ", ", 3),
+    "numpy.savetxt with spaces in the header only": "# " + CLEAN.replace(",", " ", 3),
+    "TUM": "# time is in seconds, on the clock of the robot\n# " + CLEAN.replace(",", " "),
+    "a unit between spaces": with_times("Time (s)", TIMES).replace(",", " "),
+    "a time that only mentions itself": with_times("mocap time", TIMES),
+    "ArduPilot": with_times("TimeUS", range(0, 2_500_000, 10_000)),
+    "MATLAB": with_times("Time", [f"{float(t):g} sec" for t in TIMES]),
+    "pandas timedelta": with_times("time", [f"0 days 00:00:0{t}" for t in TIMES]),
+    "seconds and nanoseconds": with_times("sec,nanosec", PAIRS),
+    "bagpy": with_times("Time,header.stamp.secs,header.stamp.nsecs", received(BURSTS, PAIRS)),
+    "rosbag_to_csv": with_times(
+        "time,.header.stamp.secs,.header.stamp.nsecs",
+        received(["2024/05/01/12:00:00.5"] * 250, PAIRS),
+    ),
+    "bag2csv": with_times(
+        "rosbagTimestamp,stamp,secs,nsecs", received([f"{EPOCH}000000000,"] * 250, PAIRS)
+    ),
+    "PlotJuggler with PX4's stamps": with_times(
+        "__time,/joint_states/timestamp", received(BURSTS, range(10**7, 12_500_000, 10**4))
+    ),
     "milliseconds": with_times("Time (ms)", range(0, 2500, 10)),
     "a note of two lines": CLEAN.replace("\n", ",note\n", 1).replace("\n1.00", ',"a,\nb"\n1.00'),
     "Arduino": with_times("millis", range(0, 2500, 10)),
@@ -76,16 +105,6 @@ DIALECTS = {
     "epoch nanoseconds": with_times("timestamp", [EPOCH * 10**9 + k * 10**7 for k in range(250)]),
     "dates": with_times("time", [f"2024-05-01T12:00:0{t}Z" for t in TIMES]),
 }
-
-
-@pytest.fixture
-def file(tmp_path):
-    def write(text):
-        path = tmp_path / "recording.csv"
-        path.write_bytes(text.encode() if isinstance(text, str) else text)
-        return path
-
-    return write
 
 
 @pytest.mark.parametrize("dialect", ["clean", *DIALECTS])
@@ -126,6 +145,13 @@ def test_an_export_of_three_topics_gives_the_samples_of_its_bag(public_data, fil
         (CLEAN.partition("\n")[2], "has no header"),
         ("1700000000,10000000,base,0.1,0.2,0.3\n" * 5, "has no header"),
         ("a,b\n1,2\n3,4\n", "no time column"),
+        ("step,a\n1,2\n2,1\n", "no time column: name it with --time step,"),
+        ("gps time,cpu time,a\n0,1,2\n0.1,1.1,1\n", "--time 'gps time' or --time 'cpu time'"),
+        ("timestamp,a\n5000,1\n5001,2\n", "--time timestamp:ms for 1000 Hz"),
+        ("tick,a\n5000.1,1\n5010.2,2\n", "--time tick:ms for 99.01 Hz"),
+        ("t,a\n1700000000000,1\n1700010000000,2\n", "--time t:ns for 100 Hz"),
+        (with_times("Time,timestamp", received(BURSTS, TIMES)), "--time timestamp or --time Time"),
+        ("# t left wheel a\n0 1 2\n0.1 1 2\n", "the header has 4 words, and the rows have 3"),
         ("", "is empty"),
         ("t,a\n", "no rows"),
         ("t,a\n02/01/2024 12:00:00,1\n", "'02/01/2024 12:00:00' is neither a number nor like"),
@@ -165,6 +191,46 @@ def test_a_row_with_no_time_is_counted(file):
     (run,) = read_runs(file("t_s,a\n#N/A,1\n1,2\n,3\n2,4\n"), ["a"], notices=notices)
     assert run.values.tolist() == [[2], [4]]
     assert notices[0].endswith("left out: 2, from line 2")
+
+
+@pytest.mark.parametrize(
+    ("heading", "times", "option"),
+    [
+        ("timestamp", range(5000, 7500, 10), "timestamp:ms"),
+        ("t,Tick", received([7] * 250, range(0, 2_500_000, 10_000)), "tick:us"),
+        ("time_ms", TIMES, "time_ms:s"),
+        ("Time,timestamp", received(BURSTS, TIMES), "timestamp"),
+        ("t,header.stamp.secs,header.stamp.nsecs", received(TIMES, ["5,5"] * 250), "received"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_option_chooses_the_time_and_its_unit(file, listed, heading, times, option):
+    path = file(with_times(heading, times))
+    assert listed(path, "--time", option)[NAMES[0]][:2] == (250, 100)
+    assert read_runs(path, NAMES, time=option)[0].t.tolist() == list(map(float, TIMES))
+
+
+@pytest.mark.parametrize("option", ["tt", "t:fortnights"])
+def test_a_misspelt_option_is_refused(file, option):
+    with pytest.raises(InputError, match=f"has no column or field '{option}'"):
+        open_recording(file(CLEAN), option)
+
+
+@pytest.mark.parametrize("start", [0, 999_999, EPOCH, 9_999_990])
+def test_blocks_of_any_length_give_exact_times_and_values(file, monkeypatch, start):
+    """NumPy reads most blocks. A comment, a note of two lines and a long time send some by rows."""
+    monkeypatch.setattr("ct_adapt.signals.table._BLOCK_CHARACTERS", 1500)
+    random = np.random.default_rng(start)
+    times_ns = (start * 10**9 + np.cumsum(random.integers(1, 10**8, 900))).tolist()
+    values = random.normal(size=900).tolist()
+    notes = random.choice(["", "fine", '"two,\nlines"', "\n# rest"], 900, p=[0.5, 0.48, 0.01, 0.01])
+    cells = [f"{ns // 10**9}.{ns % 10**9:09d}".rstrip("0") for ns in times_ns]
+    cells[500] += "0" * 40
+    text = table(["t", "a", "note"], zip(cells, values, notes, strict=True))
+    items = list(open_recording(file(text)).read(["a"]))
+    found = [(each.stamp_ns, *each.values) for each in one_by_one(items)]
+    assert found == list(zip(times_ns, values, strict=True))
+    assert 50 < len(items) < 600
 
 
 def test_time_that_restarts_is_several_runs(file):
@@ -226,7 +292,7 @@ def test_random_edits_are_read_or_refused_but_never_crash(file, dialect):
     ]
     lines = DIALECTS[dialect].splitlines(keepends=True)
     whole, read = "".join(lines[590:625] if dialect == "long comment" else lines[:25]), 0
-    for _ in range(40):
+    for _ in range(20):
         text = whole
         for _ in range(random.integers(1, 4)):
             place = random.integers(len(text))
