@@ -10,8 +10,8 @@ from itertools import product
 import numpy as np
 from numba import njit
 
+from ct_adapt.adaptation.laws.sta import implicit_step
 from ct_adapt.adaptation.outliers import admit_label, label_gate
-from ct_adapt.adaptation.sta import implicit_step
 
 compiled = njit(cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
 

@@ -8,6 +8,11 @@ from ct_adapt.adaptation.timeline import LONG_GAP
 from ct_adapt.arrays import Array
 from ct_adapt.jit import inner
 
+# Set with `python -m benchmarks.adaptation`, on its scenarios with late labels and with outages.
+_AGE_BLEND = 0.05  # per label
+_OVERDUE_SHARE, _OVERDUE_TICKS = 1.5, 1.25  # a label is overdue after share·usual age + ticks
+_HALF_OVERDUE = 10.0  # ticks after that
+
 
 class Ages(NamedTuple):
     """Per target, in ticks."""
@@ -35,11 +40,14 @@ def note_label(ages: Ages, slot: int, target: int, tick: float) -> None:
     ages.newest[target] = max(ages.newest[target], tick)
     age, usual = ages.issued[slot, target], ages.usual[target]
     if age < LONG_GAP:  # an outage moves the usual age only a little
-        ages.usual[target] += 0.05 * (min(age, 4.0 * usual + 1.0) - usual) if usual > 0.0 else age
+        change = _AGE_BLEND * (min(age, 4.0 * usual + 1.0) - usual)
+        ages.usual[target] += change if usual > 0.0 else age
 
 
 @inner(lean=True)
 def overdue(ages: Ages, slot: int, target: int) -> float:
     """Return a share that is 0 up to about the usual age, and nears 1 in an outage."""
-    ticks = max(0.0, ages.issued[slot, target] - 1.5 * ages.usual[target] - 1.25)
-    return ticks / (ticks + 10.0)
+    ticks = max(
+        0.0, ages.issued[slot, target] - _OVERDUE_SHARE * ages.usual[target] - _OVERDUE_TICKS
+    )
+    return ticks / (ticks + _HALF_OVERDUE)

@@ -15,9 +15,11 @@ from ct_adapt.arrays import Array
 from ct_adapt.jit import inner
 
 _MISS_RATE = 0.1
+_GAUSSIAN_FACTOR = 2.06  # the 90% point of |e| over the mean of |e|
+# Set with `python -m benchmarks.adaptation`, by its column "In band".
 _STEERING = 0.02  # η
 _MEMORY, _FROZEN_MEMORY = 50.0, 500.0  # labels
-_GAUSSIAN_FACTOR = 2.06  # the 90% point of |e| over the mean of |e|
+_LEAST_FACTOR, _MOST_FACTOR = 1.0, 10.0
 
 
 class Band(NamedTuple):
@@ -51,4 +53,4 @@ def score(band: Band, target: int, error: float, frozen_error: float, width: flo
     change = abs(frozen_error) - band.frozen_error[target]
     band.frozen_error[target] += change / min(seen, _FROZEN_MEMORY)
     steered = band.factor[target] * math.exp(_STEERING * ((abs(error) > width) - _MISS_RATE))
-    band.factor[target] = min(max(steered, 1.0), 10.0)
+    band.factor[target] = min(max(steered, _LEAST_FACTOR), _MOST_FACTOR)

@@ -1,112 +1,43 @@
-"""The features on which the law `ensemble` learns: two sets, of the same length.
+"""The basis on which the laws learn: principal components of a network's signals.
 
-    own:     [principal components of the input and all hidden units; of the outputs; 1; 1]
-    smooth:  [principal components of cosines of the input;           of the outputs; 1; 1]
-
-The first is linear in the network's units, so what is learned on it fits in a read-out. The second
-has none of a ReLU network's kinks. Each group is whitened on typical inputs to a total variance of
-one, so that the law needs no tuning for the signals' units.
+A basis is an affine map: a matrix whose last column is the offset. Each law chooses the signals,
+and how far it whitens their components.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from ct_adapt.adaptation.vectors import dot
 from ct_adapt.arrays import Array
 from ct_adapt.jit import inner
-from ct_adapt.network.model import Network
-
-OWN, SMOOTH = range(2)
-CONSTANTS = 2  # the bias, and the feature of the fading offset
-
-_ROWS = 1024
-_WAVELENGTH = 2.0  # the cosines' phase moves by about a radian in this many standard deviations
 
 
-class Basis(NamedTuple):
-    """Affine maps, each with its offset in the last column."""
+def principal_components(
+    rows: Array, count: int, scale: Array | float = 1.0, exact: bool = True
+) -> tuple[Array, Array]:
+    """Return the map (k, n + 1) to k ≤ `count` leading components, and their spreads (k,).
 
-    own: Array  # from the units
-    phases: Array  # from the input
-    smooth: Array  # from the cosines
-
-
-def new_basis(network: Network, typical: Array) -> Basis:
-    """Return the features for a network whose first layer is given rows like `typical`."""
-    random, (width, *hidden, targets) = np.random.default_rng(0), network.sizes
-    size = 32 if width + sum(hidden) <= 40 else 64
-    # Under a shift the inputs leave the paths that they kept to in training, so spread them.
-    first, second = typical[random.integers(len(typical), size=(2, _ROWS))]
-    x = first + 0.7 * (second - typical.mean(axis=0))
-    units = network.units(x)[:, :-targets]
-
-    to_outputs = np.zeros((targets, units.shape[1]))
-    to_outputs[:, -network.sizes[-2] :] = network.weights[-1]
-    to_outputs += 0.0 if network.readout is None else network.readout
-    outputs = units @ to_outputs.T
-    of_outputs = _whitening(outputs, _per_spread(outputs), min(targets, size // 4), 0.02)
-    count = size - len(of_outputs) - CONSTANTS
-
-    layers = np.split(units, np.cumsum(network.sizes[:-2], dtype=int), axis=1)
-    # The units of a layer share a scale: one that is seldom active is not to be magnified.
-    scales = [np.full(h.shape[1], _per_layer_spread(h)) for h in layers[1:]]
-    own = np.zeros((size, units.shape[1] + 1))
-    own[:count] = _whitening(units, np.concatenate([_per_spread(x), *scales]), count, 0.01)
-    own[count:-CONSTANTS] = np.column_stack([of_outputs[:, :-1] @ to_outputs, of_outputs[:, -1]])
-    own[-CONSTANTS:, -1] = 1.0
-
-    slopes = random.standard_normal((size, width)) * _per_spread(x)
-    slopes *= (_per_spread(x @ slopes.T) * np.linspace(0.5, 1.5, size) / _WAVELENGTH)[:, None]
-    offsets = random.uniform(0.0, 2 * np.pi, size) - slopes @ x.mean(axis=0)
-    smooth = _whitening(np.cos(x @ slopes.T + offsets), np.ones(size), count, 1e-4)
-    return Basis(own, np.column_stack([slopes, offsets]), np.ascontiguousarray(smooth))
-
-
-def _per_layer_spread(rows: Array) -> float:
-    spread = np.sqrt(rows.var(axis=0).mean())
-    return 1.0 / spread if spread > 1e-10 * np.abs(rows).max() else 0.0
-
-
-def _per_spread(rows: Array) -> Array:
-    """Return 1 over each column's standard deviation, or 0 where that is only rounding."""
-    spread = rows.std(axis=0)
-    return 1.0 / np.where(spread > 1e-10 * np.abs(rows).max(axis=0), spread, np.inf)
-
-
-def _whitening(rows: Array, scale: Array, count: int, floor: float) -> Array:
-    """Return the map (count, columns + 1) to the scaled rows' leading principal components.
-
-    Each is divided by √(λ + floor·λ₁), so those that hardly vary stay small.
+    rows: (samples, n). Each column is centred, and multiplied by `scale`.
+    exact: if False, they are sought in a subspace of twice their number, which is quicker.
     """
     mean = rows.mean(axis=0)
-    centred = (rows - mean) * scale
-    span = np.linalg.qr(centred.T @ (centred @ centred[: 2 * count].T))[0]  # cheap when wide
-    along = centred @ span
-    variances, axes = np.linalg.eigh(along.T @ along / len(rows))
-    variances, axes = np.maximum(variances[::-1][:count], 0.0), (span @ axes[:, ::-1]).T[:count]
-    matrix = np.zeros((count, len(mean)))
-    if variances[0] > 1e-20:
-        divisors = variances + floor * variances[0]
-        divisors *= np.sum(variances / divisors)
-        matrix[: len(axes)] = axes * scale / np.sqrt(divisors)[:, None]
-    return np.column_stack([matrix, -matrix @ mean])
+    centred = (rows - mean) * scale / math.sqrt(len(rows))
+    if exact:
+        _, spreads, axes = np.linalg.svd(centred, full_matrices=False)
+    else:
+        subspace = np.linalg.qr(centred.T @ (centred @ centred[: 2 * count].T))[0]
+        _, spreads, axes = np.linalg.svd(np.linalg.qr(centred @ subspace, mode="r"))
+        axes = axes @ subspace.T
+    axes = axes[:count]
+    # The solver's signs are arbitrary, and two machines must agree on the features.
+    matrix = axes * np.sign(axes @ np.cos(np.arange(len(mean))))[:, None] * scale
+    return np.column_stack([matrix, -matrix @ mean]), spreads[:count]
 
 
 @inner(lean=True)
-def _affine(matrix: Array, vector: Array, result: Array) -> None:
-    columns = matrix.shape[1] - 1
-    for i in range(len(matrix)):
-        result[i] = dot(vector[:columns], matrix[i]) + matrix[i, columns]
-
-
-@inner(lean=True)
-def find_features(basis: Basis, units: Array, cosines: Array, features: Array) -> None:
-    """Fill `features` (2, size) from the network's units; `cosines` (size,) is scratch."""
-    _affine(basis.own, units, features[OWN])
-    _affine(basis.phases, units, cosines)
-    for i in range(cosines.size):
-        cosines[i] = math.cos(cosines[i])
-        features[SMOOTH, i] = features[OWN, i]
-    _affine(basis.smooth, cosines, features[SMOOTH])
+def apply_basis(basis: Array, signals: Array, result: Array) -> None:
+    """Fill the start of `result` with the map (k, n + 1) of the first n signals."""
+    columns = basis.shape[1] - 1
+    for i in range(len(basis)):
+        result[i] = dot(signals[:columns], basis[i]) + basis[i, columns]

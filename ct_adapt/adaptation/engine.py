@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ct_adapt.adaptation import stream as streams
-from ct_adapt.adaptation.ensemble import Ensemble
-from ct_adapt.adaptation.frozen import Frozen
-from ct_adapt.adaptation.law import Law
-from ct_adapt.adaptation.sta import SuperTwisting
+from ct_adapt.adaptation.laws.base import Law
+from ct_adapt.adaptation.laws.ensemble.law import Ensemble
+from ct_adapt.adaptation.laws.frozen import Frozen
+from ct_adapt.adaptation.laws.sta import SuperTwisting
 from ct_adapt.adaptation.vectors import copy
 from ct_adapt.arrays import Array
 from ct_adapt.jit import jit

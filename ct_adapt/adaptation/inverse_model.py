@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ct_adapt.adaptation.basis import apply_basis, principal_components
+from ct_adapt.adaptation.ranges import TrainingRange, is_within, training_range
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
 from ct_adapt.jit import jit
@@ -14,68 +16,65 @@ from ct_adapt.network.model import Network
 from ct_adapt.sls.linear import driven_states, regulator, response_samples
 from ct_adapt.sls.problem import Problem
 
+# Set with `ct-adapt trial`, on the pendulum and the arm. The first three define the features, and
+# so the meaning of the weights that a model has saved.
 MAX_HIDDEN_FEATURES = 24
-RANGE_MARGIN = 0.25  # of the training range, past which the network's inputs are clipped
 FRICTION_WIDTHS = (0.1, 0.4)  # of tanh(v/width), in standard deviations of the training speed
-
+_WHITENING_FLOOR = 0.05  # of the largest spread, below which a component is no longer magnified
+RANGE_MARGIN = 0.25  # of the training range, past which the network's inputs are clipped
 # Prior standard deviation of each kind of feature's weight. Commands are in standard deviations.
 _PRIOR = {"gain": 0.5, "mode": 3.0, "bias": 0.05, "linear": 0.01, "hidden": 0.005}
 _FRICTION_PRIOR = (0.1, 0.03, 0.03)
+_OTHER_JOINTS = 0.03  # on the prior of friction, where the speed is another command's
 _MODEST_FAULT = 0.5  # standard deviations of the command
 _DISAGREEMENT = 8.0  # largest factor between the inertia in the model and that in B
-_OTHER_JOINTS = 0.03  # on the prior of friction, where the speed is another command's
 
 
 class InverseModel:
-    """u ≈ f₀(z) + θ·φ(z), for the motion z = [x; (x⁺ − x)[driven]/dt].
+    """u ≈ f₀(z) + θ·φ(z), for the motion z = [x; (x⁺ − x)[actuated]/dt].
 
     The network's first nu outputs are f₀. Each further nu are a mode: a way in which the command
     varied between the training runs. For command j, φ holds f₀ and the modes of j, a constant, z,
-    the main components of the last hidden layer, and shapes of friction in each driven state.
+    the main components of the last hidden layer, and shapes of friction in each actuated state.
     """
 
     def __init__(self, network: Network, problem: Problem) -> None:
         self.network, self.dt, self.delay = network, problem.dt, problem.delay
         self.states, self.commands = problem.B.shape
-        gain = regulator(problem)
+        self.gain = gain = regulator(problem)  # (nu, nx)
         self.response = response_samples(problem, gain)
-        self._driven = np.array(driven_states(problem.B))
+        self._actuated = np.array(driven_states(problem.B))
         motions = _training_motions(network, problem)
 
         units, width, outputs = network.units(motions), network.sizes[0], network.sizes[-1]
         frozen = units[:, -outputs:][:, : self.commands]
-        _check_agreement(motions, frozen, problem.B[self._driven] / self.dt)
+        _check_agreement(motions, frozen, problem.B[self._actuated] / self.dt)
         self.scale = _spread(frozen)  # (nu,), of the commands
         self.peak = np.abs(frozen).max(axis=0)
         # The cost xᵀQx of an error that the feedback holds against a modest fault in the model.
         errors = np.linalg.pinv(gain) * (_MODEST_FAULT * self.scale)
         self.harmless_cost = float(np.trace(errors.T @ problem.Q @ errors))
         self._weight = problem.Q
-        margin = RANGE_MARGIN * np.ptp(motions, axis=0)
-        self._range = np.array([motions.min(axis=0) - margin, motions.max(axis=0) + margin])
-        self.top_speed = np.abs(self._range[:, self._driven]).max(axis=0)
-        self._widths = np.outer(_spread(motions)[self._driven], FRICTION_WIDTHS)
+        self._range = training_range(motions, width, RANGE_MARGIN, with_axes=False)
+        self.top_speed = np.maximum(-self._range.low, self._range.high)[self._actuated]
+        self._widths = np.outer(_spread(motions)[self._actuated], FRICTION_WIDTHS)
 
-        # The features that all commands share are one affine map of the network's units.
-        shared = np.zeros((width, units.shape[1]))
-        shared[:, :width] = np.diag(1 / _spread(motions))
-        shared = np.vstack([shared, _hidden_components(network, units)])
-        self._shared = np.column_stack([shared, -shared @ units.mean(axis=0)])
-        self.prior = self._prior(outputs // self.commands - 1, width, len(shared) - width)
-        self.friction = slice(-len(_FRICTION_PRIOR) * self.commands, None)  # of the features
+        self._shared = _shared_basis(network, units)
+        self.prior = self._prior(outputs // self.commands - 1, width, len(self._shared) - width)
+        self.friction_features = len(_FRICTION_PRIOR) * self.commands  # they come last
 
         self._packed, self._units = network.packed(), np.zeros(units.shape[1])
-        identity = (self._packed[1], motions, self._driven, np.array(self.dt))
+        identity = (self._packed[1], motions, self._actuated, np.array(self.dt))
         self.fingerprint = hashlib.sha256(b"".join(p.tobytes() for p in identity)).hexdigest()[:12]
         self.evaluate(np.zeros(self.states), np.zeros(self.states))  # compiles, or loads
 
     def evaluate(self, state: Array, following: Array) -> tuple[Array, Array]:
         """Return f₀ (nu,) and φ (nu, features), in the commands' units, for one sample's motion."""
         frozen, features = np.empty(self.commands), np.empty(self.prior.shape)
-        motion = (state, following, self._driven, self.dt, self._range, self._units)
+        motion = (state, following, self._actuated, self.dt, self._range, self._units)
         self.was_too_fast = _place_motion(*motion)
         _evaluate(*self._packed, self._units, self._shared, self.scale, frozen, features)
-        _friction(state, following, self._driven, self._widths, self.scale, features)
+        _friction(state, following, self._actuated, self._widths, self.scale, features)
         return frozen, features
 
     def along(self, reference: Callable[[float], Array], t: float) -> tuple[Array, Array]:
@@ -87,9 +86,8 @@ class InverseModel:
         return float(error @ self._weight @ error) / self.harmless_cost
 
     def covers(self, state: Array) -> bool:
-        """Say whether a state (nx,) is within the range beyond which the inputs are clipped."""
-        low, high = self._range[:, : self.states]
-        return bool(((low <= state) & (state <= high)).all())
+        """Return True if a state (nx,) is within the range beyond which the inputs are clipped."""
+        return all(is_within(self._range, i, value) for i, value in enumerate(state))
 
     def _prior(self, modes: int, linear: int, hidden: int) -> Array:
         counts = {"gain": 1, "mode": modes, "bias": 1, "linear": linear, "hidden": hidden}
@@ -104,7 +102,7 @@ def _training_motions(network: Network, problem: Problem) -> Array:
     if network.sizes[0] != states + commands or network.features.width != network.features.size:
         raise InputError(
             f"tracking needs a model of {states + commands} plain inputs (the {states} states, "
-            f"then the rates of the {commands} driven ones), not {', '.join(network.inputs)}"
+            f"then the rates of the {commands} actuated ones), not {', '.join(network.inputs)}"
         )
     if network.sizes[-1] % commands:
         raise InputError(f"the model has {network.sizes[-1]} outputs, for {commands} commands")
@@ -131,39 +129,43 @@ def _spread(columns: Array) -> Array:
     return np.where(spread > 1e-9, spread, 1.0)
 
 
-def _hidden_components(network: Network, units: Array) -> Array:
-    """Return rows that take the units to the last hidden layer's main, half-whitened components."""
+def _shared_basis(network: Network, units: Array) -> Array:
+    """Return the map from the units to the features that all commands share.
+
+    They are z in standard deviations, and the last hidden layer's main components, half whitened.
+    """
+    width = network.sizes[0]
+    basis = np.zeros((width, units.shape[1] + 1))
+    basis[:, :width] = np.diag(1 / _spread(units[:, :width]))
+    basis[:, -1] = -basis[:, :-1] @ units.mean(axis=0)
     if len(network.sizes) < 3:
-        return np.zeros((0, units.shape[1]))
+        return basis
     layer = slice(sum(network.sizes[:-2]), sum(network.sizes[:-1]))
-    centred = units[:, layer] - units[:, layer].mean(axis=0)
-    _, sizes, directions = np.linalg.svd(centred / math.sqrt(len(units)), full_matrices=False)
-    kept = directions[:MAX_HIDDEN_FEATURES]
-    # The solver's signs are arbitrary, and two machines must agree on the features.
-    kept = kept * np.sign(kept @ np.cos(np.arange(kept.shape[1])))[:, None]
-    rows = np.zeros((len(kept), units.shape[1]))
-    rows[:, layer] = kept / (sizes[: len(kept), None] + 0.05 * sizes[0] + 1e-12)
-    return rows
+    components, spreads = principal_components(units[:, layer], MAX_HIDDEN_FEATURES)
+    components /= spreads[:, None] + _WHITENING_FLOOR * spreads[0] + 1e-12
+    hidden = np.zeros((len(components), basis.shape[1]))
+    hidden[:, layer], hidden[:, -1] = components[:, :-1], components[:, -1]
+    return np.vstack([basis, hidden])
 
 
-@jit()
+@jit(lean=True)
 def _place_motion(
-    state: Array, following: Array, driven: Layout, dt: float, limits: Array, units: Array
+    state: Array, following: Array, actuated: Layout, dt: float, known: TrainingRange, units: Array
 ) -> bool:
-    """Put z, clipped, at the start of `units`; say whether a driven state or rate was clipped."""
+    """Put z, clipped, at the start of `units`. Return True if that changed a speed or its rate."""
     is_too_fast = False
     for i in range(state.size):
         units[i] = state[i]
-    for j, i in enumerate(driven):
+    for j, i in enumerate(actuated):
         units[state.size + j] = (following[i] - state[i]) / dt
         for place in (i, state.size + j):
-            is_too_fast |= not limits[0, place] <= units[place] <= limits[1, place]
-    for i in range(limits.shape[1]):
-        units[i] = min(max(units[i], limits[0, i]), limits[1, i])
+            is_too_fast |= not is_within(known, place, units[place])
+    for i in range(known.low.size):
+        units[i] = min(max(units[i], known.low[i]), known.high[i])
     return is_too_fast
 
 
-@jit()
+@jit(lean=True)
 def _evaluate(
     layout: Layout,
     parameters: Array,
@@ -173,6 +175,7 @@ def _evaluate(
     frozen: Array,
     features: Array,
 ) -> None:
+    """Run the network on z, and fill f₀ and all features but those of friction."""
     forward(layout, parameters, units)
     commands, outputs = frozen.size, layout[-1, 1]
     heads = outputs // commands
@@ -181,22 +184,21 @@ def _evaluate(
             features[j, head] = units[units.size - outputs + head * commands + j]
         frozen[j] = features[j, 0]
         features[j, heads] = scale[j]
-    for row in range(len(shared)):
-        value = shared[row, -1]
-        for i in range(units.size):
-            value += shared[row, i] * units[i]
+    apply_basis(shared, units, features[0, heads + 1 :])
+    for i in range(heads + 1, heads + 1 + len(shared)):
+        value = features[0, i]
         for j in range(commands):
-            features[j, heads + 1 + row] = scale[j] * value
+            features[j, i] = scale[j] * value
 
 
-@jit()
+@jit(lean=True)
 def _friction(
-    state: Array, following: Array, driven: Layout, widths: Array, scale: Array, features: Array
+    state: Array, following: Array, actuated: Layout, widths: Array, scale: Array, features: Array
 ) -> None:
     """Fill the last features: the mean of sign(v) over the sample, and each tanh(v/width)."""
     shapes = 1 + widths.shape[1]
-    for joint, i in enumerate(driven):
-        start = features.shape[1] - (driven.size - joint) * shapes
+    for joint, i in enumerate(actuated):
+        start = features.shape[1] - (actuated.size - joint) * shapes
         total, path = state[i] + following[i], abs(state[i]) + abs(following[i])
         for j in range(scale.size):
             features[j, start] = scale[j] * total / (path + 1e-3 * widths[joint, 0])

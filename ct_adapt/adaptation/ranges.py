@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ct_adapt.adaptation.basis import principal_components
 from ct_adapt.adaptation.vectors import dot
 from ct_adapt.arrays import Array
-from ct_adapt.jit import inner
+from ct_adapt.jit import inner, portable
 from ct_adapt.network.model import Network
 
 _MARGIN = 0.1  # of the training span, on each side
@@ -38,26 +39,36 @@ class TrainingRange(NamedTuple):
     high: Array
 
 
-def training_range(network: Network) -> TrainingRange:
-    """Return the range, which has no limits if the training inputs are unknown."""
-    rows, axes = network.training_inputs, np.zeros((0, network.sizes[0]))
+def training_range(
+    rows: Array | None, width: int, margin: float = _MARGIN, with_axes: bool = True
+) -> TrainingRange:
+    """Return the range of the training inputs (n, width), which has no limits if there are none.
+
+    `margin` is added on each side, as a share of the span.
+    """
+    axes = np.zeros((0, width))
     if rows is None:
         return TrainingRange(axes, np.zeros(0), np.zeros(0))
     spread = np.maximum(rows.std(axis=0), 1e-3 * np.abs(rows).max(axis=0)) + 1e-12
-    if len(spread) <= _MOST_AXES:
-        axes = np.linalg.svd((rows - rows.mean(axis=0)) / spread, full_matrices=False)[2] / spread
+    if with_axes and width <= _MOST_AXES:
+        axes = principal_components(rows, width, 1.0 / spread)[0][:, :-1]
     along = np.hstack([rows, rows @ axes.T])
-    margin = _MARGIN * np.maximum(np.ptp(along, axis=0), np.append(spread, np.ones(len(axes))))
-    low, high = along.min(axis=0) - margin, along.max(axis=0) + margin
+    margins = margin * np.maximum(np.ptp(along, axis=0), np.append(spread, np.ones(len(axes))))
+    low, high = along.min(axis=0) - margins, along.max(axis=0) + margins
     return TrainingRange(np.ascontiguousarray(axes), low, high)
+
+
+@portable
+def is_within(known: TrainingRange, i: int, value: float) -> bool:
+    """Return True if `value` is in the range of input i. The principal axes follow the inputs."""
+    return known.low[i] <= value <= known.high[i]
 
 
 @inner(lean=True)
 def is_outside(known: TrainingRange, x: Array) -> bool:
-    """Say whether the first layer's input, at the start of `x`, has left the range."""
+    """Return True if the first layer's input, at the start of `x`, has left the range."""
     width = known.axes.shape[1]
     for i in range(known.low.size):
-        along = x[i] if i < width else dot(known.axes[i - width], x)
-        if not known.low[i] <= along <= known.high[i]:
+        if not is_within(known, i, x[i] if i < width else dot(known.axes[i - width], x)):
             return True
     return False

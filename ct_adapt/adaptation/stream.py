@@ -91,7 +91,7 @@ def new_stream(network: Network, typical: Array, capacity: int, with_rates: bool
         model=Model(layout, parameters, features.times, filters, features.state, units, rates),
         line=timeline.new_timeline(capacity),
         ages=ages.new_ages(capacity + 1, targets),
-        known=ranges.training_range(network),
+        known=ranges.training_range(network.training_inputs, network.sizes[0]),
         input_gate=outliers.input_gate(network, typical),
         label_gate=outliers.label_gate(scale),
         band=band.new_band(scale),

@@ -12,21 +12,24 @@ from benchmarks.adaptation.cases import Case, Run, random_network, shifted_sampl
 from ct_adapt import Network, Predictor
 from ct_adapt.adaptation.kalman import find_gain
 
+kalman_step = njit(lambda *arguments: find_gain(*arguments))
+
 
 def rms(error):
     return np.sqrt(np.mean(error**2, axis=0))
 
 
-def test_the_filter_is_the_textbook_one_and_stays_within_its_prior():
-    step, random = njit(lambda *arguments: find_gain(*arguments)), np.random.default_rng(0)
+@pytest.mark.parametrize("steps", [1.0, 5.0])
+def test_the_filter_is_the_textbook_one_and_stays_within_its_prior(steps):
+    random = np.random.default_rng(0)
     prior, work = random.uniform(0.1, 10.0, 5), np.zeros((2, 5))
     p, expected = np.diag(prior), np.diag(prior)
     for _ in range(100):
         g, decay = random.standard_normal(5), random.uniform(0.8, 1.0, 5)
         expected = decay[:, None] * expected * decay + np.diag((1 - decay**2) * prior)
-        gain = expected @ g / (0.3 + g @ expected @ g)
+        gain = expected @ g / (0.3 + steps * g @ expected @ g)
         expected -= np.outer(gain, g @ expected)
-        step(p, prior, decay, g, 0.3, work)
+        kalman_step(p, prior, decay, g, 0.3, steps, work)
         assert work[0] == pytest.approx(gain, abs=1e-8)
         assert p == pytest.approx(expected, abs=1e-8)
         assert np.linalg.eigvalsh(np.diag(prior) - p).min() > -1e-9

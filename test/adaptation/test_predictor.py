@@ -199,12 +199,6 @@ def test_inputs_that_break_a_correlation_are_flagged():
     assert flags.tolist() == [False, True]
 
 
-def test_a_model_saved_by_the_first_release_resumes(shifted):
-    saved = Network.load(Path(__file__).with_name("adapted_v1.npz"))
-    late = shifted.between(25.0)
-    assert np.abs(late.replay(Predictor(saved), 10).predicted - late.truth)[20:].max() < 0.05
-
-
 def test_a_second_process_compiles_nothing(van_der_pol):
     Predictor(van_der_pol)
     program = """

@@ -10,8 +10,8 @@ from benchmarks import paper_adaptation as paper
 from benchmarks.adaptation.cases import Run, random_network, shifted_samples
 from benchmarks.adaptation.simulated import paper_network
 from ct_adapt import Network, Predictor
-from ct_adapt.adaptation.spectral import norm_bound
-from ct_adapt.adaptation.sta import implicit_step
+from ct_adapt.adaptation.laws.spectral import norm_bound
+from ct_adapt.adaptation.laws.sta import implicit_step
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")

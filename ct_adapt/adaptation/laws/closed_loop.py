@@ -1,6 +1,7 @@
-"""The half of tracking that runs in the predictor: it finds the delay, and the correction θ.
+"""The law for a closed loop: it finds the delay, and the correction θ to an inverse model.
 
-Times are in units of τ, the loop's response time, and commands in standard deviations.
+It is the half of tracking that runs in the predictor. Times are in units of τ, the loop's response
+time, and commands in standard deviations.
 """
 
 import math
@@ -10,24 +11,39 @@ from typing import NamedTuple
 import numpy as np
 
 from ct_adapt.adaptation.inverse_model import InverseModel
+from ct_adapt.adaptation.kalman import find_gain
+from ct_adapt.adaptation.saved_state import restore_state, with_state
 from ct_adapt.adaptation.settings import LearnerSettings
-from ct_adapt.arrays import Array, finite_array
-from ct_adapt.jit import jit
+from ct_adapt.adaptation.vectors import dot
+from ct_adapt.arrays import Array
+from ct_adapt.jit import inner, jit
 from ct_adapt.network.model import Network
+from ct_adapt.samples.clock import Clock, Drop
+from ct_adapt.samples.gate import TOO_LARGE
+from ct_adapt.samples.wrap import TURN, detect_wrap
 
+# Set with `ct-adapt trial`, on the pendulum and the arm.
 SMOOTHING = 0.25  # τ, of each of the two low-pass stages
 FASTEST = 0.4  # τ, in which an innovation can be taken up
 LABEL_NOISE = 0.01  # over one τ
-DRIFT = 1e-5  # share of the prior variance that returns in each τ
+DRIFT, MOST_DRIFT = 1e-5, 0.3  # share of the prior variance that returns in each τ
 SURPRISE = 4.0  # the recent over the usual squared innovation, past which the robot has changed
 SURPRISE_DRIFT = 0.005  # further drift for each multiple of that
 USUAL_MEMORY, DELAY_MEMORY = 30.0, 50.0  # τ
 DELAY_HYSTERESIS = 0.97  # another delay takes over below this share of the present one's loss
-ASTRAY = 0.5  # of the harmless error: past it, the measured motion sets the gain too
+LARGEST_LOSS = 25.0  # of one sample, in usual squared innovations
+FAR_OFF = 0.5  # of the harmless error: past it, the measured motion sets the gain too
 WEIGHT_LIMIT = 100.0  # prior standard deviations
-LARGEST_VALUE = 1e12
+# Set with `python -m benchmarks.adaptation.closed_loop`.
+LONGEST_BRIDGE = 3  # lost samples in a row
+SETTLING = 3.0  # τ after the last motion, in which learning goes on
+# The feedback that a change must be worth to count as motion: of the reference, of the measured
+# state, and of the raw measurement, which any noise changes.
+LEAST_MOTION = (0.003, 0.03, 1e-9)
 
-_LEARNED = ("weights", "covariance", "losses", "levels")
+_RECENT, _USUAL = range(2)  # columns of the levels
+_REFERENCE, _MEASURED, _RAW = range(3)  # signals whose motion is watched
+_VALUE, _ANCHOR, _STILL_FOR = range(3)  # what is kept of each
 
 
 class Sample(NamedTuple):
@@ -53,9 +69,16 @@ class Learner:
     Both sides pass the same low-pass filter. The innovation takes z from the measured motion, so
     θ describes the robot, whatever the controller does. The gain takes φ from the reference, which
     has no sensor noise, so that noise cannot bias θ (an instrumental variable). All delays thus
-    share one covariance. That holds only while the robot is near the reference: as it goes astray,
-    the gain moves over to the measured φ, which is plain least squares. The delay that is
-    reported has lately had the smallest innovations.
+    share one covariance. That holds only while the robot is near the reference: far from it, the
+    gain moves over to the measured φ, which is plain least squares. The delay that is reported has
+    lately had the smallest innovations.
+
+    A robot at rest teaches nothing: any command within its static friction, or within a count of
+    its encoder, gives the same state, so learning would integrate the error without end. It stops
+    soon after the robot and the reference do, or once the measurement only repeats. The delay is
+    judged only on a moving reference.
+
+    Across a few lost samples, the robot is taken to have held its command and moved evenly.
     """
 
     def __init__(self, model: InverseModel, settings: LearnerSettings | None = None) -> None:
@@ -64,6 +87,9 @@ class Learner:
         self.dropped: Counter[str] = Counter()
         self._delays = (settings or LearnerSettings()).max_delay + 1
         self._blend = -math.expm1(-1 / (SMOOTHING * model.response))
+        self._owner = f"tracking_{model.fingerprint}"
+        self._gain = np.ascontiguousarray(model.gain / model.scale[:, None])
+        self._work = np.zeros((5, model.prior.shape[1]))
         self.reset()
         still, idle = np.zeros(model.states), np.zeros(model.commands)
         for k in range(self._delays + 1):  # compiles the kernels, or loads them
@@ -78,64 +104,79 @@ class Learner:
         self._covariance = np.array([np.diag(prior**2) for prior in model.prior])
         # While much is unlearned, a long delay explains it best. So evidence must outweigh this.
         self._losses = model.response * model.commands * np.abs(np.arange(delays) - model.delay)
-        self._levels = np.zeros((model.commands, 2))  # squared innovation: recent, and usual
-        for name in _LEARNED:
-            if (state := model.network.adaptation.get(self._key(name))) is not None:
-                fresh = getattr(self, f"_{name}")
-                if name in ("weights", "losses"):  # max_delay may differ
-                    state = np.take(state, np.arange(delays), axis=0, mode="clip")
-                fresh[:] = finite_array(f"the model's saved {name}", state, fresh.shape)
+        self._levels = np.zeros((model.commands, 2))  # of the squared innovation
+        restore_state(model.network, self._owner, self._learned(), resizable=("weights", "losses"))
         self.delay = int(self._losses.argmin())
         self.restart()
 
     def restart(self) -> None:
         """Forget the recent samples, and keep what was learned."""
         model = self.model
+        self._clock = Clock.with_period(model.dt)
         self._features = np.zeros((3, *model.prior.shape))  # two stages, and the deviation's
         self._labels = np.zeros((2, self._delays, model.commands))
         self._commands = np.zeros((self._delays, model.commands))  # the newest first
+        self._motion = np.zeros((model.commands, 3, 3))
         self._error = np.zeros(model.states)  # after one stage
         self._last: Sample | None = None
-        self._unbroken = 0
+        self._known_commands = 0
         self._too_fast_for = self._cost = 0.0
 
     def update(self, sample: Sample) -> Adaptation | None:
-        """Learn from the controller's next sample; return None if it was dropped."""
-        if not self._admits(sample):
-            return None
-        last, self._last = self._last, sample
-        earlier_error = self._error
-        self._error = earlier_error + self._blend * (sample.error - earlier_error)
-        if last is not None:
-            self._unbroken += 1
-            self._commands[1:] = self._commands[:-1]
-            self._commands[0] = last.command
-            if self._unbroken >= self._delays and self.learning:
-                self._learn(last.reference, sample.reference, earlier_error)
+        """Learn from the controller's next sample, and return what is known by its time.
+
+        A late sample is answered, and not learned from. One that is repeated, or not finite, gets
+        None.
+        """
+        is_finite = np.abs(np.concatenate(sample[1:])).max() < TOO_LARGE
+        if drop := self._clock.advance(sample.t) if is_finite else Drop.NOT_FINITE:
+            self.dropped[drop.text] += 1
+            if drop is not Drop.LATE_MESSAGE:
+                return None
+        else:
+            if self._last is not None and self._clock.dt >= 1.5 * self.model.dt:
+                self._bridge_gap(self._last, sample)
+            self._take(sample)
         return Adaptation(sample.t, self.delay, self._weights[self.delay].copy())
 
     def adapted_network(self) -> Network:
         """Return the model with what was learned; a `Learner` of it carries on from here."""
-        learned = {self._key(name): getattr(self, f"_{name}") for name in _LEARNED}
-        return self.model.network.replace(adaptation=learned)
+        return with_state(self.model.network, self._owner, self._learned())
 
-    def _key(self, name: str) -> str:
-        return f"tracking_{self.model.fingerprint}_{name}"
+    def _learned(self) -> dict[str, Array]:
+        return {
+            "weights": self._weights,
+            "covariance": self._covariance,
+            "losses": self._losses,
+            "levels": self._levels,
+        }
 
-    def _admits(self, sample: Sample) -> bool:
-        values = np.concatenate(sample[1:])
-        if not (math.isfinite(sample.t) and np.abs(values).max() < LARGEST_VALUE):
-            self.dropped["not finite"] += 1
-            return False
-        if self._last is not None:
-            periods = (sample.t - self._last.t) / self.model.dt
-            if -self._delays < periods <= 0:
-                self.dropped["equal or late stamp"] += 1
-                return False
-            if not 0 < periods < 1.5:  # the commands in between are unknown
-                self.dropped["gap before it" if periods > 0 else "clock jump before it"] += 1
-                self._last, self._unbroken = None, 0
-        return True
+    def _bridge_gap(self, last: Sample, sample: Sample) -> None:
+        """Fill in the samples that were lost between these two, or else start afresh."""
+        periods, change = self._clock.dt / self.model.dt, sample.reference - last.reference
+        ends = zip(last.reference.tolist(), sample.reference.tolist(), strict=True)
+        may_have_wrapped = any(detect_wrap(*pair, 0.0, TURN / 4) for pair in ends)
+        if periods >= LONGEST_BRIDGE + 1.5 or may_have_wrapped:
+            self.dropped["clock jump before it" if self._clock.jumped else "gap before it"] += 1
+            self._last, self._known_commands = None, 0
+            return
+        steps = int(periods + 0.5)
+        for share in (k / steps for k in range(1, steps)):
+            error = last.error + share * (sample.error - last.error)
+            self._take(last._replace(reference=last.reference + share * change, error=error))
+
+    def _take(self, sample: Sample) -> None:
+        """Take in the sample that is one period after the last, or the first of a run."""
+        last, self._last = self._last, sample
+        earlier_error = self._error
+        self._error = earlier_error + self._blend * (sample.error - earlier_error)
+        _watch_motion(self._gain, sample.reference, sample.error, self.model.response, self._motion)
+        if last is not None:
+            self._known_commands += 1
+            self._commands[1:] = self._commands[:-1]
+            self._commands[0] = last.command
+            if self._known_commands >= self._delays and self.learning:
+                self._learn(last.reference, sample.reference, earlier_error)
 
     def _learn(self, reference: Array, following: Array, earlier_error: Array) -> None:
         model = self.model
@@ -143,15 +184,15 @@ class Learner:
         _, measured = model.evaluate(reference + earlier_error, following + self._error)
         self._too_fast_for = model.response if model.was_too_fast else self._too_fast_for - 1
         cost = max(model.share_of_harmless(self._error), self._cost * (1 - 2 / model.response))
-        self._cost, astray = cost, cost**2 / (cost**2 + ASTRAY**4)
-        # Near rest the sign of a measured speed is noise, so friction follows the reference.
-        measured[:, model.friction] += (1 - astray) * (planned - measured)[:, model.friction]
+        self._cost, far_off = cost, cost**2 / (cost**2 + FAR_OFF**4)
         _smooth(
             planned,
             measured,
             self._commands - frozen,
             model.scale,
             self._blend,
+            model.friction_features,
+            far_off,
             self._features,
             self._labels,
         )
@@ -160,8 +201,9 @@ class Learner:
             return
         _correct(
             self._features,
-            astray,
+            far_off,
             self._labels[1],
+            self._motion,
             model.prior,
             model.response,
             self.delay,
@@ -169,19 +211,22 @@ class Learner:
             self._covariance,
             self._levels,
             self._losses,
+            self._work,
         )
         best = int(self._losses.argmin())
         if self._losses[best] < DELAY_HYSTERESIS * self._losses[self.delay]:
             self.delay = best
 
 
-@jit()
+@jit(lean=True)
 def _smooth(
     planned: Array,
     measured: Array,
     residuals: Array,
     scale: Array,
     blend: float,
+    friction_features: int,
+    far_off: float,
     features: Array,
     labels: Array,
 ) -> None:
@@ -189,6 +234,8 @@ def _smooth(
     for j in range(scale.size):
         for i in range(planned.shape[1]):
             deviation = (measured[j, i] - planned[j, i]) / scale[j]
+            if i >= planned.shape[1] - friction_features:
+                deviation *= far_off  # near rest the sign of a measured speed is noise
             features[0, j, i] += blend * (planned[j, i] / scale[j] - features[0, j, i])
             features[1, j, i] += blend * (features[0, j, i] - features[1, j, i])
             features[2, j, i] += blend * (deviation - features[2, j, i])
@@ -197,11 +244,32 @@ def _smooth(
             labels[1, d, j] += blend * (labels[0, d, j] - labels[1, d, j])
 
 
-@jit()
+@jit(lean=True)
+def _watch_motion(
+    gain: Array, reference: Array, error: Array, response: float, motion: Array
+) -> None:
+    """Count in `motion` (nu, 3, 3) the τ for which each signal has been still, for each command.
+
+    The feedback gain (nu, nx) puts a state in the command's unit. That is low-passed over one τ,
+    unless it is the raw signal, and has moved once it is `LEAST_MOTION` from where it last did.
+    """
+    for j in range(len(motion)):
+        wanted = dot(gain[j], reference)
+        measured = wanted + dot(gain[j], error)
+        for signal in range(len(LEAST_MOTION)):
+            kept, value = motion[j, signal], wanted if signal == _REFERENCE else measured
+            kept[_VALUE] += (value - kept[_VALUE]) / (1.0 if signal == _RAW else response)
+            kept[_STILL_FOR] += 1.0 / response
+            if abs(kept[_VALUE] - kept[_ANCHOR]) > LEAST_MOTION[signal]:
+                kept[_ANCHOR], kept[_STILL_FOR] = kept[_VALUE], 0.0
+
+
+@jit(lean=True)
 def _correct(
     features: Array,
-    astray: float,
+    far_off: float,
     labels: Array,
+    motion: Array,
     prior: Array,
     response: float,
     delay: int,
@@ -209,48 +277,57 @@ def _correct(
     covariance: Array,
     levels: Array,
     losses: Array,
+    work: Array,
 ) -> None:
-    """Take one Kalman step for each command, with φ as planned, Δ its deviation, g = φ + astray·Δ:
+    """Take one Kalman step for each command that moves, with φ as planned and Δ its deviation:
 
-        e_d = y_d − Δf₀ − θ_d·(φ + Δ),   S = τ·(LABEL_NOISE² + FASTEST·gᵀPg),   θ_d += Pg·e_d/S
-        P ← (1 − q)·(P − PggᵀP/S) + q·P₀
+        g = φ + far_off·Δ,   e_d = y_d − Δf₀ − θ_d·(φ + Δ),   θ_d += K·e_d
 
-    P never exceeds P₀, so a standstill cannot blow it up. q rises when the innovations do.
+    Then a share q of the prior returns to P. q rises when the innovations do.
     """
     delays, commands, size = weights.shape
-    gain, innovations = np.empty(size), np.empty(delays)
-    losses *= 1 - 1 / (DELAY_MEMORY * response)
+    gain, g, decay, variances = work[0], work[2], work[3], work[4]
+    noise, loss_decay = response * LABEL_NOISE**2, 1 - 1 / (DELAY_MEMORY * response)
     for j in range(commands):
-        planned, deviation, p = features[1, j], features[2, j], covariance[j]
-        g = planned + astray * deviation
-        variance = 0.0
+        still_for = motion[j, :, _STILL_FOR]
+        is_excited = still_for[_REFERENCE] <= SETTLING
+        if still_for[_RAW] > SETTLING or (still_for[_MEASURED] > SETTLING and not is_excited):
+            continue
+        planned, deviation, level = features[1, j], features[2, j], levels[j]
+        # With φ constant, any share of a noisy Δ would bias θ in all other directions, unopposed.
+        share = far_off if is_excited or far_off > 0.5 else 0.0
         for i in range(size):
-            gain[i] = 0.0
-            for k in range(size):
-                gain[i] += p[i, k] * g[k]
-            variance += gain[i] * g[i]
-        s = response * (LABEL_NOISE**2 + FASTEST * variance)
+            g[i], decay[i] = planned[i] + share * deviation[i], 1.0
+            variances[i] = prior[j, i] ** 2
+        find_gain(covariance[j], variances, decay, g, noise, FASTEST * response, work)
+        e = _innovation(labels[delay, j], weights[delay, j], planned, deviation)
+        q = _drift(level, e, response)
         for d in range(delays):
-            e = labels[d, j] - deviation[0]
-            for i in range(size):
-                e -= weights[d, j, i] * (planned[i] + deviation[i])
+            theta = weights[d, j]
+            e = _innovation(labels[d, j], theta, planned, deviation)
             for i in range(size):
                 limit = WEIGHT_LIMIT * prior[j, i]
-                weights[d, j, i] = min(max(weights[d, j, i] + gain[i] * e / s, -limit), limit)
-            innovations[d] = e
-        q = _drift(levels[j], innovations[delay], response)
-        for d in range(delays):
-            losses[d] += min(innovations[d] ** 2 / (levels[j, 0] + levels[j, 1] + 1e-12), 25.0)
-        for i in range(size):
-            for k in range(size):
-                p[i, k] = (1 - q) * (p[i, k] - gain[i] * gain[k] / s)
-            p[i, i] += q * prior[j, i] ** 2
+                theta[i] = min(max(theta[i] + gain[i] * e, -limit), limit)
+            if is_excited:
+                loss = min(e**2 / (level[_RECENT] + level[_USUAL] + 1e-12), LARGEST_LOSS)
+                losses[d] = loss_decay * losses[d] + loss
+        if is_excited:
+            loss_decay = 1.0  # once a sample
+        g[:], decay[:] = 0.0, math.sqrt(1.0 - q)
+        find_gain(covariance[j], variances, decay, g, noise, 1.0, work)
 
 
-@jit()
+@inner(lean=True)
+def _innovation(label: float, theta: Array, planned: Array, deviation: Array) -> float:
+    """Return e. The first feature is f₀, so the first deviation is Δf₀."""
+    return label - deviation[0] - dot(theta, planned) - dot(theta, deviation)
+
+
+@inner(lean=True)
 def _drift(level: Array, innovation: float, response: float) -> float:
     """Update the recent and the usual squared innovation, and return q for this sample."""
-    level[0] += (innovation**2 - level[0]) / response
-    level[1] += (min(level[0], SURPRISE * level[1] + 1e-5) - level[1]) / (USUAL_MEMORY * response)
-    excess = max(level[0] / (SURPRISE * level[1] + 1e-8) - 1, 0.0)
-    return min(DRIFT + SURPRISE_DRIFT * excess, 0.3) / response
+    level[_RECENT] += (innovation**2 - level[_RECENT]) / response
+    believed = min(level[_RECENT], SURPRISE * level[_USUAL] + 1e-5)
+    level[_USUAL] += (believed - level[_USUAL]) / (USUAL_MEMORY * response)
+    excess = max(level[_RECENT] / (SURPRISE * level[_USUAL] + 1e-8) - 1, 0.0)
+    return min(DRIFT + SURPRISE_DRIFT * excess, MOST_DRIFT) / response

@@ -11,29 +11,27 @@ import numpy as np
 
 from ct_adapt.adaptation import ages
 from ct_adapt.adaptation.kalman import TINY, find_gain
+from ct_adapt.adaptation.laws.ensemble import constants
 from ct_adapt.adaptation.vectors import add_scaled, dot
 from ct_adapt.arrays import Array
 from ct_adapt.jit import inner
 
-# Each recent label moves this far towards the one before it: plain lags, then ever longer averages.
-_SHIFTS = np.array([1.0, 1.0, 1.0, 1.0, 0.5, 0.3, 0.15, 0.1])
-LAGS = len(_SHIFTS)
-_PRIOR, _DECAY = 0.05, 1.0 - 1e-6
-_LOSS_DECAY, _NOISE_MEMORY = 0.99, 50.0
+LAGS = len(constants.LAG_SHIFTS)
 
 
 class Correction(NamedTuple):
-    """Per target, but for the filter's constants and scratch."""
+    """Per target, but for the filter's prior and decay, and scratch."""
 
     recent: Array
-    unbroken: Array  # labels since the last outage or leap
+    in_a_row: Array  # labels since the last outage or leap
     weights: Array
     covariance: Array
     noise: Array
     seen: Array
     losses: Array  # of B and of S
     issued: Array  # by slot: z, B and S; S is NaN where there was none
-    constants: Array
+    prior: Array
+    decay: Array
     work: Array
 
 
@@ -42,14 +40,15 @@ def new_correction(slots: int, targets: int, members: int) -> Correction:
     size = LAGS + members
     return Correction(
         recent=np.zeros((targets, LAGS)),
-        unbroken=np.zeros(targets),
+        in_a_row=np.zeros(targets),
         weights=np.zeros((targets, size)),
-        covariance=np.tile(_PRIOR * np.eye(size), (targets, 1, 1)),
+        covariance=np.tile(constants.CORRECTION_PRIOR * np.eye(size), (targets, 1, 1)),
         noise=np.zeros(targets),
         seen=np.zeros(targets),
         losses=np.zeros((targets, 2)),
         issued=np.zeros((slots, targets, size + 2)),
-        constants=np.outer([_PRIOR, _DECAY], np.ones(size)),
+        prior=np.full(size, constants.CORRECTION_PRIOR),
+        decay=np.full(size, constants.CORRECTION_DECAY),
         work=np.zeros((2, size)),
     )
 
@@ -63,13 +62,15 @@ def corrected(state: Correction, age: ages.Ages, slot: int, target: int, mixed: 
         z[i] = state.recent[target, i] - mixed
     z[size], z[size + 1] = mixed, np.nan
     # The weights hold only for labels as old as those that they were learned on.
-    if state.unbroken[target] < LAGS or abs(age.issued[slot, target] - usual) > 1.05 + 0.1 * usual:
+    tolerance = constants.AGE_TOLERANCE + constants.AGE_TOLERANCE_SHARE * usual
+    if state.in_a_row[target] < LAGS or abs(age.issued[slot, target] - usual) > tolerance:
         return mixed
     step = dot(state.weights[target], z)
     z[size + 1] = mixed + step
-    if state.seen[target] < 20.5 + 2.0 * usual:
+    if state.seen[target] < constants.WARM_UP + constants.WARM_UP_PER_TICK * usual:
         return mixed
-    return mixed + step / (1.0 + (state.losses[target, 1] / state.losses[target, 0]) ** 4)
+    loss_ratio = state.losses[target, 1] / state.losses[target, 0]
+    return mixed + step / (1.0 + loss_ratio**constants.CORRECTION_POWER)
 
 
 @inner(lean=True)
@@ -81,13 +82,13 @@ def learn(state: Correction, slot: int, target: int, y: float) -> None:
         return
     for i in range(2):
         loss = (y - issued[z.size + i]) ** 2 + TINY
-        state.losses[target, i] = _LOSS_DECAY * state.losses[target, i] + loss
+        state.losses[target, i] = constants.CORRECTION_LOSS_DECAY * state.losses[target, i] + loss
     error = y - issued[z.size] - dot(weights, z)
     state.seen[target] += 1.0
     change = error**2 + TINY - state.noise[target]
-    state.noise[target] += change / min(state.seen[target], _NOISE_MEMORY)
-    prior, decay = state.constants[0], state.constants[1]
-    find_gain(state.covariance[target], prior, decay, z, state.noise[target], state.work)
+    state.noise[target] += change / min(state.seen[target], constants.NOISE_MEMORY)
+    p, noise = state.covariance[target], state.noise[target]
+    find_gain(p, state.prior, state.decay, z, noise, 1.0, state.work)
     add_scaled(weights, error, state.work[0])
 
 
@@ -95,8 +96,9 @@ def learn(state: Correction, slot: int, target: int, y: float) -> None:
 def keep_label(state: Correction, target: int, y: float, is_after_break: bool) -> None:
     """Take in a label that is the newest of its target."""
     recent = state.recent[target]
-    is_first = is_after_break or state.unbroken[target] == 0.0
+    is_first = is_after_break or state.in_a_row[target] == 0.0
     for i in range(LAGS - 1, 0, -1):
-        recent[i] = y if is_first else recent[i] + _SHIFTS[i] * (recent[i - 1] - recent[i])
+        shifted = recent[i] + constants.LAG_SHIFTS[i] * (recent[i - 1] - recent[i])
+        recent[i] = y if is_first else shifted
     recent[0] = y
-    state.unbroken[target] = 1.0 if is_first else state.unbroken[target] + 1.0
+    state.in_a_row[target] = 1.0 if is_first else state.in_a_row[target] + 1.0

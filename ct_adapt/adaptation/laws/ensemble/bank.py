@@ -10,31 +10,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ct_adapt.adaptation.basis import CONSTANTS, OWN, SMOOTH, Basis
 from ct_adapt.adaptation.kalman import TINY, find_gain
+from ct_adapt.adaptation.laws.ensemble import constants
+from ct_adapt.adaptation.laws.ensemble.constants import (
+    DRIFT_TIME,
+    FILTERS,
+    LOSS_DECAYS,
+    OFFSET_TIME,
+)
+from ct_adapt.adaptation.laws.ensemble.features import CONSTANTS, OWN, SMOOTH, Basis
 from ct_adapt.adaptation.vectors import add_scaled, copy, dot
 from ct_adapt.arrays import Array
 from ct_adapt.jit import inner
 from ct_adapt.jit.state import Record, record
 
-# Prior variances are in units of the labels' noise, and times are in ticks.
-#    components, outputs and bias, offset, drift time, the offset's time
-_FILTERS = np.array(
-    [
-        (0.05, 0.3, 0.015, 1e6, 100.0),  # steady: nearly a plain regression
-        (10.0, 100.0, 5.0, 1e7, 10.0),  # close: a freer fit, under a wandering offset
-        (100.0, 300.0, 1.5, 2e3, 1000.0),  # quick: follows a plant that changes
-        (3e4, 1e4, 0.01, 1e10, 10.0),  # precise, on the smooth features
-    ]
-)
 PRECISE, LOADED, MEMBERS = 3, 4, 5
 _SETS = np.array([OWN, OWN, OWN, SMOOTH, OWN])  # each member's features
 
 # Two losses of the issued predictions, and one of weights that are 100 to 200 labels old.
 LATEST, RECENT, LASTING = range(3)
-_LOSS_DECAYS = np.array([0.95, 0.998, 0.998])
-_SNAPSHOT_LABELS = 100
-_LONGEST_DRIFT = 1000.0  # ticks
 
 
 class Bank(NamedTuple):
@@ -53,13 +47,13 @@ class Bank(NamedTuple):
 def new_bank(basis: Basis, targets: int) -> Bank:
     """Return members that all predict zero."""
     size, components = len(basis.own), len(basis.smooth)
-    prior = np.repeat(_FILTERS[:, :3], [components, size - components - 1, 1], axis=1)
+    prior = np.repeat(FILTERS[:, :3], [components, size - components - 1, 1], axis=1)
     return Bank(
         theta=np.zeros((MEMBERS, targets, size)),
         snapshots=np.zeros((2, MEMBERS, targets, size)),
         covariance=prior[:, None, :] * np.eye(size),
         prior=np.ascontiguousarray(prior),
-        losses=np.zeros((targets, len(_LOSS_DECAYS), MEMBERS)),
+        losses=np.zeros((targets, len(LOSS_DECAYS), MEMBERS)),
         decay=np.zeros(size),
         work=np.zeros((2, size)),
         scalars=record(labels=0, tick=-np.inf),
@@ -70,7 +64,7 @@ def new_bank(basis: Basis, targets: int) -> Bank:
 def find_fading(ticks: float, fading: Array) -> None:
     """Fill in, by member, the share of its offset that is gone after this long."""
     for member in range(LOADED):
-        fading[member] = 1.0 - math.exp(-ticks / _FILTERS[member, 4])
+        fading[member] = 1.0 - math.exp(-ticks / FILTERS[member, OFFSET_TIME])
 
 
 @inner(lean=True)
@@ -86,18 +80,22 @@ def predict_each(
         faded = theta[last] * (1.0 if is_faded else fading[member])
         value = dot(theta, features[_SETS[member]]) - faded - loaded
         if member == PRECISE:  # it can be far off at inputs unlike any that it has seen
-            value = min(max(value, low - 0.5 * (high - low)), high + 0.5 * (high - low))
+            margin = constants.PRECISE_MARGIN * (high - low)
+            value = min(max(value, low - margin), high + margin)
         values[member], low, high = value, min(low, value), max(high, value)
 
 
 @inner(lean=True)
-def _share_out(costs: Array, power: int) -> None:
+def _costs_to_weights(costs: Array, power: int) -> None:
     """Turn costs into weights in proportion to cost^−power, or pick LOADED before any label."""
     least, total = np.inf, 0.0
     for cost in costs:
         least = min(least, cost)
     for member in range(MEMBERS):
-        costs[member] = (least / costs[member]) ** power if least > 0.0 else member == LOADED
+        if least > 0.0:
+            costs[member] = (least / costs[member]) ** power
+        else:
+            costs[member] = 1.0 if member == LOADED else 0.0
         total += costs[member]
     for member in range(MEMBERS):
         costs[member] /= total
@@ -108,7 +106,7 @@ def find_recent_weights(losses: Array, weights: Array) -> None:
     """Fill in the weights for a prediction whose newest label is of the usual age."""
     for member in range(MEMBERS):
         weights[member] = losses[RECENT, member] * math.sqrt(math.sqrt(losses[LATEST, member]))
-    _share_out(weights, 16)
+    _costs_to_weights(weights, constants.RECENT_POWER)
 
 
 @inner(lean=True)
@@ -117,7 +115,7 @@ def find_lasting_weights(losses: Array, is_own_only: bool, weights: Array) -> No
     copy(losses[LASTING], weights)
     if is_own_only:
         weights[PRECISE] = np.inf
-    _share_out(weights, 4)
+    _costs_to_weights(weights, constants.LASTING_POWER)
 
 
 @inner(lean=True)
@@ -126,9 +124,9 @@ def score(bank: Bank, features: Array, target: int, residual: float, errors: Arr
     losses = bank.losses[target]
     for member in range(MEMBERS):
         old = dot(bank.snapshots[0, member, target], features[_SETS[member]])
-        for kind in range(len(_LOSS_DECAYS)):
+        for kind in range(len(LOSS_DECAYS)):
             loss = (residual - old if kind == LASTING else errors[member]) ** 2 + TINY
-            losses[kind, member] = _LOSS_DECAYS[kind] * losses[kind, member] + loss
+            losses[kind, member] = LOSS_DECAYS[kind] * losses[kind, member] + loss
 
 
 @inner(lean=True)
@@ -146,21 +144,21 @@ def learn(bank: Bank, features: Array, tick: float, residuals: Array) -> None:
     """Update each filter with the residuals (targets,) at this tick; NaN stands for none."""
     scalars, last = bank.scalars, bank.decay.size - 1
     gap, lateness = max(tick - scalars.tick, 0.0), max(scalars.tick - tick, 0.0)
-    scalars.tick = max(scalars.tick, tick)
+    scalars.tick, drift_gap = max(scalars.tick, tick), min(gap, constants.LONGEST_DRIFT)
     for member in range(LOADED):
         g = features[_SETS[member]]
-        # A pause counts as no longer than this, so a restart does not undo what was learned.
-        bank.decay[:] = math.exp(-min(gap, _LONGEST_DRIFT) / _FILTERS[member, 3])
-        bank.decay[last] = math.exp(-gap / _FILTERS[member, 4])
-        g[last] = math.exp(-lateness / _FILTERS[member, 4])  # an old label says less of the offset
-        find_gain(bank.covariance[member], bank.prior[member], bank.decay, g, 1.0, bank.work)
+        bank.decay[:] = math.exp(-drift_gap / FILTERS[member, DRIFT_TIME])
+        bank.decay[last] = math.exp(-gap / FILTERS[member, OFFSET_TIME])
+        # An old label says less of the offset.
+        g[last] = math.exp(-lateness / FILTERS[member, OFFSET_TIME])
+        find_gain(bank.covariance[member], bank.prior[member], bank.decay, g, 1.0, 1.0, bank.work)
         for target in range(residuals.size):
             theta = bank.theta[member, target]
             theta[last] *= bank.decay[last]
             if not math.isnan(residuals[target]):
                 add_scaled(theta, residuals[target] - dot(theta, g), bank.work[0])
     scalars.labels += 1
-    if scalars.labels % _SNAPSHOT_LABELS == 0:
+    if scalars.labels % constants.SNAPSHOT_LABELS == 0:
         copy(bank.snapshots[1], bank.snapshots[0])
         copy(bank.theta, bank.snapshots[1])
         for i in range(last, bank.theta.size, last + 1):

@@ -10,21 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ct_adapt.adaptation import ages, correction, timeline
-from ct_adapt.adaptation import bank as banks
-from ct_adapt.adaptation.bank import LOADED, MEMBERS, PRECISE
-from ct_adapt.adaptation.basis import OWN, Basis, find_features, new_basis
-from ct_adapt.adaptation.correction import LAGS
-from ct_adapt.adaptation.law import Law
+from ct_adapt.adaptation import ages, timeline
+from ct_adapt.adaptation.laws.base import Law
+from ct_adapt.adaptation.laws.ensemble import bank as banks
+from ct_adapt.adaptation.laws.ensemble import constants, correction
+from ct_adapt.adaptation.laws.ensemble.bank import LOADED, MEMBERS, PRECISE
+from ct_adapt.adaptation.laws.ensemble.correction import LAGS
+from ct_adapt.adaptation.laws.ensemble.features import OWN, Basis, find_features, new_basis
+from ct_adapt.adaptation.saved_state import restore_state, with_state
 from ct_adapt.adaptation.settings import LawSettings
 from ct_adapt.adaptation.stream import FROZEN, PREDICTED, Stream
 from ct_adapt.adaptation.vectors import dot
-from ct_adapt.arrays import Array, finite_array
+from ct_adapt.arrays import Array
 from ct_adapt.jit import jit
 from ct_adapt.network.model import Network
-
-_SAVED = ("own", "phases", "smooth", "theta", "covariance", "losses")
-_LONG_OUTAGE = 0.99  # the share overdue, after about 1,000 ticks
 
 
 class State(NamedTuple):
@@ -46,11 +45,11 @@ def _predict(state: State, stream: Stream, slot: int) -> None:
     banks.find_fading(stream.line.ticks[slot] - bank.scalars.tick, fading)
     for target in range(stream.y.size):
         overdue = ages.overdue(age, slot, target)
-        is_kept_model = overdue > _LONG_OUTAGE or not stream.status.learning
+        is_kept_model = overdue > constants.LONG_OUTAGE or not stream.status.learning
         values = state.correction.issued[slot, target, LAGS : LAGS + MEMBERS]
         banks.predict_each(bank, features, fading, is_kept_model, target, values)
         if not stream.status.learning:
-            state.correction.unbroken[target] = 0.0
+            state.correction.in_a_row[target] = 0.0
         banks.find_recent_weights(bank.losses[target], weights)
         mixed = dot(weights, values)
         if overdue > 0.0 or is_kept_model:
@@ -81,7 +80,8 @@ def _learn(state: State, stream: Stream, number: int) -> None:
             errors[member] = y - issued[LAGS + MEMBERS] - issued[LAGS + member]
         leap = stream.label_gate.leap[target]
         # If the label itself has hardly moved, it was the network that leapt.
-        if abs(y - state.correction.recent[target, 0] - leap) < 0.25 * abs(leap):
+        step = y - state.correction.recent[target, 0]
+        if abs(step - leap) < constants.LEAP_AGREEMENT * abs(leap):
             banks.shift(bank, target, leap)
             state.unscored[target] = stream.line.kept.count
         if number >= state.unscored[target]:
@@ -120,21 +120,14 @@ class Ensemble(Law):
             unscored=np.zeros(targets),
             work=np.zeros((2, MEMBERS)),
         )
-        self._resume()
+        if restore_state(network, "ensemble", self._learned()):
+            bank.snapshots[..., :-1] = bank.theta[..., :-1]
         self._kept_theta()  # compiles its kernel, or loads it
 
-    def _saved_parts(self) -> dict[str, Array]:
+    def _learned(self) -> dict[str, Array]:
         bank = self.state.bank
-        parts = (*self.state.basis, bank.theta, bank.covariance, bank.losses)
-        return {f"ensemble_{name}": part for name, part in zip(_SAVED, parts, strict=True)}
-
-    def _resume(self) -> None:
-        """Take up the saved filters. Lacking any that fit, the read-out is a start all the same."""
-        saved, parts, bank = self.network.adaptation, self._saved_parts(), self.state.bank
-        if all(np.shape(saved.get(name, ())) == part.shape for name, part in parts.items()):
-            for name, part in parts.items():
-                part[:] = finite_array(f"the model's {name}", saved[name], part.shape)
-            bank.snapshots[..., :-1] = bank.theta[..., :-1]
+        filters = {"theta": bank.theta, "covariance": bank.covariance, "losses": bank.losses}
+        return self.state.basis._asdict() | filters
 
     def _kept_theta(self) -> Array:
         """Return the weights (targets, features) of the model to keep."""
@@ -157,8 +150,8 @@ class Ensemble(Law):
         """Return the model to keep. Its read-out is under no cap, so it has no γ."""
         if self.state.bank.scalars["labels"] == 0:
             return self.network
-        saved = {name: part.copy() for name, part in self._saved_parts().items()}
-        saved["ensemble_theta"][LOADED] = self._kept_theta()
-        losses = saved["ensemble_losses"]
+        saved = {name: part.copy() for name, part in self._learned().items()}
+        saved["theta"][LOADED] = self._kept_theta()
+        losses = saved["losses"]
         losses[..., LOADED] = losses[..., :PRECISE].max(axis=-1)  # until it has earned its own
-        return self._with_last_layer(gamma=None, adaptation=saved)
+        return with_state(self.network, "ensemble", saved, gamma=None, **self._layers())

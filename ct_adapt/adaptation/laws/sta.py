@@ -8,7 +8,7 @@ Each step has two halves. A label *corrects* the output at its own input by the 
 the input after that one is known, the output *advances* to it by (z − Γ)·dt. So the law runs on
 the labels' time, however late they are, and the layer stands still when there are none.
 
-Two things keep W in hand, and b makes up for both, so neither changes the output at φ: a cap on
+Two things keep W bounded, and b makes up for both, so neither changes the output at φ: a cap on
 its norm and, unless both gains are given, a leak towards the trained weights.
 """
 
@@ -19,29 +19,37 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ct_adapt.adaptation import timeline
-from ct_adapt.adaptation.law import Law
+from ct_adapt.adaptation.laws.base import Law
+from ct_adapt.adaptation.laws.spectral import norm_bound
+from ct_adapt.adaptation.saved_state import restore_state, with_state
 from ct_adapt.adaptation.settings import LawSettings
-from ct_adapt.adaptation.spectral import norm_bound
 from ct_adapt.adaptation.stream import FROZEN, PREDICTED, Stream
 from ct_adapt.adaptation.vectors import add_scaled, copy, dot
-from ct_adapt.arrays import Array, finite_array
+from ct_adapt.arrays import Array
 from ct_adapt.jit import inner
 from ct_adapt.jit.state import Record, record
 from ct_adapt.network.model import Network
 
+# Set with `python -m benchmarks.adaptation`, on every part but `car`.
 _FREE_CAP = 3.0  # times the last layer's norm, for a network trained without γ
 _LONGEST_STEP = 5.5  # ticks; the output does not advance across a longer pause
-_GAIN_STEERING = 0.05
-_LEAK = 0.05  # per label, where the gains are not given
+_WILD_DRIFT = 8.0  # usual sizes of the target; a larger step of the output comes from a wild input
+# The rest apply where the gains are not given.
+_LEAK = 0.05  # per label
+_K1_FACTOR, _K2_FACTOR = 1.5, 1.1  # the usual choice for a super-twisting differentiator
+_FIRST_GAIN_SCALE, _LEAST_GAIN_SCALE, _MOST_GAIN_SCALE = 0.2, 1e-3, 20.0
+_MOST_EXPLICIT_GAIN_SCALE = 0.25  # above it, the explicit step's chatter would feed itself
+_GAIN_STEERING = 0.05  # per label, of the gain scale's logarithm
+_ERROR_BLEND = 0.05  # per label, of the mean error
 
 
-class Tracker(NamedTuple):
+class Twist(NamedTuple):
     """Per target: the integral term z, and what the gains are set from when they are not given."""
 
     z: Array
     error: Array
     mean_error: Array
-    boldness: Array
+    gain_scale: Array
 
 
 class State(NamedTuple):
@@ -56,7 +64,7 @@ class State(NamedTuple):
     change: Array  # of the output at the newest label's input, yet to be made
     is_due: NDArray[np.bool_]  # the targets that have such a change
     work: Array
-    tracker: Tracker
+    twist: Twist
     scalars: Record
 
 
@@ -68,21 +76,23 @@ def _output(state: State, slot: int, target: int) -> float:
 
 @inner(lean=True)
 def _gains(state: State, target: int, error: float, period: float) -> tuple[float, float]:
-    """Return k₁ = 1.5·√D and k₂ = 1.1·D, where not given, with D = boldness·mean|e|/period².
+    """Return k₁ = 1.5·√D and k₂ = 1.1·D, where not given, with D = gain scale·mean|e|/period².
 
     Errors that keep their sign mean that the law lags, and errors that alternate mean that it
-    follows noise. So the boldness is steered until they do neither.
+    follows noise. So the gain scale is steered until they do neither.
     """
-    tracker, scalars = state.tracker, state.scalars
-    steering = math.exp(_GAIN_STEERING * np.sign(error * tracker.error[target]))
-    boldest = 0.25 if scalars.explicit else 20.0  # the explicit step's chatter would feed itself
-    tracker.boldness[target] = min(max(tracker.boldness[target] * steering, 1e-3), boldest)
-    tracker.error[target] = error
-    mean = tracker.mean_error[target]
-    tracker.mean_error[target] += 0.05 * (abs(error) - mean) if mean > 0.0 else abs(error)
-    bound = tracker.boldness[target] * tracker.mean_error[target] / period**2
-    k1 = scalars.k1 if scalars.k1 > 0.0 else 1.5 * math.sqrt(bound)
-    return k1, scalars.k2 if scalars.k2 > 0.0 else 1.1 * bound
+    twist, scalars = state.twist, state.scalars
+    steering = math.exp(_GAIN_STEERING * np.sign(error * twist.error[target]))
+    most = _MOST_EXPLICIT_GAIN_SCALE if scalars.explicit else _MOST_GAIN_SCALE
+    twist.gain_scale[target] = min(
+        max(twist.gain_scale[target] * steering, _LEAST_GAIN_SCALE), most
+    )
+    twist.error[target] = error
+    mean = twist.mean_error[target]
+    twist.mean_error[target] += _ERROR_BLEND * (abs(error) - mean) if mean > 0.0 else abs(error)
+    bound = twist.gain_scale[target] * twist.mean_error[target] / period**2
+    k1 = scalars.k1 if scalars.k1 > 0.0 else _K1_FACTOR * math.sqrt(bound)
+    return k1, scalars.k2 if scalars.k2 > 0.0 else _K2_FACTOR * bound
 
 
 @inner(lean=True)
@@ -112,7 +122,7 @@ def _correct(stream: Stream, state: State, slot: int) -> None:
         else:
             state.change[target], sign = implicit_step(error, k1 * dt, k2 * dt * dt)
         if state.scalars.is_consecutive:
-            state.tracker.z[target] -= k2 * dt * sign
+            state.twist.z[target] -= k2 * dt * sign
 
 
 @inner(lean=True)
@@ -127,10 +137,9 @@ def _advance(stream: Stream, state: State, slot: int, following: int) -> None:
             drift = _output(state, following, target) - _output(state, slot, target)
         else:
             drift = dt * (dot(state.weight[target], rates) + rates[width + target])
-        # A wild step of the output comes from a wild input, and is not to be learned.
         usual = stream.label_gate.scale[target] + stream.band.frozen_error[target]
-        if state.is_due[target] and abs(drift) < 8.0 * usual:
-            state.change[target] += dt * state.tracker.z[target] - drift
+        if state.is_due[target] and abs(drift) < _WILD_DRIFT * usual:
+            state.change[target] += dt * state.twist.z[target] - drift
 
 
 @inner(lean=True)
@@ -152,18 +161,21 @@ def _move_output(state: State, hidden: Array) -> None:
     if scalars.norm_bound > scalars.cap:
         bound = norm_bound(state.weight, scalars.cap, scalars.norm_bound, state.work)
         scale, scalars.norm_bound = scalars.cap / bound, min(bound, scalars.cap)
-        for target in range(state.change.size if scale < 1.0 else 0):
-            state.bias[target] += (1.0 - scale) * dot(state.weight[target], hidden)
-            for i in range(hidden.size):
-                state.weight[target, i] *= scale
+        if scale < 1.0:
+            for target in range(state.change.size):
+                state.bias[target] += (1.0 - scale) * dot(state.weight[target], hidden)
+                for i in range(hidden.size):
+                    state.weight[target, i] *= scale
 
 
 @inner(lean=True)
-def _relax(state: State, hidden: Array) -> None:
+def _leak(state: State, hidden: Array) -> None:
     """Move W a little towards the trained one, and b so that the output at φ stays."""
     scalars, leak = state.scalars, state.scalars.leak
+    if leak == 0.0:
+        return
     scalars.norm_bound += leak * (scalars.trained_norm - scalars.norm_bound)
-    for target in range(state.bias.size if leak else 0):
+    for target in range(state.bias.size):
         weight, trained = state.weight[target], state.trained_weight[target]
         state.bias[target] -= leak * (dot(trained, hidden) - dot(weight, hidden))
         for i in range(hidden.size):
@@ -196,7 +208,7 @@ def _finish_step(stream: Stream, state: State) -> None:
         if state.scalars.is_consecutive:
             _advance(stream, state, slot, timeline.slot_of(line, number + 1))
         if stream.status.learning:
-            _relax(state, state.hidden[slot])
+            _leak(state, state.hidden[slot])
             _move_output(state, state.hidden[slot])
         state.change[:], state.is_due[:], state.scalars.is_pending = 0.0, False, False
 
@@ -217,7 +229,7 @@ def _learn(state: State, stream: Stream, number: int) -> None:
         ticks = line.ticks[slot] - scalars.newest_tick
         scalars.is_consecutive = number == scalars.newest + 1 and ticks <= _LONGEST_STEP
         if ticks > _LONGEST_STEP:
-            state.tracker.z[:] = 0.0
+            state.twist.z[:] = 0.0
         if not scalars.is_consecutive:  # the explicit step's chatter grows with dt
             ticks = min(ticks, 1.0 if scalars.explicit else _LONGEST_STEP)
         scalars.dt = ticks * line.clock.period
@@ -247,7 +259,7 @@ class SuperTwisting(Law):
             change=np.zeros(targets),
             is_due=np.zeros(targets, dtype=np.bool_),
             work=np.zeros((2, targets, targets)),
-            tracker=Tracker(*np.outer([0.0, 0.0, 0.0, 0.2], np.ones(targets))),
+            twist=Twist(*np.outer([0.0, 0.0, 0.0, _FIRST_GAIN_SCALE], np.ones(targets))),
             scalars=record(
                 k1=settings.k1 or 0.0,
                 k2=settings.k2 or 0.0,
@@ -270,12 +282,14 @@ class SuperTwisting(Law):
             left = network.gamma * norm / max(network.lipschitz_bound(), 1e-300)
             return max(norm, min(network.gamma ** (1 / len(network.weights)), left))
         # A resumed model keeps its first cap, which would otherwise grow with each save.
-        saved = network.adaptation.get("sta_cap", _FREE_CAP * norm)
-        return max(norm, float(finite_array("the model's sta_cap", saved, ())))
+        cap = np.array(_FREE_CAP * norm)
+        restore_state(network, "sta", {"cap": cap})
+        return max(norm, float(cap))
 
     def adapted_network(self) -> Network:
         """Return the network with its present last layer."""
-        return self._with_last_layer(adaptation={"sta_cap": np.array(self.state.scalars.cap)})
+        cap = np.array(self.state.scalars.cap)
+        return with_state(self.network, "sta", {"cap": cap}, **self._layers())
 
     def last_layer(self) -> tuple[Array, Array, Array | None]:
         """Return the adapted weights and bias, and the read-out as loaded."""

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ct_adapt.adaptation.law import Law
+from ct_adapt.adaptation.laws.base import Law
 from ct_adapt.adaptation.stream import FROZEN, PREDICTED, Stream
 from ct_adapt.adaptation.vectors import copy
 from ct_adapt.network.model import Network

@@ -40,7 +40,8 @@ class Law(ABC):
         weight, _, readout = self.last_layer()
         return self.network.lipschitz_bound(weight, readout)
 
-    def _with_last_layer(self, **changes: Any) -> Network:
+    def _layers(self) -> dict[str, Any]:
+        """Return the arguments of `Network.replace` that put in the present last layer."""
         network, (weight, bias, readout) = self.network, self.last_layer()
         weights, biases = [*network.weights[:-1], weight], [*network.biases[:-1], bias]
-        return network.replace(weights=weights, biases=biases, readout=readout, **changes)
+        return {"weights": weights, "biases": biases, "readout": readout}

@@ -1,0 +1,1 @@
+"""The law `ensemble`. `law.py` puts its stages together."""
