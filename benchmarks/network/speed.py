@@ -17,7 +17,7 @@ import numpy as np
 import torch
 
 from ct_adapt.network import exchange
-from ct_adapt.network.fitting import BATCH
+from ct_adapt.network.optimisers import BATCH
 from ct_adapt.network.training import train
 
 # joints, samples, hidden layers, steps (those of the default for this many samples)

@@ -1,139 +1,149 @@
-"""Adam on a multi-layer perceptron in torch, with spectral normalisation after each step.
+"""The one trainer: a perceptron in torch, its squared error, and the gradient of that error.
 
-The fit runs on standardised signals. `Fit.network` gives the result in the signals' own units.
+A fit runs on standardised signals, and `Fit.network` gives the result in the signals' own units.
 Gradients are written out by hand: at these sizes autograd's bookkeeping costs more than they do.
+The steps are taken in `optimisers`.
 """
 
 import math
-from collections.abc import Callable
-from itertools import count, pairwise
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ct_adapt.arrays import Array
 from ct_adapt.network.extras import require
 from ct_adapt.network.model import Network
+from ct_adapt.network.samples import Indices
 from ct_adapt.network.settings import LARGEST_SLOPES, TrainingSettings
+from ct_adapt.network.spectral_cap import SpectralCap
 
 torch = require("torch")
 Tensor = Any
+Layers = list[tuple[Tensor, Tensor]]  # each weight and bias
 
-BATCH = 128
-_LEARNING_RATE = 0.01  # for layers of up to 32 units
-_WEIGHT_DECAY = 0.01
 _RIDGE = 1e-3
-_AVERAGING = 0.01  # the result is the running mean of about 100 steps' weights
-_CHECK_EVERY = 50  # steps
-_GOOD_FIT = 0.002  # with this share of the variance left, there is too little noise to overfit
 
 
 class Fit:
     """A network in training on `x` (n, inputs) and `y` (n, targets), in their own units.
 
-    Without γ, a ridge regression goes into the read-out and the layers learn what it leaves. Real
-    robots are often close to linear, and layers alone bend where there are no data.
+    linear_readout: put a ridge regression into the read-out, so that the layers learn what it
+        leaves. Real robots are often close to linear, and layers alone bend where data are lacking.
+    error_units: U (targets, targets), such that the error to minimise is U⁻¹·(ŷ − y). By default
+        it holds each target's standard deviation, which is the only choice under γ.
+    runs, modes: each sample's run (n,), and the number of ways in which runs may differ. The
+        network then has a head fᵢ for each mode beside f₀, and ŷ = f₀(x) + Σᵢ cᵢ(run)·fᵢ(x).
+        Each run's c is its fitted mix less that of run 0.
+
+    `parameters` is flat: each layer's W and b, and then the mixes. `gradient` is laid out alike.
     """
 
-    def __init__(self, x: Array, y: Array, settings: TrainingSettings) -> None:
-        self._settings = settings
-        self._sizes = (x.shape[1], *settings.hidden, y.shape[1])
-        self._random = np.random.default_rng(settings.seed)
+    def __init__(
+        self,
+        x: Array,
+        y: Array,
+        settings: TrainingSettings,
+        *,
+        linear_readout: bool = False,
+        error_units: Array | None = None,
+        runs: Indices | None = None,
+        modes: int = 0,
+    ) -> None:
+        self._settings, self._modes = settings, modes
+        self.sizes = (x.shape[1], *settings.hidden, (1 + modes) * y.shape[1])
+        self.random = np.random.default_rng(settings.seed)
         self._x_mean, self._y_mean = x.mean(axis=0), y.mean(axis=0)
-        x_scale, self._y_scale = spread(x), spread(y)
+        x_scale, y_scale = spread(x), spread(y)
         if settings.gamma is not None:  # an input too faint to matter under γ stays faint
-            faintest = self._y_scale.max() / settings.gamma / 4
+            faintest = y_scale.max() / settings.gamma / 4
             x_scale = np.where(x_scale > 0, np.maximum(x_scale, faintest), 0.0)
         self._x_gain = _inverse(x_scale)
-        self._has_readout = settings.gamma is None and bool(settings.hidden)
+        self._y_units: Array = np.diag(y_scale)
+        self._y_gain: NDArray[Any] = np.diag(_inverse(y_scale))
+        if error_units is not None:
+            self._y_units, self._y_gain = error_units, np.linalg.inv(error_units)
+        self._has_readout = linear_readout
         self._slopes = np.zeros((x.shape[1], y.shape[1]))
-        if self._has_readout:
+        if linear_readout:
             self._slopes = linear_slopes(x, y, _RIDGE)
         self.use(x, y)
+        runs = np.zeros(1, np.intp) if runs is None else runs
+        self._runs, self._run_count = torch.from_numpy(runs), int(runs.max()) + 1
 
-        size = sum(rows * (columns + 1) for columns, rows in pairwise(self._sizes))
+        size = sum(rows * (columns + 1) for columns, rows in pairwise(self.sizes))
+        size += self._run_count * modes
         self.parameters, self.gradient = _tensor(np.zeros(size)), _tensor(np.zeros(size))
-        self._layers, self._gradients = self._split(self.parameters), self._split(self.gradient)
-        for weight, _ in self._layers:
-            reach = math.sqrt(3 / weight.shape[1])
-            weight.copy_(_tensor(self._random.uniform(-reach, reach, weight.shape)))
-        self._layers[-1][0].mul_(0.1)
-        self._caps = self._spectral_caps()
-        self._normalise(exactly=True)
-        for layer, (weight, bias) in enumerate(self._layers[:-1]):
-            # Each unit starts with its bend on a sample, so that none starts dead.
-            samples = self._x[torch.from_numpy(self._random.integers(len(x), size=len(bias)))]
-            bias.copy_(-(self._forward(self._layers, samples)[layer] * weight).sum(1))
-        self._average = self.parameters.clone()
-        self._moments = torch.zeros_like(self.parameters), torch.zeros_like(self.parameters)
-
-    def run(self, steps: int, part: range, advance: Callable[[int], object]) -> None:
-        """Take this part of a schedule of `steps`, and report them to `advance`."""
-        for done in part[::_CHECK_EVERY]:
-            advance(self._take_steps(done, min(done + _CHECK_EVERY, part.stop), steps))
+        self._layers, self._mixes = self.split(self.parameters)
+        self._gradients, self._mix_gradients = self.split(self.gradient)
+        self.caps = self._spectral_caps(y_scale)
+        self._initialise()
 
     def use(self, x: Array, y: Array) -> None:
-        """Go on with other samples, which must be like the first."""
-        self._x, self._y = self._standardised(x, y)
+        """Go on with other samples, which must be like the first. `x` and `y` hold them scaled."""
+        self.x, self.y = self._standardised(x, y)
 
-    def loss(self, x: Array, y: Array) -> float:
-        """Return the mean square error, in units of each target's variance."""
+    def split(self, flat: Tensor) -> tuple[Layers, Tensor]:
+        """Return views of the layers, and of the mixes (runs, modes), in flat parameters."""
+        layers = []
+        for columns, rows in pairwise(self.sizes):
+            weight, bias, flat = flat.tensor_split([rows * columns, rows * (columns + 1)])
+            layers.append((weight.view(rows, columns), bias))
+        return layers, flat.view(self._run_count, self._modes)
+
+    def loss(self, parameters: Tensor, x: Array, y: Array) -> float:
+        """Return the mean square of the scaled error, for a fit without modes."""
         inputs, labels = self._standardised(x, y)
-        return float(
-            (self._forward(self._split(self._average), inputs)[-1] - labels).square().mean()
-        )
+        output = self._forward(self.split(parameters)[0], inputs)[0][-1]
+        return float((output - labels).square().mean())
 
-    def run_validated(
-        self, steps: int, x: Array, y: Array, advance: Callable[[int], object]
-    ) -> tuple[int, float]:
-        """Stop once the error on `x` and `y` no longer falls, and keep the best weights.
+    def backpropagate(self, x: Tensor, y: Tensor) -> Tensor:
+        """Return the scaled error e, and set `gradient` to that of ½·Σ‖e‖².
 
-        Return their step and their loss.
+        With modes, `x` and `y` must be all the samples.
         """
-        best_loss, best_step, best = math.inf, steps, self._average
-        for done in range(0, steps, _CHECK_EVERY):
-            step = min(done + _CHECK_EVERY, steps)
-            advance(self._take_steps(done, step, steps))
-            loss = self.loss(x, y)
-            if loss <= max(best_loss, _GOOD_FIT):
-                best_loss, best_step, best = loss, step, self._average.clone()
-            elif step - best_step >= steps / 3:
-                advance(steps - step)
-                break
-        self._average.copy_(best)
-        return best_step, best_loss
-
-    def backpropagate(self, x: Tensor, y: Tensor) -> None:
-        """Set `gradient` to that of ½·Σ‖f(x) − y‖²."""
-        sums: list[Tensor] = []
-        *units, output = self._forward(self._layers, x, sums)
-        error = output.sub_(y)
+        (*units, output), sums = self._forward(self._layers, x)
+        if self._modes:
+            error, sensitivity = self._through_mixes(output, y)
+        else:
+            error = sensitivity = output.sub_(y)
         for layer in reversed(range(len(units))):
             weight_gradient, bias_gradient = self._gradients[layer]
-            torch.mm(error.T, units[layer], out=weight_gradient)
-            torch.sum(error, 0, out=bias_gradient)
+            torch.mm(sensitivity.T, units[layer], out=weight_gradient)
+            torch.sum(sensitivity, 0, out=bias_gradient)
             if layer > 0:
                 slope = _SLOPES[self._settings.activation](sums[layer - 1], units[layer])
-                error = torch.mm(error, self._layers[layer][0]).mul_(slope)
+                sensitivity = torch.mm(sensitivity, self._layers[layer][0]).mul_(slope)
+        return error
 
-    def network(self) -> Network:
-        """Return the averaged weights as a network in the signals' own units."""
-        layers = self._split(self._average)
+    def mixes(self) -> Array:
+        """Return each run's c, (runs, modes)."""
+        return (self._mixes - self._mixes[0]).double().numpy()
+
+    def network(self, parameters: Tensor) -> Network:
+        """Return the network with these parameters, in the signals' own units."""
+        layers, _ = self.split(parameters)
         weights = [weight.double().numpy() for weight, _ in layers]
         biases = [bias.double().numpy() for _, bias in layers]
         weights[0] *= self._x_gain
         biases[0] -= weights[0] @ self._x_mean
-        weights[-1] *= self._y_scale[:, None]
-        biases[-1] = biases[-1] * self._y_scale + self._y_mean - self._x_mean @ self._slopes
+        each_head, targets = np.kron(np.eye(1 + self._modes), self._y_units), len(self._y_mean)
+        weights[-1], biases[-1] = each_head @ weights[-1], each_head @ biases[-1]
+        biases[-1][:targets] += self._y_mean
+        biases[-1][:targets] -= self._x_mean @ self._slopes
         total = 1.0
-        for weight, bias, cap in zip(weights, biases, self._caps, strict=False):
+        for weight, bias, cap in zip(weights, biases, self.caps, strict=False):
             weight /= max(1.0, float(np.linalg.norm(weight, 2)) / cap.limit * (1 + 1e-12))
             if self._settings.activation == "relu":  # scaling passes through: even the caps out
                 factor = (self._settings.gamma or 1.0) ** (1 / len(weights)) / cap.limit
                 total *= factor
                 weight *= factor
                 bias *= total
-        readout = np.pad(self._slopes.T, ((0, 0), (0, sum(self._settings.hidden))))
+        readout = np.zeros((self.sizes[-1], sum(self.sizes[:-1])))
+        readout[:targets, : self.sizes[0]] = self._slopes.T
         return Network(
             weights,
             biases,
@@ -142,57 +152,60 @@ class Fit:
             readout=readout if self._has_readout else None,
         )
 
+    def start_nearly_linear(self, random: np.random.Generator) -> None:
+        """Draw small parameters in place of the first ones. They suit tanh on smooth data."""
+        draws = [(weight, 0.6 / weight.shape[1] ** 0.5) for weight, _ in self._layers]
+        draws += [(bias, 0.2) for _, bias in self._layers]
+        for part, std in (*draws, (self._mixes, 0.3)):
+            part.copy_(_tensor(random.normal(0, std, part.shape)))
+
+    def normalise(self, exactly: bool) -> None:
+        """Scale each layer back to its share of γ, if there is one."""
+        for cap in self.caps:
+            cap.enforce(exactly)
+
+    def _initialise(self) -> None:
+        for weight, _ in self._layers:
+            reach = math.sqrt(3 / weight.shape[1])
+            weight.copy_(_tensor(self.random.uniform(-reach, reach, weight.shape)))
+        self._layers[-1][0].mul_(0.1)
+        self.normalise(exactly=True)
+        for layer, (weight, bias) in enumerate(self._layers[:-1]):
+            # Each unit starts with its bend on a sample, so that none starts dead.
+            samples = self.x[torch.from_numpy(self.random.integers(len(self.x), size=len(bias)))]
+            bias.copy_(-(self._forward(self._layers, samples)[0][layer] * weight).sum(1))
+
     def _standardised(self, x: Array, y: Array) -> tuple[Tensor, Tensor]:
         centred = x - self._x_mean
         left = y - self._y_mean - centred @ self._slopes
-        return _tensor(centred * self._x_gain), _tensor(left * _inverse(self._y_scale))
+        return _tensor(centred * self._x_gain), _tensor(left @ self._y_gain.T)
 
-    def _take_steps(self, done: int, last: int, steps: int) -> int:
-        """Take AdamW steps up to number `last` of a cosine schedule, and return how many."""
-        peak = _LEARNING_RATE * min(1.0, 32 / max(self._sizes[1:]))
-        mean, square = self._moments
-        batches = torch.from_numpy(self._random.integers(len(self._x), size=(last - done, BATCH)))
-        for step, x, y in zip(count(done + 1), self._x[batches], self._y[batches]):
-            self.backpropagate(x, y)
-            for cap in self._caps:
-                cap.deflect_gradient()
-            rate = peak * min(step / 20, (1 + math.cos(math.pi * step / (steps + 1))) / 2)
-            mean.lerp_(self.gradient, 0.1)
-            square.lerp_(self.gradient.square_().add_(1e-16), 0.01)
-            unbiased = math.sqrt(1 - 0.99**step) / (1 - 0.9**step)
-            self.parameters.mul_(1 - rate * _WEIGHT_DECAY)
-            self.parameters.addcdiv_(mean, square.sqrt(), value=-rate * unbiased)
-            self._normalise(exactly=False)
-            self._average.lerp_(self.parameters, max(_AVERAGING, 4 / (step + 3)))
-        mean.masked_fill_(mean.abs() < 1e-20, 0.0)  # subnormal numbers are slow
-        self._normalise(exactly=True)
-        return last - done
+    def _forward(self, layers: Layers, x: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        """Return [x, each hidden activation, the output], and each hidden layer's W·h + b."""
+        units, sums = [x], []
+        for weight, bias in layers[:-1]:
+            sums.append(torch.nn.functional.linear(units[-1], weight, bias))
+            units.append(_ACTIVATE[self._settings.activation](sums[-1]))
+        return [*units, torch.nn.functional.linear(units[-1], *layers[-1])], sums
 
-    def _forward(
-        self, layers: list[tuple[Tensor, Tensor]], x: Tensor, sums: list[Tensor] | None = None
-    ) -> list[Tensor]:
-        units, sums = [x], [] if sums is None else sums
-        for weight, bias in layers:
-            if len(units) > 1:
-                sums.append(units[-1])
-                units[-1] = _ACTIVATE[self._settings.activation](units[-1])
-            units.append(torch.nn.functional.linear(units[-1], weight, bias))
-        return units
+    def _through_mixes(self, output: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        """Set the mixes' gradient. Return e, and the gradient with respect to the output."""
+        heads = output.view(len(y), 1 + self._modes, -1)
+        mixes = torch.nn.functional.pad(self._mixes - self._mixes[0], (1, 0), value=1.0)
+        mix = mixes.index_select(0, self._runs)[:, :, None]
+        error = (mix * heads).sum(1).sub_(y)
+        by_run = torch.zeros_like(mixes).index_add_(0, self._runs, (heads * error[:, None]).sum(2))
+        by_run[0] = -by_run[1:].sum(0)
+        self._mix_gradients.copy_(by_run[:, 1:])
+        return error, (mix * error[:, None]).view_as(output)
 
-    def _split(self, flat: Tensor) -> list[tuple[Tensor, Tensor]]:
-        layers = []
-        for columns, rows in pairwise(self._sizes):
-            weight, bias, flat = flat.tensor_split([rows * columns, rows * (columns + 1)])
-            layers.append((weight.view(rows, columns), bias))
-        return layers
-
-    def _spectral_caps(self) -> list["_SpectralCap"]:
+    def _spectral_caps(self, y_scale: Array) -> list[SpectralCap]:
         """Share γ among the layers: γ^(1/L) each, in units that keep the hidden layers near 1."""
         gamma, depth = self._settings.gamma, len(self._layers)
         if gamma is None:
             return []
         gamma /= LARGEST_SLOPES[self._settings.activation] ** (depth - 1)
-        first, last = self._x_gain.max() or 1.0, self._y_scale.max() or 1.0
+        first, last = self._x_gain.max() or 1.0, y_scale.max() or 1.0
         if 0.2 < first < 5 and 0.2 < last < 5:
             first = last = 1.0
         limits = np.full(depth, (gamma / first / last) ** (1 / depth))
@@ -200,47 +213,13 @@ class Fit:
         limits[-1] *= last
         units = [np.ones(weight.shape) for weight, _ in self._layers]
         units[0] *= self._x_gain
-        units[-1] *= self._y_scale[:, None]
+        units[-1] *= y_scale[:, None]
         return [
-            _SpectralCap(weight.numpy(), gradient.numpy(), unit, limit)
+            SpectralCap(weight.numpy(), gradient.numpy(), unit, limit)
             for (weight, _), (gradient, _), unit, limit in zip(
                 self._layers, self._gradients, units, limits, strict=True
             )
         ]
-
-    def _normalise(self, exactly: bool) -> None:
-        for cap in self._caps:
-            cap.enforce(exactly)
-
-
-class _SpectralCap:
-    """Holds σ(W) ≤ limit for one layer, whose weights in the signals' units are W = unit ⊙ V."""
-
-    def __init__(self, weight: Array, gradient: Array, unit: Array, limit: float) -> None:
-        self.limit = limit
-        self._weight, self._gradient = weight, gradient
-        self._unit = (unit / limit).astype(np.float32)
-        self._norm = 0.0  # σ(W)/limit
-
-    def enforce(self, exactly: bool) -> None:
-        """Algorithm 1: if σ(W) > limit, W ← W·limit/σ(W). Power iteration tracks σ in between."""
-        matrix = self._weight * self._unit
-        if exactly:
-            self._right = np.linalg.svd(matrix, full_matrices=False)[2][0]
-        self._left = matrix @ self._right
-        self._left /= math.sqrt(self._left @ self._left) or 1.0
-        self._right = self._left @ matrix
-        self._norm = math.sqrt(self._right @ self._right)
-        self._right /= self._norm or 1.0
-        if self._norm > 1.0:
-            self._weight /= self._norm
-
-    def deflect_gradient(self) -> None:
-        """At the cap, take the gradient through the scaling, so that steps run along the cap."""
-        if self._norm > 0.98:
-            outward = -float(np.vdot(self._gradient, self._weight))
-            if outward > 0:
-                self._gradient += (outward * self._left)[:, None] * self._right * self._unit
 
 
 _ACTIVATE = {
@@ -257,6 +236,18 @@ _SLOPES = {  # φ′(a), from h = φ(a). Only the activations that are not done 
     "silu": lambda a, h: torch.sigmoid(a).mul_(1 - h).add_(h),
     "softsign": lambda a, h: (1 - h.abs()).square_(),
 }
+
+
+@contextmanager
+def threads_for(settings: TrainingSettings) -> Iterator[None]:
+    """Hold torch to one thread for a narrow network, whose small products only lose by more."""
+    threads = torch.get_num_threads()
+    if max(settings.hidden, default=0) <= 128:
+        torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def spread(columns: Array) -> Array:

@@ -5,19 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
-from tqdm import tqdm
 
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
-from ct_adapt.network.fitting import spread, torch
+from ct_adapt.network.fitting import Fit, spread, threads_for
 from ct_adapt.network.model import Network
+from ct_adapt.network.optimisers import progress_bar, run_lbfgs
+from ct_adapt.network.settings import TrainingSettings
 
 HIDDEN = (48, 48)
 MAX_MODES = 3
 MAX_SAMPLES = 6000  # fitted; neighbours in time are near copies
 MIN_RUN_SAMPLES = 50
 _HELD_OUT = 0.1  # of each run, at its end
-_ROUND = 50  # L-BFGS iterations
 
 
 class InverseFit(NamedTuple):
@@ -65,26 +65,23 @@ def fit_inverse_model(
     random = np.random.default_rng(seed)
     fitted = random.choice(seen, min(len(seen), MAX_SAMPLES), replace=False)
 
-    z_mean, z_scale = z.mean(axis=0), np.where(spread(z) > 0, spread(z), np.inf)
     affine = np.column_stack([z, np.ones(len(z))])
     linear = np.linalg.lstsq(affine[seen], u[seen], rcond=None)[0]
     units = _units(u, linear[-1 - len(commands) : -1].T)
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # faster at this size, and the same on every run
-    try:
-        standard = ((z - z_mean) / z_scale)[fitted], np.linalg.solve(units, u[fitted].T).T
-        weights, biases, mixes = _fit(*standard, run[fitted], iterations, random, progress)
-    finally:
-        torch.set_num_threads(threads)
-    weights[0] = weights[0] / z_scale
-    biases[0] = biases[0] - weights[0] @ z_mean
-    each_head = np.kron(np.eye(mixes.shape[1]), units)
-    weights[-1], biases[-1] = each_head @ weights[-1], each_head @ biases[-1]
+    settings = TrainingSettings(hidden=HIDDEN, activation="tanh", seed=seed)
+    modes = min(MAX_MODES, len(runs) // 3)
+    with threads_for(settings), progress_bar(iterations, progress) as bar:
+        fit = Fit(z[fitted], u[fitted], settings, error_units=units, runs=run[fitted], modes=modes)
+        fit.start_nearly_linear(random)
+        run_lbfgs(fit, iterations, bar.update)
+    network, mixes = _with_orthonormal_mixes(fit.network(fit.parameters), fit.mixes())
 
-    inputs = [*states, *(f"rate of {states[i]}" for i in driven)]
-    modes = [f"mode {i} of {name}" for i in range(1, mixes.shape[1]) for name in commands]
-    network = Network(
-        weights, biases, "tanh", inputs, [*commands, *modes], training_inputs=z, sample_period=dt
+    mode_names = [f"mode {i} of {name}" for i in range(1, modes + 1) for name in commands]
+    network = network.replace(
+        inputs=[*states, *(f"rate of {states[i]}" for i in driven)],
+        targets=[*commands, *mode_names],
+        training_inputs=z,
+        sample_period=dt,
     )
     heads = network(z[held]).reshape(len(held), mixes.shape[1], -1)
     predictions = {
@@ -103,55 +100,16 @@ def _units(u: Array, inertia: Array) -> Array:
     return inertia @ np.diag(np.linalg.solve(inertia, u.T).std(axis=1))
 
 
-def _fit(
-    z: Array, u: Array, run: Array, iterations: int, random: np.random.Generator, progress: bool
-) -> tuple[list[Array], list[Array], Array]:
-    """Return the weights, the biases and each run's mix [1, c] for standardised data."""
-    runs = int(run.max()) + 1
-    modes = min(MAX_MODES, runs // 3)
-    sizes = (z.shape[1], *HIDDEN, (1 + modes) * u.shape[1])
-    shapes = list(zip(sizes[1:], sizes[:-1], strict=True))
+def _with_orthonormal_mixes(network: Network, mixes: Array) -> tuple[Network, Array]:
+    """Turn the modes so that the runs' mixes (runs, modes) are orthogonal, of unit mean square.
 
-    def parameter(shape: tuple[int, ...], std: float) -> "torch.Tensor":
-        return torch.tensor(random.normal(0, std, shape), dtype=torch.float32, requires_grad=True)
-
-    weights = [parameter(shape, 0.6 / shape[1] ** 0.5) for shape in shapes]
-    biases = [parameter(shape[:1], 0.2) for shape in shapes]
-    free_mixes = parameter((runs, modes), 0.3)
-    inputs, labels = (torch.tensor(data, dtype=torch.float32) for data in (z, u))
-    membership = torch.tensor(run[:, None] == np.arange(runs), dtype=torch.float32)
-
-    def mixes() -> "torch.Tensor":
-        return torch.cat([torch.ones(runs, 1), free_mixes - free_mixes[0]], dim=1)
-
-    def loss() -> "torch.Tensor":
-        optimiser.zero_grad()
-        h = inputs
-        for weight, bias in zip(weights[:-1], biases[:-1], strict=True):
-            h = torch.tanh(torch.addmm(bias, h, weight.T))
-        heads = torch.addmm(biases[-1], h, weights[-1].T).view(len(h), 1 + modes, -1)
-        error = ((membership @ mixes())[:, :, None] * heads).sum(dim=1) - labels
-        penalty = sum(part.square().sum() for part in (*weights, free_mixes))
-        # The logarithm keeps the gradient's size as the error falls through its decades.
-        value = torch.log(error.square().mean() + 4e-8 * penalty)
-        value.backward()
-        return value
-
-    optimiser = torch.optim.LBFGS(
-        [*weights, *biases, free_mixes],
-        max_iter=_ROUND,
-        history_size=30,
-        line_search_fn="strong_wolfe",
+    Return the network, and each run's weights [1, c] on its heads.
+    """
+    runs, modes = mixes.shape
+    orthonormal, turn = np.linalg.qr(mixes / runs**0.5)
+    turn = np.kron(block_diag(1.0, turn), np.eye(network.sizes[-1] // (1 + modes)))
+    turned = network.replace(
+        weights=[*network.weights[:-1], turn @ network.weights[-1]],
+        biases=[*network.biases[:-1], turn @ network.biases[-1]],
     )
-    for _ in tqdm(range(0, iterations, _ROUND), desc="training", disable=not progress, leave=False):
-        optimiser.step(loss)
-
-    def array(tensor: "torch.Tensor") -> Array:
-        return tensor.detach().double().numpy()
-
-    # Turn the modes so that the runs' mixes are orthogonal, and of unit mean square.
-    orthonormal, turn = np.linalg.qr(array(mixes())[:, 1:] / runs**0.5)
-    turn = np.kron(block_diag(1.0, turn), np.eye(u.shape[1]))
-    matrices, vectors = [array(w) for w in weights], [array(b) for b in biases]
-    matrices[-1], vectors[-1] = turn @ matrices[-1], turn @ vectors[-1]
-    return matrices, vectors, np.column_stack([np.ones(runs), orthonormal * runs**0.5])
+    return turned, np.column_stack([np.ones(runs), orthonormal * runs**0.5])

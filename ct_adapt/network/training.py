@@ -1,20 +1,18 @@
 """Training on time series: the choice of features, and the held-out error."""
 
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from tqdm import tqdm
 
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
 from ct_adapt.network.features import Features
-from ct_adapt.network.fitting import BATCH, Fit, linear_slopes, spread, torch
+from ct_adapt.network.fitting import Fit, linear_slopes, spread, threads_for
 from ct_adapt.network.model import Network, median_period, signal_names, spread_sample
+from ct_adapt.network.optimisers import BATCH, Adam, progress_bar
 from ct_adapt.network.samples import WILD, Indices, checked_samples, split, thinned
 from ct_adapt.network.settings import MAX_WIDTH, TrainingSettings, check_size
 
@@ -77,23 +75,23 @@ def train(
     fitted, validation, held_out = split(source[kept])
 
     steps = chosen.steps or int(np.clip(20 * len(kept) // BATCH, _FEWEST_STEPS, _MOST_STEPS))
-    with _threads(chosen), _progress_bar((len(candidates) + 1) * steps, progress) as bar:
+    with threads_for(chosen), progress_bar((len(candidates) + 1) * steps, progress) as bar:
         trials: list[_Trial] = []
         for features in candidates:
             if trials and trials[0].loss < _GOOD_WITHOUT_FEATURES:
                 break
             rows = features.compute(stamps, x, kept)
-            fit = Fit(rows[fitted], labels[fitted], chosen)
-            step, loss = fit.run_validated(steps, rows[validation], labels[validation], bar.update)
-            trials.append(_Trial(features, rows, fit, step, loss))
+            adam = _new_adam(rows[fitted], labels[fitted], chosen)
+            step, loss = adam.run_validated(steps, rows[validation], labels[validation], bar.update)
+            trials.append(_Trial(features, rows, adam, step, loss))
         best = trials[-1] if trials[-1].loss < _FEATURES_MUST_GAIN * trials[0].loss else trials[0]
         rows, last_labels = best.rows, y[labelled[np.searchsorted(labelled, kept[held_out]) - 1]]
         errors = _held_out_errors(best, labels, held_out, last_labels)
-        fit, part = _last_fit(best, labels, fitted, held_out, chosen, steps)
+        adam, part = _last_fit(best, labels, fitted, held_out, chosen, steps)
         bar.total = bar.n + len(part)
-        fit.run(steps, part, bar.update)
+        adam.run(steps, part, bar.update)
 
-    network = fit.network().replace(
+    network = adam.network().replace(
         inputs=inputs,
         targets=targets,
         features=best.features,
@@ -117,9 +115,15 @@ class _Trial(NamedTuple):
 
     features: Features
     rows: Array
-    fit: Fit
+    adam: Adam
     step: int
     loss: float
+
+
+def _new_adam(x: Array, y: Array, settings: TrainingSettings) -> Adam:
+    """Start a fit. A read-out would escape γ, and adds nothing to a network that is linear."""
+    linear_readout = settings.gamma is None and bool(settings.hidden)
+    return Adam(Fit(x, y, settings, linear_readout=linear_readout))
 
 
 def _last_fit(
@@ -129,7 +133,7 @@ def _last_fit(
     held_out: Indices,
     settings: TrainingSettings,
     steps: int,
-) -> tuple[Fit, range]:
+) -> tuple[Adam, range]:
     """Return the fit that learns from all the samples, and the part of the schedule that it takes.
 
     A long fit that did not overfit, and finds nothing new in the held-out part, only repeats its
@@ -137,11 +141,11 @@ def _last_fit(
     """
     end = range(steps * 3 // 4, steps)
     is_reusable = steps > _FEWEST_STEPS and trial.step > end.start
-    if is_reusable and trial.fit.loss(trial.rows[held_out], labels[held_out]) < 1.5 * trial.loss:
-        trial.fit.use(trial.rows, labels)
-        return trial.fit, end
+    if is_reusable and trial.adam.loss(trial.rows[held_out], labels[held_out]) < 1.5 * trial.loss:
+        trial.adam.fit.use(trial.rows, labels)
+        return trial.adam, end
     stop = min(steps, trial.step * len(labels) // len(fitted))
-    return Fit(trial.rows, labels, settings), range(stop)
+    return _new_adam(trial.rows, labels, settings), range(stop)
 
 
 def _held_out_errors(
@@ -150,30 +154,12 @@ def _held_out_errors(
     x, y = np.delete(trial.rows, held_out, axis=0), np.delete(labels, held_out, axis=0)
     new_x, new_y = trial.rows[held_out], labels[held_out]
     predictions = {
-        "network": trial.fit.network()(new_x),
+        "network": trial.adam.network()(new_x),
         "linear": y.mean(axis=0) + (new_x - x.mean(axis=0)) @ linear_slopes(x, y, ridge=1e-10),
         "mean": y.mean(axis=0),
         "last label": last_labels,
     }
     return {name: np.sqrt(np.mean((p - new_y) ** 2, axis=0)) for name, p in predictions.items()}
-
-
-@contextmanager
-def _threads(settings: TrainingSettings) -> Iterator[None]:
-    """Hold torch to one thread for a narrow network, whose small products only lose by more."""
-    threads = torch.get_num_threads()
-    if max(settings.hidden, default=0) <= 128:
-        torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
-
-
-def _progress_bar(total: int, shown: bool) -> "tqdm[NoReturn]":
-    """Return a bar that, in a log file, is redrawn only every half minute."""
-    interval = 0.1 if shown and sys.stderr.isatty() else 30.0
-    return tqdm(total=total, desc="training", unit="step", mininterval=interval, disable=not shown)
 
 
 def _candidate_features(

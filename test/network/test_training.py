@@ -9,6 +9,7 @@ torch = pytest.importorskip("torch")
 
 from ct_adapt import InputError, Network  # noqa: E402
 from ct_adapt.network.fitting import Fit  # noqa: E402
+from ct_adapt.network.inverse_training import fit_inverse_model  # noqa: E402
 from ct_adapt.network.paper import paper_network  # noqa: E402
 from ct_adapt.network.samples import checked_samples, split  # noqa: E402
 from ct_adapt.network.settings import ACTIVATIONS, TrainingSettings  # noqa: E402
@@ -36,6 +37,40 @@ def test_gradient_is_autograds(activation):
         h = h @ weight.view(len(bias), -1).T + bias
     ((h - y).square().sum() / 2).backward()
     assert fit.gradient.numpy() == pytest.approx(flat.grad.numpy(), rel=1e-4, abs=1e-4)
+
+
+def test_gradient_through_modes_is_autograds():
+    runs, settings = np.arange(2000) % 5, TrainingSettings(hidden=(4,), activation="tanh")
+    fit = Fit(X, Y, settings, runs=runs, modes=2)
+    fit.start_nearly_linear(np.random.default_rng(0))
+    fit.backpropagate(fit.x, fit.y)
+    flat = fit.parameters.clone().requires_grad_()
+    w0, b0, w1, b1, free = flat.split([8, 4, 24, 6, 10])
+    heads = ((fit.x @ w0.view(4, 2).T + b0).tanh() @ w1.view(6, 4).T + b1).view(-1, 3, 2)
+    mixes = (free.view(5, 2) - free[:2])[runs]
+    predicted = heads[:, 0] + torch.einsum("nm,nmj->nj", mixes, heads[:, 1:])
+    ((predicted - fit.y).square().sum() / 2).backward()
+    assert fit.gradient.numpy() == pytest.approx(flat.grad.numpy(), rel=1e-3, abs=1e-2)
+
+
+def test_inverse_model_is_the_first_robot_and_its_mode_is_how_the_others_differ():
+    def torque(q, acceleration, load):
+        return 0.5 * acceleration + (4 + load) * np.sin(q) + 20
+
+    t, runs, loads = np.arange(300) / 100, [], np.array([0.0, -1.0, 2.0])
+    for i, load in enumerate(loads):
+        q = np.sin(5 * t + i) + 0.3 * np.sin((11 + i) * t)
+        speed = np.gradient(q, t)
+        commands = torque(q, np.diff(speed, append=0) * 100, load)
+        runs.append((np.column_stack([q, speed]), commands[:, None]))
+    names = {"states": ["q", "v"], "commands": ["u"], "driven": [1], "dt": 0.01}
+    network, held_out = fit_inverse_model(runs, **names, iterations=300)
+    assert (network.inputs, network.targets) == (("q", "v", "rate of v"), ("u", "mode 1 of u"))
+    z = network.training_inputs
+    nominal, mode = network(z).T
+    assert rmse(nominal - torque(z[:, 0], z[:, 2], 0)) < 0.05
+    assert rmse(np.abs(mode) - rmse(loads) * np.abs(np.sin(z[:, 0]))) < 0.05
+    assert held_out["network"] < 0.2 * held_out["frozen"]
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
