@@ -70,13 +70,14 @@ def test_nothing_is_lost_in_saving_and_pickling(tmp_path, name):
     ("law", "expected"),
     [("ensemble", [4.294839544, -0.075302834]), ("sta", [4.298621155, -0.076620534])],
 )
-def test_a_format_1_model_resumes_with_the_first_releases_numbers(law, expected):
+def test_a_format_1_model_resumes_with_the_first_releases_numbers(model, law, expected):
     predictor = Predictor(Network.load(DATA / f"format_1_{law}.npz"), law=law)
     for k in range(30):
         x = 0.3 * np.sin([k / 20, k / 7])
         predicted = predictor.predict(k / 100, x)
         predictor.update(k / 100, [4 + x[0], x[0] * x[1]])
     assert predicted == pytest.approx(expected, abs=1e-7)
+    assert predictor.adapted_network().came_from(model) == (law == "ensemble")
 
 
 def test_the_fingerprint_never_changes(model):
