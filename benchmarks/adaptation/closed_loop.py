@@ -19,6 +19,7 @@ from ct_adapt.adaptation.laws.closed_loop import Learner, Sample
 from ct_adapt.scenarios.paths import config_folder
 
 INERTIA, GRAVITY, DAMPING = 0.208633, 4.905, 0.05  # of pendulum.sdf
+MASS = 1.5  # times the model's
 GAIN = np.array([14.93, 3.116])  # LQR, for the shipped problem
 DELAY, SUBSTEPS, SEEDS = 2, 5, range(4)
 NOISE = np.array([0.001, 0.01])  # rad, rad/s
@@ -36,6 +37,7 @@ class Pendulum:
     counts: of an encoder whose differences give the speed; 0 for a sensor with `noise`.
     lost_states: the share that the controller never gets, so that the robot holds its command.
     lost_samples: the share that the controller answers, and the learner never gets.
+    load: a constant torque, in N·m.
     size: of the reference's waves, in radians.
     """
 
@@ -44,7 +46,7 @@ class Pendulum:
     ):
         self.counts, self.noise, self.friction = counts, noise, friction
         self.lost_states, self.lost_samples, self._size = lost_states, lost_samples, size
-        self.mass, self.is_moving, self.is_sensor_stuck = 1.5, True, False
+        self.load, self.is_moving, self.is_sensor_stuck = 0.0, True, False
         self.model, self._random = pendulum_model(), np.random.default_rng(seed)
         self.learner, self.weights = Learner(self.model), np.zeros(self.model.prior.shape)
         self._rates, self._learned = self._random.uniform(1.0, 5.0, 3).tolist(), self.weights.copy()
@@ -98,10 +100,10 @@ class Pendulum:
         return float(command[0])
 
     def _advance(self, torque):
-        per_torque = DT / SUBSTEPS / (self.mass * INERTIA)
+        per_torque = DT / SUBSTEPS / (MASS * INERTIA)
         for _ in range(SUBSTEPS):
-            load = self.mass * GRAVITY * math.sin(self._angle) + DAMPING * self._speed
-            free = self._speed + per_torque * (torque - load)
+            resisting = MASS * GRAVITY * math.sin(self._angle) + DAMPING * self._speed
+            free = self._speed + per_torque * (torque - self.load - resisting)
             self._speed = math.copysign(max(abs(free) - per_torque * self.friction, 0.0), free)
             self._angle += DT / SUBSTEPS * self._speed
 
@@ -114,7 +116,7 @@ def tracking_rmse(seed, **settings):
 
 
 def standstill(seed, seconds, **settings):
-    """Return the runs before, in and after a standstill, and one with a new payload in a second."""
+    """Return the runs before, in and after a standstill, and one at rest under 2 N·m of load."""
     loop = Pendulum(seed, **settings)
     loop.run(10)
     before = loop.run(4)
@@ -125,8 +127,8 @@ def standstill(seed, seconds, **settings):
     after = loop.run(4)
     loop.is_moving = False
     loop.run(3)
-    loop.mass = 2.2
-    return before, still, after, loop.run(3)
+    loop.load = 2.0
+    return before, still, after, loop.run(10)
 
 
 LOSSES = {
@@ -156,4 +158,4 @@ if __name__ == "__main__":
         errors = [(before.rmse, after.rmse, loaded.offset) for before, _, after, loaded in runs]
         drift = round(max(still.drift for _, still, _, _ in runs), 3)
         rows.append([name, drift, *(1e3 * np.mean(errors, axis=0))])
-    print_table(["Sensor", "Drift", "RMSE before", "RMSE after", "Offset under a payload"], rows)
+    print_table(["Sensor", "Drift", "RMSE before", "RMSE after", "Offset under a load"], rows)

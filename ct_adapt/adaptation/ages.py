@@ -8,7 +8,7 @@ from ct_adapt.adaptation.timeline import LONG_GAP
 from ct_adapt.arrays import Array
 from ct_adapt.jit import inner
 
-# Set with `python -m benchmarks.adaptation`, on its scenarios with late labels and with outages.
+# Check a change with `python -m benchmarks.adaptation`, on late labels and on outages.
 _AGE_BLEND = 0.05  # per label
 _OVERDUE_SHARE, _OVERDUE_TICKS = 1.5, 1.25  # a label is overdue after share·usual age + ticks
 _HALF_OVERDUE = 10.0  # ticks after that

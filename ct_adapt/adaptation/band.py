@@ -16,7 +16,7 @@ from ct_adapt.jit import inner
 
 _MISS_RATE = 0.1
 _GAUSSIAN_FACTOR = 2.06  # the 90% point of |e| over the mean of |e|
-# Set with `python -m benchmarks.adaptation`, by its column "In band".
+# Check a change with `python -m benchmarks.adaptation`, by its column "In band".
 _STEERING = 0.02  # η
 _MEMORY, _FROZEN_MEMORY = 50.0, 500.0  # labels
 _LEAST_FACTOR, _MOST_FACTOR = 1.0, 10.0

@@ -13,7 +13,7 @@ from ct_adapt.errors import InputError
 from ct_adapt.jit import jit
 from ct_adapt.network.kernels import Layout, forward
 from ct_adapt.network.model import Network
-from ct_adapt.sls.linear import driven_states, regulator, response_samples
+from ct_adapt.sls.linear import actuated_states, regulator, response_samples
 from ct_adapt.sls.problem import Problem
 
 # Set with `ct-adapt trial`, on the pendulum and the arm. The first three define the features, and
@@ -43,7 +43,7 @@ class InverseModel:
         self.states, self.commands = problem.B.shape
         self.gain = gain = regulator(problem)  # (nu, nx)
         self.response = response_samples(problem, gain)
-        self._actuated = np.array(driven_states(problem.B))
+        self._actuated = np.array(actuated_states(problem.B))
         motions = _training_motions(network, problem)
 
         units, width, outputs = network.units(motions), network.sizes[0], network.sizes[-1]

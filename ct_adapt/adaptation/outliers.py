@@ -14,7 +14,7 @@ from ct_adapt.network.model import Network
 from ct_adapt.samples import gate as gates
 from ct_adapt.samples.gate import Channels, Verdict
 
-# Set with `python -m benchmarks.adaptation`, on its parts `van_der_pol`, `recordings` and `day`.
+# Check a change with `python -m benchmarks.adaptation --only van_der_pol recordings day`.
 _INPUT_WIDTH = 10.0  # spans
 _INPUT_PATIENCE = 10.0  # wild inputs in a row, after which they are taken as real
 _SPAN_DECAY = 1e-3  # per sample, of a span that has grown

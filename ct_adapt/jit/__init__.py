@@ -64,5 +64,5 @@ def _numba() -> Any:
     import numba.extending
 
     while _portable:
-        numba.extending.register_jitable(**INNER)(_portable.pop())
+        numba.extending.register_jitable(forceinline=True, **INNER)(_portable.pop())
     return numba

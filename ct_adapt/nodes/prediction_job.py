@@ -60,7 +60,7 @@ class PredictionJob:
         self._samples = 0
 
     def finish(self) -> bool:
-        """Work off what is queued, and say whether any label has come."""
+        """Work off what is queued, and return True if any label has come."""
         self._work_off_queue()
         return bool(self._scores)
 

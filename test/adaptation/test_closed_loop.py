@@ -16,7 +16,7 @@ def test_it_learns_as_well_with_a_tenth_of_the_samples_lost(loss):
 @pytest.mark.parametrize(
     "sensor", [{}, {"noise": 12.0}, {"counts": 4096}, {"counts": 1024, "friction": 0.0}], ids=str
 )
-def test_nothing_drifts_at_a_standstill_and_a_payload_is_still_learned(sensor):
+def test_nothing_drifts_at_a_standstill_and_a_load_is_still_learned(sensor):
     before, still, after, loaded = closed_loop.standstill(0, 30, **sensor)
     assert still.drift < 0.03
     assert len(still.delays) == 1
@@ -24,13 +24,19 @@ def test_nothing_drifts_at_a_standstill_and_a_payload_is_still_learned(sensor):
     assert loaded.offset < 0.007
 
 
-@pytest.mark.parametrize("is_moving", [True, False])
-def test_it_soon_stops_learning_from_a_sensor_that_repeats_its_value(is_moving):
+@pytest.mark.parametrize(
+    ("is_moving", "load", "seconds"),
+    [(True, 0.0, 0.5), (False, 0.0, 0.5), (False, 2.0, 3.0)],
+    ids=["moving", "holding", "pushed off"],
+)
+def test_it_soon_stops_learning_from_a_sensor_that_repeats_its_value(is_moving, load, seconds):
     loop = Pendulum(0)
     loop.is_moving = is_moving
     loop.run(3)
+    loop.load = load
+    loop.run(0.2)
     loop.is_sensor_stuck = True
-    loop.run(0.5)
+    loop.run(seconds)
     learned = loop.learner.adapted_network().adaptation
     loop.run(3)
     for name, state in loop.learner.adapted_network().adaptation.items():
@@ -41,6 +47,17 @@ def test_a_joint_that_friction_holds_against_a_small_motion_is_freed():
     loop = Pendulum(0, friction=1.0, size=0.01)
     loop.run(10)
     assert loop.run(5).rmse < 0.003  # without learning it is 0.012
+
+
+def test_a_load_that_came_while_it_was_frozen_is_learned_at_rest():
+    loop = Pendulum(0)
+    loop.run(4)
+    loop.is_moving = False
+    loop.run(3)
+    loop.learner.learning, loop.load = False, 2.0
+    sag = loop.run(3).offset
+    loop.learner.learning = True
+    assert loop.run(10).offset < 0.005 < 0.05 < sag
 
 
 def ramp(k, start=0.0):

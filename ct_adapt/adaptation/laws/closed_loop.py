@@ -34,12 +34,15 @@ DELAY_HYSTERESIS = 0.97  # another delay takes over below this share of the pres
 LARGEST_LOSS = 25.0  # of one sample, in usual squared innovations
 FAR_OFF = 0.5  # of the harmless error: past it, the measured motion sets the gain too
 WEIGHT_LIMIT = 100.0  # prior standard deviations
-# Set with `python -m benchmarks.adaptation.closed_loop`.
+# Check a change to these with `python -m benchmarks.adaptation.closed_loop`.
 LONGEST_BRIDGE = 3  # lost samples in a row
 SETTLING = 3.0  # τ after the last motion, in which learning goes on
 # The feedback that a change must be worth to count as motion: of the reference, of the measured
 # state, and of the raw measurement, which any noise changes.
 LEAST_MOTION = (0.003, 0.03, 1e-9)
+REST_TOLERANCE = 0.01  # the feedback that may remain at rest
+# How far the correction may move at rest if more remains: times that feedback, and in all.
+REST_ALLOWANCE, MOST_REST_ALLOWANCE = 3.0, 0.3
 
 _RECENT, _USUAL = range(2)  # columns of the levels
 _REFERENCE, _MEASURED, _RAW = range(3)  # signals whose motion is watched
@@ -74,9 +77,10 @@ class Learner:
     lately had the smallest innovations.
 
     A robot at rest teaches nothing: any command within its static friction, or within a count of
-    its encoder, gives the same state, so learning would integrate the error without end. It stops
-    soon after the robot and the reference do, or once the measurement only repeats. The delay is
-    judged only on a moving reference.
+    its encoder, gives the same state, so learning would integrate the error without end. At rest
+    the correction may therefore move by only a few times the feedback, which frees a joint that is
+    held far off. A measurement that only repeats under a moving reference teaches nothing at all.
+    The delay is judged only on a moving reference.
 
     Across a few lost samples, the robot is taken to have held its command and moved evenly.
     """
@@ -117,6 +121,7 @@ class Learner:
         self._labels = np.zeros((2, self._delays, model.commands))
         self._commands = np.zeros((self._delays, model.commands))  # the newest first
         self._motion = np.zeros((model.commands, 3, 3))
+        self._moved_at_rest = np.zeros(model.commands)  # the correction, since the robot stopped
         self._error = np.zeros(model.states)  # after one stage
         self._last: Sample | None = None
         self._known_commands = 0
@@ -170,16 +175,15 @@ class Learner:
         last, self._last = self._last, sample
         earlier_error = self._error
         self._error = earlier_error + self._blend * (sample.error - earlier_error)
-        _watch_motion(self._gain, sample.reference, sample.error, self.model.response, self._motion)
         if last is not None:
             self._known_commands += 1
             self._commands[1:] = self._commands[:-1]
             self._commands[0] = last.command
             if self._known_commands >= self._delays and self.learning:
-                self._learn(last.reference, sample.reference, earlier_error)
+                self._learn(last.reference, sample, earlier_error)
 
-    def _learn(self, reference: Array, following: Array, earlier_error: Array) -> None:
-        model = self.model
+    def _learn(self, reference: Array, sample: Sample, earlier_error: Array) -> None:
+        model, following = self.model, sample.reference
         frozen, planned = model.evaluate(reference, following)
         _, measured = model.evaluate(reference + earlier_error, following + self._error)
         self._too_fast_for = model.response if model.was_too_fast else self._too_fast_for - 1
@@ -199,11 +203,13 @@ class Learner:
         if self._too_fast_for > 0:  # the model's inputs were clipped, so the label does not fit
             self.dropped["faster than the model's training"] += 1
             return
+        _watch_motion(self._gain, following, sample.error, model.response, self._motion)
         _correct(
             self._features,
             far_off,
             self._labels[1],
             self._motion,
+            self._moved_at_rest,
             model.prior,
             model.response,
             self.delay,
@@ -248,9 +254,9 @@ def _smooth(
 def _watch_motion(
     gain: Array, reference: Array, error: Array, response: float, motion: Array
 ) -> None:
-    """Count in `motion` (nu, 3, 3) the τ for which each signal has been still, for each command.
+    """Count in `motion` (nu, 3, 3) the τ of learning in which each signal has been still.
 
-    The feedback gain (nu, nx) puts a state in the command's unit. That is low-passed over one τ,
+    The feedback gain (nu, nx) puts a state in each command's unit. That is low-passed over one τ,
     unless it is the raw signal, and has moved once it is `LEAST_MOTION` from where it last did.
     """
     for j in range(len(motion)):
@@ -270,6 +276,7 @@ def _correct(
     far_off: float,
     labels: Array,
     motion: Array,
+    moved_at_rest: Array,
     prior: Array,
     response: float,
     delay: int,
@@ -279,7 +286,7 @@ def _correct(
     losses: Array,
     work: Array,
 ) -> None:
-    """Take one Kalman step for each command that moves, with φ as planned and Δ its deviation:
+    """Take one Kalman step for each command that may learn, with φ as planned and Δ its deviation:
 
         g = φ + far_off·Δ,   e_d = y_d − Δf₀ − θ_d·(φ + Δ),   θ_d += K·e_d
 
@@ -289,9 +296,10 @@ def _correct(
     gain, g, decay, variances = work[0], work[2], work[3], work[4]
     noise, loss_decay = response * LABEL_NOISE**2, 1 - 1 / (DELAY_MEMORY * response)
     for j in range(commands):
-        still_for = motion[j, :, _STILL_FOR]
-        is_excited = still_for[_REFERENCE] <= SETTLING
-        if still_for[_RAW] > SETTLING or (still_for[_MEASURED] > SETTLING and not is_excited):
+        is_excited = _has_moved(motion[j], _REFERENCE)
+        if _has_moved(motion[j], _RAW) and (is_excited or _has_moved(motion[j], _MEASURED)):
+            moved_at_rest[j] = 0.0
+        elif abs(moved_at_rest[j]) >= _rest_allowance(motion[j]):
             continue
         planned, deviation, level = features[1, j], features[2, j], levels[j]
         # With φ constant, any share of a noisy Δ would bias θ in all other directions, unopposed.
@@ -302,6 +310,7 @@ def _correct(
         find_gain(covariance[j], variances, decay, g, noise, FASTEST * response, work)
         e = _innovation(labels[delay, j], weights[delay, j], planned, deviation)
         q = _drift(level, e, response)
+        moved_at_rest[j] += e * dot(gain, g)
         for d in range(delays):
             theta = weights[d, j]
             e = _innovation(labels[d, j], theta, planned, deviation)
@@ -315,6 +324,21 @@ def _correct(
             loss_decay = 1.0  # once a sample
         g[:], decay[:] = 0.0, math.sqrt(1.0 - q)
         find_gain(covariance[j], variances, decay, g, noise, 1.0, work)
+
+
+@inner(lean=True)
+def _has_moved(motion: Array, signal: int) -> bool:
+    """Return True if this signal of one command's `motion` has moved lately."""
+    return motion[signal, _STILL_FOR] <= SETTLING
+
+
+@inner(lean=True)
+def _rest_allowance(motion: Array) -> float:
+    """Return how far one command's correction may move while its measured state does not."""
+    feedback = abs(motion[_REFERENCE, _VALUE] - motion[_MEASURED, _VALUE])
+    if _has_moved(motion, _REFERENCE) or feedback < REST_TOLERANCE:
+        return 0.0
+    return min(REST_ALLOWANCE * feedback, MOST_REST_ALLOWANCE)
 
 
 @inner(lean=True)

@@ -30,7 +30,7 @@ from ct_adapt.jit import inner
 from ct_adapt.jit.state import Record, record
 from ct_adapt.network.model import Network
 
-# Set with `python -m benchmarks.adaptation`, on every part but `car`.
+# Check a change with `python -m benchmarks.adaptation` and `benchmarks.paper_adaptation`.
 _FREE_CAP = 3.0  # times the last layer's norm, for a network trained without γ
 _LONGEST_STEP = 5.5  # ticks; the output does not advance across a longer pause
 _WILD_DRIFT = 8.0  # usual sizes of the target; a larger step of the output comes from a wild input
