@@ -1,8 +1,10 @@
 """Time and memory of `ct-adapt replay` and `inspect`, beside libraries that only read the file.
 
     python -m benchmarks.replay [--seconds 60] [--repeats 3]
+    python -m benchmarks.replay --csv
 
 Every figure is a whole process, with warm caches. The long recordings are ten times the short ones.
+With --csv, only the reading of CSV files is timed, in CPU time within this process.
 """
 
 import argparse
@@ -11,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 JOINTS = [f"joint_{k}" for k in range(6)]
@@ -83,12 +86,58 @@ def measure(arguments, repeats):
     return min(results)
 
 
+def compare_csv_readers(rows, repeats):
+    """Print the least CPU time of each reader, in interleaved runs, on tables of several shapes."""
+    import numpy as np
+
+    from ct_adapt.signals.overview import overview
+    from ct_adapt.signals.recording import open_recording, read_runs
+
+    print(
+        "| Table | `numpy.loadtxt` (s) | `inspect`: ratio | `read_runs`: ratio |\n"
+        + "|---" * 4
+        + "|"
+    )
+    for title, width, start, style, separator in (
+        ("18 signals", 18, 0, "%.6f", ","),
+        ("18 signals, epoch times", 18, 1_700_000_000, "%.6f", ","),
+        ("2 signals", 2, 0, "%.6f", ","),
+        ("2 signals, epoch times", 2, 1_700_000_000, "%.6f", ","),
+        ("2 signals, `numpy.savetxt`'s defaults", 2, 0, "%.18e", " "),
+        ("2 signals, `numpy.savetxt`'s defaults, epoch times", 2, 1_700_000_000, "%.18e", " "),
+    ):
+        names = [f"x{k}" for k in range(width)]
+        values = np.random.default_rng(0).normal(size=(rows, width))
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "table.csv")
+            table = np.column_stack([start + np.arange(rows) / RATE, values])
+            np.savetxt(path, table, style, separator, header=separator.join(["t", *names]))
+            readers = (
+                partial(np.loadtxt, path, delimiter=separator, skiprows=1),
+                lambda path=path: overview(open_recording(path)),
+                partial(read_runs, path, names[:-1], labels=names[-1:]),
+            )
+            runs = [[cpu_time(reader) for reader in readers] for _ in range(repeats)]
+        peer, *ours = np.min(runs, axis=0)
+        print(f"| {title} | {peer:.3f} | " + " | ".join(f"{t / peer:.1f}" for t in ours) + " |")
+
+
+def cpu_time(function):
+    start = time.process_time()
+    function()
+    return time.process_time() - start
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=60, help="of the short recordings")
     parser.add_argument("--repeats", type=int, default=3, help="on the short recordings")
     parser.add_argument("--write-to", type=Path, help="only write the inputs, to this folder")
+    parser.add_argument("--csv", action="store_true", help="only compare the readers of CSV")
     options = parser.parse_args()
+    if options.csv:
+        compare_csv_readers(5 * options.seconds * RATE, options.repeats)
+        return
     if options.write_to:
         write_inputs(options.write_to, options.seconds)
         return

@@ -34,6 +34,11 @@ def add_recording(
         )
         return
     parser.add_argument(name, type=Path, nargs="+", metavar=metavar, help=description)
+    add_time(parser)
+
+
+def add_time(parser: argparse.ArgumentParser) -> None:
+    """Add `--time`, for a verb whose only recording is an option. Its value is a list."""
     parser.add_argument(
         "--time",
         action="append",

@@ -14,7 +14,7 @@ from ct_adapt.errors import InputError
 from ct_adapt.signals.bags import Stored, open_bag
 from ct_adapt.signals.batches import BATCH_ROWS, SHORTEST_BATCH, Batch, Integers, merge_readings
 from ct_adapt.signals.byte_layout import ByteLayout
-from ct_adapt.signals.clocks import LATEST_NS, TimeOption
+from ct_adapt.signals.clocks import LATEST_NS, TimeOption, in_nanoseconds
 from ct_adapt.signals.messages import Part, Reading, TopicReader
 from ct_adapt.signals.names import group_by_topic
 from ct_adapt.signals.rotations import AXES, euler_angle
@@ -101,7 +101,8 @@ class BagRecording(Recording):
             for reading in readers[topic].read_all(message, received_ns):
                 names[topic] |= dict.fromkeys(reading.signals)
             counts[topic] += 1
-            enough = _MESSAGES_LISTED if _is_settled(readers[topic]) else _MOST_MESSAGES_AHEAD
+            is_measuring = any(clock.is_measuring for clock in readers[topic].clocks.values())
+            enough = _MOST_MESSAGES_AHEAD if is_measuring else _MESSAGES_LISTED
             if counts[topic] >= min(enough, self.bag.counts[topic]):
                 del counts[topic]
                 if not counts:
@@ -191,9 +192,7 @@ def _stamps(part: Part, layout: ByteLayout, messages: NDArray[np.uint8]) -> Inte
         numbers = layout.column(messages, part.stamp)
         if unit_ns is None or not (np.abs(numbers.astype(float)) < LATEST_NS / unit_ns).all():
             return None
-        whole = numbers // 1
-        fractions = (numbers - whole).astype(float)
-        stamp_ns = whole.astype(np.int64) * unit_ns + np.rint(fractions * unit_ns).astype(np.int64)
+        stamp_ns = in_nanoseconds(numbers, unit_ns)
     else:
         seconds, nanoseconds = (
             layout.column(messages, (*part.stamp, field)).astype(np.int64)

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 UNITS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}  # in ns
 RECEIVE_TIME = "received"  # as the value of --time
 LATEST_NS = 2**63 - 1
@@ -28,6 +31,13 @@ def time_options(texts: str | Sequence[str]) -> list[TimeOption]:
         unit_ns = UNITS.get(unit.strip().lower()) if colon else None
         options.append(TimeOption(name if unit_ns else text, unit_ns))
     return options
+
+
+def in_nanoseconds(times: NDArray[Any], unit_ns: int) -> NDArray[np.int64]:
+    """Return times (n,), of any numeric type, in whole ns. No digit of an epoch time is lost."""
+    whole = times // 1
+    fractions_ns = np.rint((times - whole).astype(float) * unit_ns)
+    return whole.astype(np.int64) * unit_ns + fractions_ns.astype(np.int64)
 
 
 def measured_unit(stamps: Sequence[float], received_ns: Sequence[int]) -> int | None:
@@ -64,6 +74,11 @@ class OwnClock:
     def is_settled(self) -> bool:
         """Whether enough stamps have been seen for `rewind`."""
         return self.unit_ns == 0 or len(self._first_two) == 2
+
+    @property
+    def is_measuring(self) -> bool:
+        """Whether it has met stamps whose unit is not yet known."""
+        return bool(self._measured)
 
     def rewind(self) -> None:
         """Prepare to read the same stamps again, knowing their unit and whether they stay zero."""

@@ -71,8 +71,7 @@ class Clocks:
         self.columns = {c for time in (self.time, *self.stamps.values()) for c in time.parts}
         self.stamps = {} if self.uses_option else self._stamps_in_one_column() | self.stamps
         for time in (self.time, *self.stamps.values()):
-            if len(time.parts) == 1:
-                next(iter(time.parts.values())).refuse_rounded()
+            next(iter(time.parts.values())).refuse_unusable()
         self._refuse_pasted_series()
         if not (self.uses_option or self.stamps):
             self._refuse_a_steadier_rival()

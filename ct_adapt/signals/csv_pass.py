@@ -60,13 +60,13 @@ class CsvPass:
     def read(self, progress: bool) -> Iterator[Batch | Reading]:
         """Read each block with NumPy as it stands, or else once it is tidied, or else by rows."""
         recording, table = self._recording, self._table
+        separator = None if table.is_spaced else table.separator
         untimed_count = first_untimed = 0
         layout = self._layout(recording.sample[0].cells)
         key = self._columns.key(recording.sample[0].cells)
         for first, lines in recording.blocks(progress):
-            is_bare = not (recording.header.vector_lengths or '"' in "".join(lines))
-            separator = None if table.is_spaced else table.separator
-            if is_bare and (batch := self._read_at_once(layout, key, lines, separator)):
+            bare = [] if recording.header.vector_lengths else table.without_quotes(lines)
+            if batch := self._read_at_once(layout, key, bare, separator):
                 yield batch
                 continue
             untimed: list[int] = []

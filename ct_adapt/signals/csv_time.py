@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ct_adapt.errors import InputError
 from ct_adapt.signals.batches import Integers
-from ct_adapt.signals.clocks import LATEST_NS, UNITS, TimeOption
+from ct_adapt.signals.clocks import LATEST_NS, UNITS, TimeOption, in_nanoseconds
 from ct_adapt.signals.names import loosely, printable
 from ct_adapt.signals.stamps import SECOND
 from ct_adapt.signals.table import Table, is_number
@@ -106,11 +106,18 @@ class TimeCells:
         self.unit_ns = unit_ns or _stated_unit(heading) or self._unit_of_numbers()
         self._digits = len(str(self.unit_ns)) - 1 if self.unit_ns in UNITS.values() else -1
         is_small = all(abs(number) * self.unit_ns < _EXACT_NS / 2 for number in self.numbers)
-        # How NumPy is to load the column for `read_column`
-        self.dtype = "f8" if is_small and len(self.numbers) == len(sample) else f"S{_TEXT_BYTES}"
+        self._are_floats = all("e" in cell.lower() for _, cell in sample)  # as savetxt writes them
+        is_float = (is_small or self._are_floats) and len(self.numbers) == len(sample)
+        self.dtype = "f8" if is_float else f"S{_TEXT_BYTES}"  # for NumPy to load the column as
 
-    def refuse_rounded(self) -> None:
-        """Refuse times that a spreadsheet has saved as 1.7E+18."""
+    def refuse_unusable(self) -> None:
+        """Refuse times in the wrong unit, or that a spreadsheet has saved as 1.7E+18."""
+        size = median(self.numbers or [0])
+        if abs(size) * self.unit_ns > LATEST_NS and not self.doubt:
+            raise InputError(
+                f"{self._table.path}: {size:g} under {self._heading} is too large for its unit; "
+                f"give the time and its unit, as in {as_option(self._heading, 'us')}"
+            )
         steps = [abs(later - earlier) for earlier, later in pairwise(self.numbers)]
         if steps and not median(steps) and all("e+" in cell.lower() for _, cell in self._sample):
             first = self._sample[0][1]
@@ -143,9 +150,9 @@ class TimeCells:
     def read_column(self, cells: NDArray[Any]) -> Integers | None:
         """Do as `read` for cells that were loaded as `dtype`; None unless each holds a time."""
         if cells.dtype.kind == "f":
-            if not (np.abs(cells) < _EXACT_NS / self.unit_ns).all():
-                return None
-            return np.rint(cells * self.unit_ns).astype(np.int64)
+            limit_ns = LATEST_NS / 2 if self._are_floats else _EXACT_NS
+            is_in_range = (np.abs(cells) < limit_ns / self.unit_ns).all()
+            return in_nanoseconds(cells, self.unit_ns) if is_in_range else None
         characters = np.ascontiguousarray(cells).view(np.uint8).reshape(len(cells), -1)
         if characters[:, -1].any():  # it may have been cut off
             return None

@@ -113,6 +113,17 @@ class Table:
             cause = f"{error}; is a quotation mark left open?"
             raise self.error(before + reader.line_num, cause) from None
 
+    def without_quotes(self, lines: list[str]) -> list[str]:
+        """Return these lines with no quotation marks; none if any cell needs its marks."""
+        text = "\n".join(lines)
+        if '"' not in text:
+            return lines
+        pieces = text.split('"')
+        quoted = "".join(pieces[1::2])
+        if "\n" in quoted or self.separator in quoted or self.is_spaced:
+            return []
+        return "".join(pieces).split("\n")
+
     def plain(self, cell: str, line: int) -> str:
         """Return a number as Python writes it, with no thousands mark and a decimal point."""
         text = cell.strip().translate(_TYPOGRAPHY)
@@ -161,8 +172,9 @@ def _fit(lines: list[str], separator: str) -> tuple[int, int]:
     """Score a separator by the numbers that it sets free, and then by the fewest other cells."""
     lines = [_BRACKETED.sub("0", line) for line in lines[-40:]]  # a vector is one cell
     cells = [cell.strip('" ') for line in lines for cell in line.split(separator)]
-    numbers = sum(map(is_number, cells))
-    return numbers, (numbers - sum(map(bool, cells)) if numbers else 0)
+    # A comma in 0,5;hip;0,2 sets no number free if it leaves a surer separator inside a cell.
+    numbers = sum(map(is_number, cells)) - sum(";" in cell or "\t" in cell for cell in cells) // 2
+    return numbers, (numbers - sum(map(bool, cells)) if numbers > 0 else 0)
 
 
 def read_numbers(path: PathLike) -> Array:

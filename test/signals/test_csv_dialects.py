@@ -67,6 +67,7 @@ DIALECTS = {
     + CLEAN.replace(",", ";").replace(".", ",").replace("\n", "\r\n"),
     "quoted decimal commas": '"'
     + CLEAN.replace(",", '","').replace(".", ",").replace("\n", '"\n"')[:-1],
+    "quoted cells": '"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1],
     "tabs": CLEAN.replace(",", "\t"),
     "spaces": CLEAN.replace(",", "  "),
     "title and empty rows": "Arm test, 3 May\n,,,\n" + CLEAN.replace("\n1.", "\n\n,,,\n1."),
@@ -152,6 +153,7 @@ def test_an_export_of_three_topics_gives_the_samples_of_its_bag(public_data, fil
         ("t,a\n1700000000000,1\n1700010000000,2\n", "--time t:ns for 100 Hz"),
         (with_times("Time,timestamp", received(BURSTS, TIMES)), "--time timestamp or --time Time"),
         ("# t left wheel a\n0 1 2\n0.1 1 2\n", "the header has 4 words, and the rows have 3"),
+        ("t,secs,nsecs,a\n0,1700000000000,0,1\n", "under secs is too large for its unit"),
         ("", "is empty"),
         ("t,a\n", "no rows"),
         ("t,a\n02/01/2024 12:00:00,1\n", "'02/01/2024 12:00:00' is neither a number nor like"),

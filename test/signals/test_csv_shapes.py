@@ -32,6 +32,11 @@ SHAPES = {
         "hip/q",
         "knee/q",
     ),
+    "long, with decimal commas": (
+        rows("t;joint;q", "{t};hip;{u}\n{t};knee;{v}").replace(".", ","),
+        "hip/q",
+        "knee/q",
+    ),
     "long, by number": (rows("t,id,q", "{t},1,{u}\n{t},2,{v}"), "id_1/q", "id_2/q"),
     "melted": (
         rows("t,joint,field,value", "{t},hip,q,{u}\n{t},hip,dq,{v}\n{t},knee,q,0"),
