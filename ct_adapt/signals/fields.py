@@ -141,7 +141,7 @@ class Contents:
             if index < len(members):
                 name = members[index]
             elif not is_in_time_order:
-                name = f"{name} among {count}".strip()
+                name = f"{name or 'one'} of {count}"
             source = (*at.source, f"{name} in the frame {frame}" if frame else name)
             item = _item(at, index)._replace(name=f"{at.name}[{index}]", source=source)
             self._visit(items[index], item, names)
