@@ -36,6 +36,7 @@ def member_columns(
         if not (is_text or all(map(str.isdecimal, distinct))) or heading == "frame_id":
             continue
         is_declared = bool(_MEMBER.fullmatch(heading))
+        is_member_id = is_declared and heading.endswith("id") and count > 0  # such as joint_id
         is_identifier = is_declared or bool(_IDENTIFIER.fullmatch(heading))
         ties = [a[1] != b[1] for a, b in pairwise(filled) if a[0] == b[0]]
         splits_ties = 4 * len(ties) >= len(cells) and all(ties)
@@ -50,7 +51,7 @@ def member_columns(
                 or (alternates and (is_identifier or splits_ties))
             ):
                 texts.append(column)
-        elif is_identifier and (takes_turns or (alternates and splits_ties)):
+        elif is_member_id or (is_identifier and (takes_turns or (alternates and splits_ties))):
             numbers.insert(0, column)
         elif takes_turns and splits_ties:
             numbers.append(column)

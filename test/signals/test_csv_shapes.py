@@ -38,6 +38,11 @@ SHAPES = {
         "knee/q",
     ),
     "long, by number": (rows("t,id,q", "{t},1,{u}\n{t},2,{v}"), "id_1/q", "id_2/q"),
+    "long, sorted by number": (
+        rows("t,joint_id,q", "{t},1,{u}") + rows("", "{t},2,{v}"),
+        "joint_id_1/q",
+        "joint_id_2/q",
+    ),
     "melted": (
         rows("t,joint,field,value", "{t},hip,q,{u}\n{t},hip,dq,{v}\n{t},knee,q,0"),
         "hip/q",
