@@ -60,6 +60,18 @@ def test_a_load_that_came_while_it_was_frozen_is_learned_at_rest():
     assert loop.run(10).offset < 0.005 < 0.05 < sag
 
 
+def test_a_heavy_load_at_rest_leaves_no_offset():
+    offsets = []
+    for seed in range(5):
+        loop = Pendulum(seed)
+        loop.run(6 + seed)
+        loop.is_moving = False
+        loop.run(3)
+        loop.load = -8.0
+        offsets.append(loop.run(10).offset)
+    assert max(offsets) < 0.02  # the feedback alone would leave about 0.4
+
+
 def ramp(k, start=0.0):
     """Return sample k of an even motion under one command, for which bridging is exact."""
     return Sample(k / 100, np.array([start + k / 200, 0.5]), np.array([k / 1e4, 0.0]), np.ones(1))

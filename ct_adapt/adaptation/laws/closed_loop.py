@@ -301,6 +301,10 @@ def _correct(
             moved_at_rest[j] = 0.0
         elif abs(moved_at_rest[j]) >= _rest_allowance(motion[j]):
             continue
+        else:
+            # With Δ, a load could be learned where the robot is and not at its goal. Without it,
+            # the innovation is the feedback itself.
+            features[2, j, :] = 0.0
         planned, deviation, level = features[1, j], features[2, j], levels[j]
         # With φ constant, any share of a noisy Δ would bias θ in all other directions, unopposed.
         share = far_off if is_excited or far_off > 0.5 else 0.0
