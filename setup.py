@@ -4,10 +4,27 @@ from glob import glob
 
 from setuptools import find_packages, setup
 
+# The tests have run on each lower bound. Where Ubuntu 22.04 has the package, it is that version.
+REQUIRED = [
+    "numpy>=1.21.5",
+    "scipy>=1.8.0",
+    "numba>=0.55.1",
+    "matplotlib>=3.5.1",
+    "PyYAML>=5.4.1",
+    "tqdm>=4.57.0",
+    "rosbags>=0.11.7",
+    "lz4>=4.0.0",
+    "backports.zstd>=1.0.0; python_version < '3.14'",
+]
+# Before 2.6, a checkpoint can run code in torch.load in spite of `weights_only`.
+TRAIN = ["torch>=2.6.0", "onnx>=1.19.0", "protobuf>=4.25.1"]
+# A recent Numba fails to import beside the old coverage that comes with ROS's developer tools.
+SOURCED = ["coverage>=7.6.1"]
 # Community wheels of ROS 2 Kilted. They must not be installed beside a sourced ROS.
 STANDALONE = [
     "ros-rclpy==9.1.2",
     "ros-rmw-fastrtps-cpp==9.3.3",
+    *(f"ros-{name}==2.3.0" for name in ("lifecycle-msgs", "rcl-interfaces", "rosgraph-msgs")),
     *(f"ros-{name}==5.5.1" for name in ("diagnostic-msgs", "geometry-msgs", "nav-msgs")),
     *(f"ros-{name}==5.5.1" for name in ("sensor-msgs", "std-msgs", "std-srvs", "trajectory-msgs")),
 ]
@@ -22,10 +39,11 @@ setup(
     python_requires=">=3.10",
     packages=find_packages(include=["ct_adapt*"]),
     package_data={"ct_adapt": ["py.typed", "plants/worlds/*.sdf"]},
-    install_requires=["numpy", "scipy", "numba", "matplotlib", "PyYAML", "rosbags", "tqdm"],
+    install_requires=REQUIRED,
     extras_require={
         "standalone": STANDALONE,
-        "train": ["torch", "onnx"],
+        "sourced": SOURCED,
+        "train": TRAIN,
         "test": ["pytest", "pytest-xdist", "hypothesis", "mcap", *PEERS],
     },
     data_files=[
