@@ -9,7 +9,9 @@ kernels, and crosses as one address. This is the only file that handles raw poin
 # mypy: disable-error-code="no-untyped-def"
 # ruff: noqa: ANN001, ANN201, ANN202 (Numba's extension hooks)
 
+import zlib
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -96,9 +98,24 @@ def _store(_, address, state):
     return types.none(address, state), store
 
 
-@jit(lean=True)
-def _lay_out(address: Address, state: Any) -> None:
-    _store(address, state)
+@cache
+def _lay_out_kernel(classes: str) -> Any:
+    """Return the kernel that lays out states of these classes.
+
+    Numba's cache holds the classes by name, and fails to load once one has moved. So each set of
+    names gets a cache of its own.
+    """
+
+    def lay_out(address: Address, state: Any) -> None:
+        _store(address, state)
+
+    lay_out.__qualname__ = f"lay_out_{zlib.crc32(classes.encode())}"
+    return jit(lean=True)(lay_out)
+
+
+def _classes(state: Any) -> str:
+    """Return the full names of the tuples' classes in a state."""
+    return f"{type(state)}{''.join(map(_classes, state))}" if isinstance(state, tuple) else ""
 
 
 def _words(state: Any) -> int:
@@ -113,7 +130,8 @@ class Handle:
         self._state, self._memory = state, np.zeros(_words(state), np.int64)
         self._type = _AddressType(typeof(state))
         self.address = self._memory.ctypes.data
-        _lay_out.compile((self._type, self._type.state))(self.address, state)
+        lay_out = _lay_out_kernel(_classes(state)).compile((self._type, self._type.state))
+        lay_out(self.address, state)
 
     def bind(self, function: Any, *example: Any) -> Callable[..., Any]:
         """Compile or load a lean kernel that takes `address` and arguments like these.
