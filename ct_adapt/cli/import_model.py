@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ct_adapt.cli.options import add_signals, comma_list
+from ct_adapt.cli.options import add_signals, add_time, comma_list
 from ct_adapt.cli.train import read_samples
 from ct_adapt.errors import InputError
 from ct_adapt.storage import refuse_overwrite
@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="data like the network's training data, from which its input range is taken",
     )
+    add_time(parser)
     parser.add_argument(
         "--activation",
         type=comma_list,
@@ -68,7 +69,7 @@ def run(arguments: argparse.Namespace) -> None:
             state, arguments.activation, *names, layers=arguments.layers
         )
     if arguments.recording:
-        t, x, _ = read_samples(arguments.recording, network.inputs, ())
+        t, x, _ = read_samples(arguments.recording, network.inputs, (), arguments.time)
         network = network.with_samples(x, t)
     network.save(arguments.out)
     print(f"Wrote {arguments.out}: {network.describe()}")

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ct_adapt.cli.options import add_settings, given_settings, print_notes
+from ct_adapt.cli.options import add_settings, given_recording, given_settings, print_notes
 from ct_adapt.cli.recorded_loop import add_loop_arguments, with_options
 from ct_adapt.control.settings import AlarmSettings
 
@@ -26,15 +26,12 @@ def run(arguments: argparse.Namespace) -> "MonitorReport":
     """Stream the recording through the monitor."""
     from ct_adapt.reports.monitor import MonitorReport
     from ct_adapt.signals.control_samples import problem_samples
-    from ct_adapt.signals.recording import open_recording
     from ct_adapt.sls.posterior import Posterior
 
     posterior = Posterior.load(arguments.posterior)
     problem = with_options(posterior.problem, arguments)
     robot, baseline = problem.robot, problem.holding_command(problem.robot.reference)
-    samples = problem_samples(
-        open_recording(arguments.recording, vars(arguments).get("time", ())), problem
-    )
+    samples = problem_samples(given_recording(arguments), problem)
     report = MonitorReport(posterior, **given_settings(arguments, AlarmSettings))
     for block in samples:
         at_limit = (block.commands <= robot.lowest) | (block.commands >= robot.highest)

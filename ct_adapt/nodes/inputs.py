@@ -61,13 +61,14 @@ class _Topic:
         if not self.link.admits(time.monotonic(), info):
             return
         try:
-            reading = self.reader.read(message, owner.node.now_ns())
+            readings = self.reader.read_all(message, owner.node.now_ns())
         except InputError as error:
             self.problem = str(error)
             owner.dropped["unreadable"] += 1
             return
         self.problem = ""
-        owner.on_reading(reading)
+        for reading in readings:
+            owner.on_reading(reading)
 
 
 class SignalInputs:

@@ -12,6 +12,7 @@ from ct_adapt.nodes.base import ERROR, OK, WARN, Health, ManagedNode
 from ct_adapt.nodes.outputs import VectorOutput
 from ct_adapt.nodes.pacing import ClockOutput, Followers
 from ct_adapt.plants.faults import FaultyPlant
+from ct_adapt.plants.passive import full_command
 from ct_adapt.scenarios.settings import PlantNodeSettings, make_plant
 
 # A stamp of zero means "not stamped", so simulated time starts later.
@@ -49,7 +50,8 @@ class PlantNode(ManagedNode[PlantNodeSettings]):
         settings = self.settings
         if not (self.is_active and self._followers.are_ready(now)):
             return idle
-        if settings.lock_step and not self._followers.have_answered(self._stamp_ns):
+        is_awaited = settings.lock_step and not self._plant.is_lost
+        if is_awaited and not self._followers.have_answered(self._stamp_ns):
             if now - self._published_at < settings.answer_timeout:
                 return idle
             self._followers.leave_behind(self._stamp_ns)
@@ -98,16 +100,18 @@ class PlantNode(ManagedNode[PlantNodeSettings]):
             raise InputError(f"the plant has diverged, after {self._samples} samples")
         if self._clock_output:
             self._clock_output.publish(self._stamp_ns)
-        self._state.publish(self._stamp_ns, position=position, velocity=velocity)
+        if not self._plant.is_lost:
+            self._state.publish(self._stamp_ns, position=position, velocity=velocity)
         self._samples += 1
 
     def _on_command(self, message: JointState) -> None:
-        """Take the efforts by name where the names are the plant's, and else in order."""
-        names, efforts = self._plant.plant.command_names, list(message.effort)
-        if len(message.name) == len(efforts) and set(names) <= set(message.name):
-            efforts = [efforts[message.name.index(name)] for name in names]
-        if len(efforts) == len(names) and all(abs(effort) < 1e9 for effort in efforts):
-            self._command = np.array(efforts)
+        """Take the efforts by name, and leave the other joints passive."""
+        try:
+            command = full_command(self._plant.plant, message.name, message.effort)
+        except InputError:
+            command = None
+        if command is not None and (np.abs(command) < 1e9).all():
+            self._command = command
         else:
             self._refused_commands += 1
         self._followers.hear(message.header)
