@@ -9,7 +9,7 @@ from ct_adapt.sls.certifier import certify_split, leaving_out
 from ct_adapt.sls.concentration import Loss
 from ct_adapt.sls.paper import complexity_factor
 from ct_adapt.sls.parametrisation import Parametrisation
-from ct_adapt.sls.recorded import Stretch, split_recording
+from ct_adapt.sls.recorded import Segment, split_recording
 from ct_adapt.sls.synthesis import Synthesis
 
 SIZE, EPISODES, TRIALS = (4, 2, 20), 128, 200
@@ -61,7 +61,7 @@ def recording_violations(numerator, denominator, samples=20_000, trials=TRIALS):
         pushes = disturbances(samples).T[..., None]
         x = oaconvolve(pushes, responses, axes=1).sum(axis=0)[:samples]
         try:
-            spent, rows, _ = split_recording(problem, [Stretch(x, -x @ feedback.T)])
+            spent, rows, _ = split_recording(problem, [Segment(x, -x @ feedback.T)])
             posterior = certify_split(problem, spent, rows, "structured")
         except InputError:
             counts[2] += 1

@@ -14,7 +14,7 @@ from benchmarks import certificate_plants as plants
 from ct_adapt import Posterior, certify
 from ct_adapt.sls.identification import identify
 from ct_adapt.sls.paper_fit import fit_paper
-from ct_adapt.sls.recorded import Stretch, split_recording
+from ct_adapt.sls.recorded import Segment, split_recording
 
 PEER_MEMORY = 3 * 2**30
 PEER_PATIENCE = 60  # times our own time, and at least ten seconds
@@ -131,7 +131,7 @@ def features(folder, size, samples):
     np.save(npy, rows)
     problem.save(yaml)
     posterior.save(npz)
-    controller, monitor, stretches = posterior.controller(), posterior.monitor(), [Stretch(x, u)]
+    controller, monitor, stretches = posterior.controller(), posterior.monitor(), [Segment(x, u)]
     signals = ["--states", ",".join(names[0]), "--commands", ",".join(names[1]), "--force"]
 
     def from_recording():

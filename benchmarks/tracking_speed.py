@@ -32,10 +32,8 @@ def row(name):
             stepping.append(timed(plant.advance, controller.step(k * world.dt, states[-1]))[1])
     controller, tracking, learning = runner.controller("adaptive", world, 0), [], []
     for k, state in enumerate(states):
-        tracking.append(timed(controller.tracker.step, k * world.dt, state)[1])
-        adaptation, microseconds = timed(controller.learner.update, controller.tracker.sample)
-        controller.tracker.offer(adaptation)
-        learning.append(microseconds)
+        tracking.append(timed(controller.loop.step, k * world.dt, state)[1])
+        learning.append(timed(controller.learn)[1])
     cells = [f"{np.median(us):.0f} / {np.percentile(us, 99):.0f}" for us in (tracking, learning)]
     return f"| `{name}` | {' | '.join(cells)} | {1e6 * world.dt / np.mean(stepping):.0f} |"
 

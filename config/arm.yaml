@@ -26,10 +26,10 @@
 /**/controller:
   ros__parameters:
     states: [state/shoulder/position, state/elbow/position, state/shoulder/velocity, state/elbow/velocity]
+    robot_type: effort_joints
     command_names: [shoulder, elbow]
     command_min: [-75.0, -20.0]
     command_max: [75.0, 20.0]
-    safe_command: [0.0, 0.0]  # it swings down
     sine_amplitude: [1.2, 1.2]
 
 /**/predictor:

@@ -26,10 +26,10 @@
 /**/controller:
   ros__parameters:
     states: [state/pivot/position, state/pivot/velocity]
+    robot_type: effort_joints
     command_names: [pivot]
     command_min: [-25.0]
     command_max: [25.0]
-    safe_command: [0.0]  # it swings down
     sine_amplitude: [1.5]
 
 /**/predictor:

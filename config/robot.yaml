@@ -21,10 +21,11 @@
 #   ros__parameters:
 #     posterior: posterior.npz
 #     states: [/joint_states/elbow/position, /joint_states/elbow/velocity]
-#     reference: [0.0, 0.0]
+#     robot_type: effort_joints  # or position_joints, velocity_joints, base, linear
 #     command_type: float64_array  # or float64, twist, twist_stamped, joint_state
 #     command_topics: [/forward_command_controller/commands]
-#     # No value is safe on every robot, so these three have no default.
 #     command_min: [-2.0]
 #     command_max: [2.0]
-#     safe_command: [0.0]
+#     position_min: [-1.5]
+#     position_max: [1.5]
+#     speed_limit: [2.0]

@@ -56,6 +56,7 @@ class InverseModel:
         self.harmless_cost = float(np.trace(errors.T @ problem.Q @ errors))
         self._weight = problem.Q
         self._range = training_range(motions, width, RANGE_MARGIN, with_axes=False)
+        self.state_range = np.array([self._range.low, self._range.high])[:, : self.states]
         self.top_speed = np.maximum(-self._range.low, self._range.high)[self._actuated]
         self._widths = np.outer(_spread(motions)[self._actuated], FRICTION_WIDTHS)
 

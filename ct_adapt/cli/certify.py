@@ -83,7 +83,7 @@ def _episodes(
     from ct_adapt.signals.control_samples import problem_samples
     from ct_adapt.signals.disturbance_rows import read_rows
     from ct_adapt.sls.certifier import leaving_out, split_rows
-    from ct_adapt.sls.recorded import Stretch, split_recording
+    from ct_adapt.sls.recorded import Segment, split_recording
 
     files = getattr(arguments, name)
     path, rows = files[0], read_rows(files, problem.state_size, arguments.time)
@@ -96,8 +96,8 @@ def _episodes(
             raise InputError(f"{path}: {error}") from None
     samples = problem_samples(given_recording(arguments, name), problem)
     baseline = problem.holding_command(problem.robot.reference)
-    stretches = [Stretch(errors, commands - baseline) for errors, commands in samples.stretches()]
+    segments = [Segment(errors, commands - baseline) for errors, commands in samples.segments()]
     print_notes(samples.notices)
-    spent, rows, gap = split_recording(problem, stretches, gap)
+    spent, rows, gap = split_recording(problem, segments, gap)
     print(f"{path}: {len(spent) + len(rows):,} episodes, {gap:,} samples apart.")
     return problem, spent, rows

@@ -48,10 +48,10 @@ def run(arguments: argparse.Namespace) -> None:
     ProblemSettings(horizon=arguments.horizon, dt=arguments.dt, delay=arguments.delay or 0)
     robot = Robot.from_mapping(given_settings(arguments, RobotSettings), len(states), len(commands))
     samples = ControlSamples(given_recording(arguments), states, commands, arguments.dt, robot)
-    stretches = samples.stretches()
+    segments = samples.segments()
     print_notes(samples.notices)
     problem, steady_command, unexplained = identify(
-        stretches,
+        segments,
         arguments.delay,
         horizon=arguments.horizon,
         dt=samples.dt,

@@ -1,1 +1,1 @@
-"""The control loop around a certified controller: limits, safe stops and tracking."""
+"""The control loop around a certified controller: references, feed-forward and fallback."""

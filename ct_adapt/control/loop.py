@@ -1,245 +1,292 @@
-"""The certified controller about a reference, inside limits, with a safe command to fall to."""
+"""The certified controller about a reference, inside limits, with a fallback."""
 
 import math
-from collections import Counter, deque
-from operator import lt
+from operator import gt, lt
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from ct_adapt.arrays import Array
-from ct_adapt.control.angles import Angles
-from ct_adapt.control.guards import GrowthWatch, JumpGate, PeriodMeter
+from ct_adapt.control.declared import with_settings
+from ct_adapt.control.envelope import Envelope
+from ct_adapt.control.fallbacks import chosen_fallback
+from ct_adapt.control.feedforward import FeedForward
+from ct_adapt.control.intake import Intake
+from ct_adapt.control.references.choice import chosen_motion
 from ct_adapt.control.settings import ControlSettings
+from ct_adapt.control.watches.instability import InstabilityWatch, Symptom
+from ct_adapt.control.watches.stuck import StuckWatch
+from ct_adapt.errors import InputError
+from ct_adapt.samples.clock import Drop
 from ct_adapt.settings import one_or_each
 from ct_adapt.sls.monitor import MISSED
 from ct_adapt.sls.posterior import Posterior
 
-LARGEST_VALUE = 1e12  # beyond this a state or reference counts as infinite
+if TYPE_CHECKING:
+    from ct_adapt.adaptation.inverse_model import InverseModel
+    from ct_adapt.control.adaptive import AdaptiveFeedForward
+
 CERTIFIED_RATE_ERROR = 0.05  # past this share of dt the certificate does not apply
-SAFE_RATE_ERROR = 0.25  # past this one the safe command goes out
-MAX_SETTLING_EPISODES = 20
-OUTAGE = 5.5  # periods without a usable state
+SAFE_RATE_ERROR = 0.25  # past this one the fallback goes out
+SHORTEST_OUTAGE = 8.0  # periods; chance loses fewer packets than this in a row
+
+_SYMPTOMS = {
+    Symptom.GROWTH: "loop unstable: the error doubled three times",
+    Symptom.SWINGS: "loop unstable: the command swings between its limits",
+}
 
 
 class ControlLoop:
-    """u = clip(feed-forward + controller(x − reference)), or the safe command.
+    """u = clip(feed-forward + controller(x − r)), or else the fallback.
 
-    `stopped` gives the reason once the loop has given up, and stands until `engage`. While
-    `is_under_way`, `error` (nx,) and `feedback` (nu,) are those of the latest command.
+    The reference r comes from `motion`, which starts at the measured state. With a `model`, the
+    feed-forward is adaptive. `stopped` names the fault on which the loop gave up, and stands until
+    `engage`. `reference`, `error` (nx,) and `feedback` (nu,) are those of the latest sample.
     """
 
-    def __init__(self, posterior: Posterior, settings: ControlSettings) -> None:
-        self.posterior, self._problem = posterior, posterior.problem
-        self._settings = settings
-        states, commands = self._problem.B.shape
-        settings.check_sizes(states, commands)
-        self.reference = settings.vector("reference", states)
-        self.lowest, self.highest = settings.limits(commands)
-        safe_command = settings.vector("safe_command", commands)
-        self.safe_command = np.clip(safe_command, self.lowest, self.highest)
-        self._offset = settings.vector("command_offset", commands)
-        self._error_limit = settings.vector("error_limit", states, math.inf)
+    def __init__(
+        self, posterior: Posterior, settings: ControlSettings, model: "InverseModel | None" = None
+    ) -> None:
+        self.posterior, self._settings = posterior, settings
+        self.problem = problem = with_settings(posterior.problem, settings)
+        self.robot = robot = problem.robot
+        self.timeout = settings.state_timeout or max(3 * problem.dt, 0.1)  # s
+        if self.timeout <= problem.dt:
+            raise InputError(f"state_timeout must be above the certified dt of {problem.dt:g} s")
+        self._outage = max(self.timeout, SHORTEST_OUTAGE * problem.dt)
 
-        self._controller = posterior.controller()
+        self.envelope = envelope = Envelope(posterior, problem, settings.ease_speed)
+        self.reference = self._goal(settings.reference)
+        self.motion = chosen_motion(problem, envelope, self.reference, settings, model)
+        self.feedforward = FeedForward(problem)
+        if model:
+            from ct_adapt.control import adaptive  # only a model pays for importing it
+
+            self.feedforward = adaptive.AdaptiveFeedForward(problem, model, settings)
+        self.fallback = chosen_fallback(problem, envelope, self.feedforward)
+        self.intake = Intake(robot, problem.dt, settings.decimation, envelope.usual_step)
         self.monitor = posterior.monitor(alpha=settings.alpha)
-        self.dropped: Counter[str] = Counter()
+        self._controller = posterior.controller()
+        self._stuck = StuckWatch(robot, problem.dt)
+        self._instability = InstabilityWatch(problem, envelope)
+        self._error_limit = envelope.error_limit.tolist()
+        self._lowest, self._highest = robot.lowest.tolist(), robot.highest.tolist()
+
         self.saturated_samples = self.gaps = 0
-        self._cost_floor = posterior.running_bound / math.sqrt(self._problem.horizon)
-        least_step = self._cost_floor / math.sqrt(np.linalg.norm(self._problem.Q, 2))
-        self.angles = Angles(settings.angles, self._problem.B)
-        self._gate = JumpGate(least_step, self.angles)
-        self._meter = PeriodMeter()
-        self.error, self.feedback = np.zeros(states), np.zeros(commands)
-        self._last_reference, self._has_feedforward = self.reference, False
-        self._holding: Array | None = None  # the command for that reference, once it is needed
-        self._unobserved: tuple[Array, Array, Array, Array] | None = None
-        self._last_arrival = self._last_used = -math.inf
+        self.error, self.feedback = np.zeros(robot.state_size), np.zeros(robot.command_size)
+        self.state: Array | None = None  # the latest that was believed
+        self._unobserved: tuple[float, Array, Array, Array] | None = None
         self.engage()
 
+    def check_ready(self) -> None:
+        """Refuse to command a robot without limits or a way to stop it."""
+        robot = self.robot
+        missing = [n for n in ("command_min", "command_max") if not getattr(robot.settings, n)]
+        if robot.safe_command is None and not robot.has_fallback:
+            missing.append("safe_command or a robot_type that has a fallback")
+        if missing:
+            raise InputError(f"cannot activate the controller without {', and '.join(missing)}")
+
     def engage(self) -> None:
-        """Begin to command the plant, afresh."""
+        """Begin to command the robot afresh, from its next state."""
         self.stopped: str | None = None
+        self._is_in_episode = self.is_falling_back = self._was_beyond_limit = False
+        self._has_started, self._since_command = False, 0.0
         self._controller.reset()
         self.monitor.reset()
-        self.is_under_way = False
-        self._watch_afresh()
+        self.feedforward.reset()
+        self._instability.reset()
+        if self.state is not None:
+            self.fallback.reset(self.state)
 
     def set_reference(self, values: tuple[float, ...]) -> None:
-        """Hold another state."""
-        self.reference = np.array(one_or_each("reference", values, len(self.reference)))
-
-    def tolerate(self, cost: float) -> None:
-        """Take no error whose xᵀQx is below `cost` for a sign of instability."""
-        self._cost_floor = max(self._cost_floor, math.sqrt(cost))
-        self._watch_afresh()
+        """Ease to another fixed reference, or raise InputError."""
+        self.motion.set_goal(self._goal(values))
 
     @property
-    def rate_error(self) -> float:
-        """How far the states' period is from the certified one, as a share of it."""
-        if self._meter.period is None:
-            return 0.0
-        return abs(self._meter.period * self._settings.decimation / self._problem.dt - 1)
+    def adaptive(self) -> "AdaptiveFeedForward":
+        """The feed-forward of a loop that has a model."""
+        return cast("AdaptiveFeedForward", self.feedforward)
+
+    @property
+    def is_in_command(self) -> bool:
+        """Whether the latest command came from the controller, and not from the fallback."""
+        return self._has_started and not self.is_falling_back
+
+    @property
+    def rate_objection(self) -> str | None:
+        """What is wrong with the states' rate, if anything is."""
+        if self.intake.rate_error <= CERTIFIED_RATE_ERROR:
+            return None
+        wanted = self.problem.dt / self._settings.decimation
+        return f"states arrive every {self.intake.period:.3g} s, not every {wanted:.3g} s"
 
     @property
     def objection(self) -> str | None:
         """Why the certificate does not hold now, or None if it does."""
-        if self.stopped:
-            return self.stopped
-        if self.rate_error > CERTIFIED_RATE_ERROR:
-            wanted = self._problem.dt / self._settings.decimation
-            return f"states arrive every {self._meter.period:.3g} s, not every {wanted:.3g} s"
+        if cause := self.stopped or self.rate_objection:
+            return cause
+        if self._stuck.is_suspect:
+            return f"{self._name(self._stuck.state)} repeats its value"
         status = self.monitor.status
         return None if status.certified else status.reason
 
-    def step(
-        self,
-        t: float,
-        state: Array,
-        reference: Array | None = None,
-        feedforward: Array | None = None,
-    ) -> Array | None:
-        """Return the command (nu,) for the state (nx,) stamped t seconds, or None to skip it.
-
-        `reference` (nx,) defaults to the fixed one, and `feedforward` (nu,) to the command that
-        holds the reference on the linear model, `command_offset` included.
-        """
-        command = self.decide(t, state, reference, feedforward)
+    def step(self, t: float, state: Array) -> Array | None:
+        """Return the command (nu,) for the state (nx,) stamped t seconds, or None to skip it."""
+        command = self.decide(t, state)
         self.observe()
-        return self.safe_command if command is not None and self.stopped else command
+        return command
 
-    def decide(
-        self, t: float, state: Array, reference: Array | None, feedforward: Array | None = None
-    ) -> Array | None:
+    def decide(self, t: float, state: Array) -> Array | None:
         """Do the half of `step` that a command has to wait for. Call `observe` once it is sent."""
-        if not self._admits(t, state.tolist()):
+        if not self._admits(t, state):
             return None
-        if self.stopped or self.rate_error > SAFE_RATE_ERROR:
-            self.interrupt("states at the wrong rate")
-            return self.safe_command
-        error, baseline = self._error_and_baseline(state, reference, feedforward)
-        if not math.hypot(*error.tolist(), *baseline.tolist()) < LARGEST_VALUE:
-            self.dropped["reference or feed-forward not finite"] += 1
-            return None
-        if self._settings.error_limit and (np.abs(error) > self._error_limit).any():
-            self.stopped = "a state is beyond error_limit"
-            return self.safe_command
-        command = wanted = baseline + self._controller.step(error)
+        elapsed = min(self.intake.periods, SHORTEST_OUTAGE) * self.problem.dt
+        self._since_command += self.intake.periods * self.problem.dt
+        if not self._has_started:
+            self.fallback.reset(state)
+        self._check_sensors()
+        if self.stopped or self.intake.rate_error > SAFE_RATE_ERROR:
+            return self._fall_back(t, elapsed)
+        self._follow_on(t, state)
+        self.reference = reference = self.motion.advance(t)
+        self.error = error = self.robot.difference(state, reference)
+        if any(map(gt, map(abs, error.tolist()), self._error_limit)):
+            return self._beyond_limit(t, elapsed)
+        feedforward = self.feedforward.command(t, self.motion, reference, state)
+        command = wanted = feedforward + self._controller.step(error)
         values = wanted.tolist()  # on so few numbers, Python is quicker than NumPy
+        if any(map(lt, values, self._lowest)) or any(map(gt, values, self._highest)):
+            command = np.clip(wanted, self.robot.lowest, self.robot.highest)
         if not math.isfinite(sum(values)):
-            self.stopped = "the command is not finite"
-            return self.safe_command
-        if any(map(lt, values, self.lowest.tolist())) or any(
-            map(lt, self.highest.tolist(), values)
-        ):
-            command = np.clip(wanted, self.lowest, self.highest)
-        self._unobserved = error, baseline, wanted, command
+            self._stop("the command is not finite")
+        elif symptom := self._instability.add(error, feedforward, wanted):
+            self._stop(_SYMPTOMS[symptom])
+        if self.stopped:
+            return self._fall_back(t, elapsed)
+        self._unobserved = t, feedforward, wanted, command
         return command
 
     def observe(self) -> None:
-        """Show the latest command to the controller's history, the growth check and the monitor."""
+        """Show the latest command to the controller, monitor, feed-forward and fallback."""
         if self._unobserved is None:
             return
-        (error, baseline, wanted, command), self._unobserved = self._unobserved, None
-        feedback, is_saturated = command - baseline, command is not wanted
-        self.angles.feedbacks.append(feedback)
-        self.angles.review()
+        (t, feedforward, wanted, command), self._unobserved = self._unobserved, None
+        self.feedback, is_saturated = command - feedforward, command is not wanted
         if is_saturated:
             self.saturated_samples += 1
-            self._watch.note_saturation(wanted - command)
-            self._controller.record_applied(feedback)
-        self._references.append(self._last_reference)
-        self.stopped = self._watch.add(float(error @ self._problem.Q @ error))
-        if not self.stopped:
-            self.monitor.step(error, feedback, is_saturated)
-            self.error, self.feedback, self.is_under_way = error, feedback, True
+            self._controller.record_applied(self.feedback)
+        self.monitor.step(self.error, self.feedback, is_saturated)
+        self.feedforward.observe(t, self.reference, self.error, self.feedback, command)
+        elapsed = min(self._since_command, self._outage)
+        self.fallback.note(elapsed, self._believed_state(), command, self.feedback)
+        self._is_in_episode, self.is_falling_back, self._was_beyond_limit = True, False, False
+        self._since_command = 0.0
 
-    def preview(
-        self,
-        t: float,
-        state: Array,
-        reference: Array | None = None,
-        feedforward: Array | None = None,
-    ) -> Array | None:
-        """Return the command that would go out if the loop were engaged at this sample."""
-        self.engage()
-        command = self.step(t, state, reference, feedforward)
-        self.engage()  # the command was not sent, so it must leave no history
-        return command
+    def preview(self, t: float, state: Array) -> Array | None:
+        """Return the command that steers this state straight to the goal, without sending it."""
+        if not self._admits(t, state):
+            return None
+        self.reference = self.motion.destination(state)
+        self.error = self.robot.difference(state, self.reference)
+        self._controller.reset()
+        command = self.feedforward.holding()(self.reference) + self._controller.step(self.error)
+        return np.clip(command, self.robot.lowest, self.robot.highest)
 
-    def interrupt(self, reason: str) -> None:
+    def without_state(self, elapsed: float) -> Array | None:
+        """Return the fallback (nu,), `elapsed` seconds after the last command, with no new state.
+
+        Before the first state there is none: the robot stays as others left it.
+        """
+        if self.state is None:
+            return None
+        self._begin_fallback(is_fault=False)
+        return self.fallback.command(elapsed, None)
+
+    def interrupt(self, reason: str = MISSED) -> None:
         """End the episode, because the controller's history no longer fits the plant's."""
-        if self.is_under_way:
+        if self._is_in_episode:
             self._controller.reset()
             self.monitor.interrupt(reason)
-            self.is_under_way = False
+            self._is_in_episode = False
 
-    def _admits(self, t: float, state: list[float]) -> bool:
-        """Keep the timing's books, and say whether this sample gets a command."""
-        dt = self._problem.dt
-        if t == self._last_arrival:
-            self.dropped["equal stamp"] += 1
+    def _admits(self, t: float, state: Array) -> bool:
+        self.motion.note_time(t)
+        if not self.intake.admits(t, state):
             return False
-        if t < self._last_arrival:
-            self._gate.restart()
-            self.interrupt("the clock jumped back")
-            self._last_used = -math.inf
-        elif self._last_arrival > -math.inf:
-            self._meter.add(t - self._last_arrival)
-        self._last_arrival = t
-        if t - self._last_used < dt * (1 - 0.5 / self._settings.decimation):
-            if self._settings.decimation == 1:
-                self.dropped["too soon after the previous state"] += 1
-            return False
-        if not math.hypot(*state) < LARGEST_VALUE:
-            self.dropped["not finite"] += 1
-            return False
-        if not self._gate.admits(state, after_outage=t - self._last_used > OUTAGE * dt):
-            self.dropped["outlier"] += 1
-            return False
-        if math.inf > t - self._last_used > 1.5 * dt:
-            self.gaps += 1
-            if self.is_under_way:
-                self._bridge_gap(round((t - self._last_used) / dt) - 1)
-        self._last_used = t
+        self.state = np.array(state, float)
+        self._stuck.add(self.state)
         return True
+
+    def _believed_state(self) -> Array | None:
+        return None if self._stuck.is_suspect else self.state
+
+    def _check_sensors(self) -> None:
+        if self._stuck.repeats * self.problem.dt >= self._outage - 1e-9:
+            self._stop("")
+        elif self._has_started and (i := max(self.intake.wrapped, self.motion.wrapped)) >= 0:
+            self._stop(f"{self._name(i)} jumped by a whole turn: set angles, or robot_type linear")
+
+    def _follow_on(self, t: float, state: Array) -> None:
+        """Start the motion, or join this sample to the last one that got a command."""
+        missed = self._since_command / self.problem.dt - 1
+        if not self._has_started:
+            self.motion.start(t, state)
+            self._has_started, self._since_command = True, self.problem.dt
+        elif self._since_command > self._outage + self.problem.dt / 2:
+            self.gaps += 1
+            self.interrupt("the clock jumped back" if missed == math.inf else MISSED)
+            self._instability.reset()
+            self.motion.resume(t, state, self._settings.auto_resume)
+        elif missed > 0.5:
+            self.gaps += 1
+            if self._is_in_episode:
+                self._bridge_gap(round(missed))
 
     def _bridge_gap(self, missed: int) -> None:
         """Begin a new episode that knows the commands on their way. The robot held the latest."""
-        for _ in range(min(missed, self._problem.delay)):
+        for _ in range(min(missed, self.problem.delay)):
             self._controller.step(self.error)
             self._controller.record_applied(self.feedback)
         self._controller.phase = 0
         self.monitor.interrupt(MISSED)
 
-    def _error_and_baseline(
-        self, state: Array, reference: Array | None, feedforward: Array | None
-    ) -> tuple[Array, Array]:
-        reference = self.reference if reference is None else reference
-        if reference is not self._last_reference:
-            self.angles.note_reference(self._last_reference, reference)
-            self._last_reference, self._holding = reference, None
-        error = self.angles.shorten(state - reference)
-        self._has_feedforward = feedforward is not None
-        if feedforward is not None:
-            return error, feedforward
-        if self._holding is None:
-            self._holding = self._problem.holding_gain @ reference + self._offset
-        return error, self._holding
+    def _beyond_limit(self, t: float, elapsed: float) -> Array | None:
+        """Skip one such state, which may be an outlier, and stop at the second in a row."""
+        if not self._was_beyond_limit:
+            self._was_beyond_limit = True
+            self.intake.dropped[Drop.OUTLIER.text] += 1
+            return None
+        i = int((np.abs(self.error) / self.envelope.error_limit).argmax())
+        self._stop(
+            f"{self._name(i)} is {abs(self.error[i]):.3g} from its reference, beyond its "
+            f"error_limit of {self._error_limit[i]:.3g}"
+        )
+        return self._fall_back(t, elapsed)
 
-    def _watch_afresh(self) -> None:
-        # Episodes in which the nominal loop takes an error down to a tenth.
-        settling = math.log(0.1) / math.log(max(self.posterior.spectral_radius, 0.1))
-        window = self._problem.horizon * min(math.ceil(settling), MAX_SETTLING_EPISODES)
-        usual = self.posterior.running_parts.empirical / math.sqrt(self._problem.horizon)
-        self._references: deque[Array] = deque(maxlen=2 * window + 1)
-        commands = len(self.safe_command)
-        self._watch = GrowthWatch(window, self._cost_floor, usual, commands, self._reference_reach)
+    def _stop(self, reason: str) -> None:
+        """Give up. A sensor that repeats itself is the cause of whatever else went wrong."""
+        if not self.stopped:
+            stuck = f"sensor stuck: {self._name(self._stuck.state)} repeats its value"
+            self.stopped = stuck if self._stuck.is_suspect else reason
 
-    def _reference_reach(self) -> float:
-        """Return √(eᵀQe) of the largest error that the reference's recent moves alone would leave.
+    def _fall_back(self, t: float, elapsed: float) -> Array:
+        if self.stopped:
+            self.feedforward.give_up(t)
+        self._begin_fallback(is_fault=bool(self.stopped))
+        return self.fallback.command(elapsed, self._believed_state())
 
-        A feed-forward takes the plant along a smooth motion, so then only jumps count.
-        """
-        moves = self.angles.shorten(np.diff(self._references, axis=0).T)
-        errors = moves if self._has_feedforward else moves[:, ::-1].cumsum(axis=1)
-        return math.sqrt((errors * (self._problem.Q @ errors)).sum(axis=0).max(initial=0.0))
+    def _begin_fallback(self, is_fault: bool) -> None:
+        if not self.is_falling_back:
+            self.is_falling_back = True
+            self.interrupt()
+            self.fallback.begin(is_fault)
+
+    def _goal(self, values: tuple[float, ...]) -> Array:
+        if not values:
+            return self.robot.reference
+        return np.array(one_or_each("reference", values, self.robot.state_size))
+
+    def _name(self, state: int) -> str:
+        names = self._settings.states or self.problem.states
+        return names[state] if names else f"state {state}"

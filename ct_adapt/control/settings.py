@@ -1,13 +1,10 @@
-"""Settings of the control loop."""
+"""Settings of the control loop. Those that describe the robot are in `robot/settings.py`."""
 
-import math
 from dataclasses import dataclass
 
-import numpy as np
-
-from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
-from ct_adapt.settings import Settings, one_or_each, setting
+from ct_adapt.robot import RobotSettings
+from ct_adapt.settings import Settings, setting
 
 
 @dataclass(frozen=True)
@@ -20,52 +17,76 @@ class AlarmSettings(Settings):
 
 
 @dataclass(frozen=True)
-class ControlSettings(Settings):
-    """Each list holds one value for all, or one for each state or command."""
+class MotionSettings(Settings):
+    """Which motion the robot follows. With none of them, it holds the robot's `reference`."""
 
-    reference: tuple[float, ...] = setting((0.0,), "The state to hold.", live=True)
-    command_offset: tuple[float, ...] = setting(
-        (0.0,), "The command at the point about which A and B were linearised."
+    references: tuple[str, ...] = setting(
+        (), 'A signal for each state to follow, or "" to keep its fixed `reference`.'
     )
-    command_min: tuple[float, ...] = setting((), "Lowest command. Needed for activation.")
-    command_max: tuple[float, ...] = setting((), "Highest command. Needed for activation.")
-    safe_command: tuple[float, ...] = setting(
-        (), "Sent whenever the controller gives up or stops. Needed for activation."
+    reference_timeout: float = setting(
+        0.5, "Silence after which a velocity in `references` becomes zero.", unit="s", above=0.0
     )
-    error_limit: tuple[float, ...] = setting(
-        (), "Stop as soon as a state is this far from its reference.", above=0.0
+    trajectory_topic: str = setting("", "A topic of JointTrajectory messages to follow.")
+    sine_amplitude: tuple[float, ...] = setting(
+        (), "Follow a sum of sines that goes this far from `reference`.", minimum=0.0
     )
-    angles: tuple[int, ...] = setting(
+    sine_frequency: float = setting(
+        0.8, "Frequency of the fastest sine.", unit="Hz", minimum=1e-4, maximum=1e3
+    )
+    sine_seed: int = setting(0, "Seed of the frequencies and phases.", minimum=0, maximum=2**32)
+    ease_speed: tuple[float, ...] = setting(
         (),
-        "Indices of the states that are angles, whose error goes the short way round. "
-        "A state that is seen to wrap joins them.",
-        minimum=0,
+        "Rate at which a step in each state's reference is eased. Unset, found from the limits.",
+        above=0.0,
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        motions = [n for n in ("references", "sine_amplitude", "trajectory_topic") if vars(self)[n]]
+        if len(motions) > 1:
+            raise InputError(f"{' and '.join(motions)} each give a motion to follow; keep one")
+
+
+@dataclass(frozen=True)
+class CorrectionSettings(Settings):
+    """How far the controller trusts what the predictor has learned."""
+
+    correction_limit: tuple[float, ...] = setting(
+        (),
+        "Largest learned correction to a command: one value, or one each. "
+        "Unset, 1.5 times the largest command of the model's training.",
+        minimum=0.0,
+    )
+    prediction_timeout: float = setting(
+        0.3,
+        "Age at which what was learned counts as stale; at least three samples.",
+        unit="s",
+        above=0.0,
+    )
+
+
+@dataclass(frozen=True)
+class InputSettings(Settings):
+    """Where the states come from, and what happens when they stop."""
+
+    states: tuple[str, ...] = setting((), "The state's signals; by default the problem's own.")
     decimation: int = setting(
         1, "States arrive this many times per certified dt.", minimum=1, maximum=1000
     )
-    alpha: float = setting(
-        0.01, "The monitor's chance of ever raising a false alarm.", above=0.0, maximum=0.5
+    state_timeout: float | None = setting(
+        None,
+        "Silence after which the fallback goes out; by default 3 dt, and at least 0.1 s.",
+        unit="s",
+        above=0.0,
+        maximum=60.0,
+    )
+    auto_resume: bool = setting(
+        False, "Restart a motion that an outage interrupted. Only simulated scenarios set this."
     )
 
-    def vector(self, name: str, count: int, if_empty: float = 0.0) -> Array:
-        """Return a list setting's `count` values."""
-        return np.array(one_or_each(name, getattr(self, name) or (if_empty,), count))
 
-    def limits(self, commands: int) -> tuple[Array, Array]:
-        """Return the lowest and the highest commands."""
-        lowest = self.vector("command_min", commands, -math.inf)
-        return lowest, self.vector("command_max", commands, math.inf)
-
-    def check_sizes(self, states: int, commands: int) -> None:
-        """Refuse settings that do not fit a plant of this size, or each other."""
-        self.vector("reference", states)
-        self.vector("error_limit", states)
-        self.vector("command_offset", commands)
-        (lowest, highest), safe = self.limits(commands), self.vector("safe_command", commands)
-        if (lowest >= highest).any():
-            raise InputError("command_min must be below command_max")
-        if self.safe_command and ((safe < lowest) | (safe > highest)).any():
-            raise InputError("safe_command must lie between command_min and command_max")
-        if any(index >= states for index in self.angles):
-            raise InputError(f"angles must be indices of states, from 0 to {states - 1}")
+@dataclass(frozen=True)
+class ControlSettings(
+    CorrectionSettings, MotionSettings, InputSettings, AlarmSettings, RobotSettings
+):
+    """All that a `ControlLoop` takes. The robot's settings replace those in the posterior."""

@@ -31,9 +31,9 @@ class InverseFit(NamedTuple):
     held_out: dict[str, Array]
 
 
-def motions(states: Array, driven: Sequence[int], dt: float) -> Array:
+def motions(states: Array, actuated: Sequence[int], dt: float) -> Array:
     """Return the model's inputs (n − 1, nx + nu) for consecutive states (n, nx)."""
-    return np.hstack([states[:-1], np.diff(states[:, driven], axis=0) / dt])
+    return np.hstack([states[:-1], np.diff(states[:, actuated], axis=0) / dt])
 
 
 def fit_inverse_model(
@@ -41,7 +41,7 @@ def fit_inverse_model(
     *,
     states: Sequence[str],
     commands: Sequence[str],
-    driven: Sequence[int],
+    actuated: Sequence[int],
     dt: float,
     iterations: int = 3000,
     seed: int = 0,
@@ -55,7 +55,7 @@ def fit_inverse_model(
     """
     if not runs or min(len(x) for x, _ in runs) < MIN_RUN_SAMPLES:
         raise InputError(f"training needs runs of at least {MIN_RUN_SAMPLES} samples each")
-    z = np.vstack([motions(x, driven, dt) for x, _ in runs])
+    z = np.vstack([motions(x, actuated, dt) for x, _ in runs])
     u = np.vstack([applied[:-1] for _, applied in runs])
     run = np.concatenate([np.full(len(x) - 1, i) for i, (x, _) in enumerate(runs)])
     place = np.concatenate([np.linspace(0, 1, len(x) - 1) for x, _ in runs])
@@ -78,7 +78,7 @@ def fit_inverse_model(
 
     mode_names = [f"mode {i} of {name}" for i in range(1, modes + 1) for name in commands]
     network = network.replace(
-        inputs=[*states, *(f"rate of {states[i]}" for i in driven)],
+        inputs=[*states, *(f"rate of {states[i]}" for i in actuated)],
         targets=[*commands, *mode_names],
         training_inputs=z,
         sample_period=dt,
@@ -96,7 +96,7 @@ def fit_inverse_model(
 def _units(u: Array, inertia: Array) -> Array:
     """Return U such that U⁻¹u are accelerations of unit spread: an error costs what it moves."""
     if np.linalg.cond(inertia) > 1e6:
-        raise InputError("the commands do not move the driven states independently in these runs")
+        raise InputError("the commands do not move the actuated states independently in these runs")
     return inertia @ np.diag(np.linalg.solve(inertia, u.T).std(axis=1))
 
 

@@ -1,11 +1,15 @@
 """Sends a command vector in the message type that the robot takes."""
 
+import math
+import time
 from array import array
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from geometry_msgs.msg import Twist, TwistStamped
 from rclpy.duration import Duration
+from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64, Float64MultiArray
 
@@ -23,6 +27,8 @@ _MESSAGES = {
 }
 _TWIST_FIELDS = [f"{part}/{axis}" for part in ("linear", "angular") for axis in "xyz"]
 _DELIVERY_TIME = Duration(seconds=0.5)
+_RIVAL_MEMORY = 1.0  # s for which another node's command counts
+_OWN_MEMORY = 4096  # commands, which may still be on their way back to us
 
 
 def command_names(settings: ControllerNodeSettings, count: int) -> tuple[str, ...]:
@@ -44,23 +50,29 @@ class CommandOutput:
     """The controller's only way to a robot."""
 
     def __init__(self, node: ManagedNode[ControllerNodeSettings], names: Sequence[str]) -> None:
-        settings = node.settings
+        self._node, settings = node, node.settings
         kind = _MESSAGES[settings.command_type]
         self._publishers = [node.add_publisher(kind, topic, 1) for topic in settings.command_topics]
         self._message: Any = kind()
         self._stamp = self._message.header.stamp if hasattr(self._message, "header") else None
+        self._sent: deque[list[float]] = deque(maxlen=_OWN_MEMORY)
+        self._listeners: dict[int, Any] = {}
+        self._rival_topic, self._rival_heard_at = "", -math.inf
+        node.on_release.callback(self._stop_listening)
+        self._names = list(names)
         self._twist_fields = []
         if kind is JointState:
             self._message.name = list(names)
             self._message.header.frame_id = node.get_name()  # the answer to a plant in lock-step
         elif kind in (Twist, TwistStamped):
-            twist = self._message if kind is Twist else self._message.twist
-            paths = (name.split("/") for name in names)
-            self._twist_fields = [(getattr(twist, part), axis) for part, axis in paths]
+            self._twist_fields = self._fields_of(self._message)
 
     def send(self, stamp_ns: int, command: Array) -> None:
-        """Publish the command, of shape (nu,)."""
+        """Publish the command (nu,) that answers the state with this stamp."""
         message, values = self._message, command.tolist()
+        self._sent.append(values)
+        if isinstance(message, TwistStamped):  # a base times out by comparing it with its own clock
+            stamp_ns = self._node.now_ns()
         if isinstance(message, Float64):
             for publisher, message.data in zip(self._publishers, values, strict=True):
                 publisher.publish(message)
@@ -80,3 +92,43 @@ class CommandOutput:
         """Give the last command time to arrive before its publisher goes away."""
         for publisher in self._publishers:
             publisher.wait_for_all_acked(_DELIVERY_TIME)
+
+    def rival(self) -> str | None:
+        """Say so if another node has lately sent a command on one of our topics."""
+        if time.monotonic() - self._rival_heard_at > _RIVAL_MEMORY:
+            return None
+        return f"another node sends commands on {self._rival_topic}"
+
+    def listen_for_rivals(self) -> None:
+        """Subscribe to each of our topics that has gained another publisher. Call it often."""
+        for place, publisher in enumerate(self._publishers):
+            topic = publisher.topic_name
+            if place not in self._listeners and self._node.count_publishers(topic) > 1:
+                self._listeners[place] = self._node.create_subscription(
+                    type(self._message), topic, self._listener(place), qos_profile_sensor_data
+                )
+
+    def _listener(self, place: int) -> Callable[[Any], None]:
+        def hear(message: Any) -> None:
+            if isinstance(message, Float64):
+                is_ours = any(values[place] == message.data for values in reversed(self._sent))
+            else:
+                is_ours = self._values_of(message) in reversed(self._sent)
+            if not is_ours:
+                self._rival_topic = self._publishers[place].topic_name
+                self._rival_heard_at = time.monotonic()
+
+        return hear
+
+    def _values_of(self, message: Any) -> list[float]:
+        if self._twist_fields:
+            return [getattr(vector, axis) for vector, axis in self._fields_of(message)]
+        return list(message.effort if isinstance(message, JointState) else message.data)
+
+    def _fields_of(self, message: Any) -> list[tuple[Any, str]]:
+        twist = message if isinstance(message, Twist) else message.twist
+        return [(getattr(twist, part), axis) for part, axis in (n.split("/") for n in self._names)]
+
+    def _stop_listening(self) -> None:
+        for subscription in self._listeners.values():
+            self._node.destroy_subscription(subscription)

@@ -7,6 +7,7 @@ import numpy as np
 from ct_adapt.adaptation.inverse_model import InverseModel
 from ct_adapt.adaptation.laws.closed_loop import Learner, Sample
 from ct_adapt.arrays import Array
+from ct_adapt.control.lessons import Lesson, Student
 from ct_adapt.network.model import Network
 from ct_adapt.nodes.base import OK, WARN, Health, ManagedNode
 from ct_adapt.nodes.inputs import SILENCE
@@ -30,6 +31,7 @@ class FeedForwardJob:
     def start_from(self, network: Network) -> None:
         """Begin afresh with this network."""
         self.learner = Learner(InverseModel(network, self._problem), self._node.settings)
+        self._student = Student(self.learner)
         self._samples = 0
 
     def finish(self) -> bool:
@@ -56,9 +58,10 @@ class FeedForwardJob:
 
     def _on_sample(self, stamp_ns: int, values: Array) -> None:
         states, commands = self._problem.B.shape
-        if self._node.is_active and len(values) == 2 * states + commands:
-            parts = values[:states], values[states:-commands], values[-commands:]
-            if adaptation := self.learner.update(Sample(stamp_ns / 1e9, *parts)):
+        if self._node.is_active and len(values) == 2 * states + commands + 1:
+            parts = values[:states], values[states : 2 * states], values[2 * states : -1]
+            lesson = Lesson(Sample(stamp_ns / 1e9, *parts), float(values[-1]))
+            if adaptation := self._student.take(lesson):
                 self._exchange.send(
                     stamp_ns, np.array([adaptation.delay], float), adaptation.weights
                 )

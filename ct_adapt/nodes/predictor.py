@@ -2,8 +2,6 @@
 
 from typing import Protocol
 
-import numpy as np
-
 from ct_adapt.errors import InputError
 from ct_adapt.network.model import Network
 from ct_adapt.nodes.base import Health, ManagedNode
@@ -87,14 +85,13 @@ class PredictorNode(ManagedNode[PredictorNodeSettings]):
         if not (self.settings.save_path and self.settings.resume and path.exists()):
             return model
         adapted = Network.load(path)
-        is_same_network = (adapted.inputs, adapted.targets) == (
-            model.inputs,
-            model.targets,
-        ) and all(map(np.array_equal, adapted.weights[:-1], model.weights[:-1]))
-        if not is_same_network or adapted.sizes != model.sizes:
-            raise InputError(f"save_path {path} holds another model; move it, or choose another")
+        if not adapted.came_from(model):
+            raise InputError(
+                f"save_path {path} was not adapted from {self.settings.model}; move it, or choose "
+                "another save_path"
+            )
         self.get_logger().info(f"resuming from {path}")
-        return adapted
+        return adapted.replace(robot=model.robot)  # a file of format 1 has none
 
     def _set_learning(self, learning: bool) -> str:
         self._job.learner.learning = learning
@@ -108,7 +105,7 @@ class PredictorNode(ManagedNode[PredictorNodeSettings]):
         if not self.settings.save_path:
             raise InputError("save_path is not set")
         path = paths.resolve(self.settings.save_path)
-        self._job.learner.adapted_network().save(path)
+        self._job.learner.adapted_network().replace(origin=self._model.fingerprint).save(path)
         return f"saved {path}"
 
     def _check_save_path(self, settings: PredictorNodeSettings) -> None:

@@ -15,7 +15,6 @@ from ct_adapt.scenarios.processes import Plan
 from ct_adapt.signals.bags import open_bag
 from ct_adapt.signals.prediction import Score
 from ct_adapt.signals.stamps import SECOND
-from ct_adapt.sls.monitor import COST, SHIFT
 from ct_adapt.storage import PathLike
 
 MAX_LINES = 12  # in one plot
@@ -131,9 +130,7 @@ def _add_controller(page: Page, run: _Run, name: str) -> list[str]:
             f"; the mean cost of {last.values['episodes']} episodes was {cost:.3g}, "
             f"against a running bound of {bound:.3g}"
         )
-    alarms = [
-        status.time for status in statuses if SHIFT in status.message or COST in status.message
-    ]
+    alarms = [status.time for status in statuses if status.values.get("alarm") == "True"]
     if alarms:
         finding += f"; the monitor's first alarm was at {alarms[0]:.1f} s"
     page.paragraph(f"At the end: {finding}.")

@@ -9,10 +9,11 @@ import numpy as np
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
 from ct_adapt.robot.settings import NO_LIMIT, RobotSettings
-from ct_adapt.samples.wrap import short_way
+from ct_adapt.samples.wrap import detect_wrap, short_way
 from ct_adapt.settings import one_or_each
 
 _MOTION_LIMITS = ("position_min", "position_max", "speed_limit", "acceleration_limit")
+_WRAP_TOLERANCE = 0.3  # rad
 _LARGEST_SIZE = 10_000  # states or commands
 
 
@@ -119,13 +120,17 @@ class Robot:
                 f"{self.state_min[i]:g} to {self.state_max[i]:g}"
             )
 
-    def may_wrap(self) -> list[int]:
-        """Return the states that could be angles which the user forgot to declare."""
-        if self.settings.robot_type == "linear":
-            return []
-        return sorted(
-            {*range(self.state_size)} - {*self.settings.angles, *self.velocities.tolist()}
-        )
+    def undeclared_wrap(self, before: Array, after: Array) -> int:
+        """Return a state that jumps by a turn as an angle would, but is not declared one; or −1.
+
+        Nothing is suspected of a velocity, or of a robot that is declared `linear`.
+        """
+        if self.settings.robot_type != "linear":
+            for i, (old, new) in enumerate(zip(before.tolist(), after.tolist(), strict=True)):
+                is_known = abs(new - old) < math.pi or self.is_angle[i] or i in self.velocities
+                if not is_known and detect_wrap(old, new, 0.0, _WRAP_TOLERANCE):
+                    return i
+        return -1
 
     def _lay_out(self) -> None:
         """Say which states are positions and velocities, and put the limits on them."""

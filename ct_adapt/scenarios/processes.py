@@ -62,7 +62,8 @@ def simulation(
     nodes = [_on_clock(plant, False)]
     for node in others:
         if node.kind == "controller":
-            node = _changed(node, autostart=True, **_OWN_COMMANDS)
+            simulated = {"auto_resume": True, "lock_step": plant.settings.lock_step}
+            node = _changed(node, autostart=True, **simulated, **_OWN_COMMANDS)
         nodes.append(_on_clock(node, plant.settings.lock_step))
     return Plan(tuple(nodes), absolute_namespace(namespace), {"/clock": "clock"})
 
@@ -73,11 +74,13 @@ def robot(scenario: Scenario, namespace: str) -> Plan:
         raise InputError(
             f"scenario {scenario.path} has a simulated plant, so it is not for a robot"
         )
-    if any(node.settings.autostart for node in scenario.of_kind("controller")):
-        raise InputError(
-            f"scenario {scenario.path}: a robot's controller must be activated explicitly; "
-            "remove its autostart"
-        )
+    for node in scenario.of_kind("controller"):
+        for name in ("autostart", "auto_resume", "lock_step"):
+            if getattr(node.settings, name):
+                raise InputError(
+                    f"scenario {scenario.path}: {name} is for simulations, and a robot's "
+                    f"controller must be activated explicitly; remove its {name}"
+                )
     return Plan(scenario.nodes, absolute_namespace(namespace))
 
 

@@ -4,9 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ct_adapt.adaptation.settings import LawSettings
+from ct_adapt.adaptation.settings import LawSettings, LearnerSettings
 from ct_adapt.control.settings import ControlSettings
-from ct_adapt.control.tracking.settings import LearnerNodeSettings, TrackerNodeSettings
 from ct_adapt.errors import InputError
 from ct_adapt.estimation.settings import EstimatorSettings
 from ct_adapt.plants.base import Plant
@@ -90,6 +89,16 @@ class EstimatorNodeSettings(EstimatorSettings, NodeSettings):
 
 
 @dataclass(frozen=True)
+class LearnerNodeSettings(LearnerSettings):
+    """What the predictor node takes beside a controller with a model."""
+
+    posterior: str = setting(
+        "", "The controller's posterior. With it, the predictor learns that one's feed-forward."
+    )
+    sample_topic: str = setting("controller/sample", "Where that controller publishes its steps.")
+
+
+@dataclass(frozen=True)
 class PredictorNodeSettings(LearnerNodeSettings, LawSettings, NodeSettings):
     """The predictor node's settings."""
 
@@ -116,21 +125,18 @@ class PredictorNodeSettings(LearnerNodeSettings, LawSettings, NodeSettings):
 
 
 @dataclass(frozen=True)
-class ControllerNodeSettings(TrackerNodeSettings, ControlSettings, NodeSettings):
+class ControllerNodeSettings(ControlSettings, NodeSettings):
     """The controller node's settings."""
 
     autostart: bool = setting(False, "Activate at once. Only simulated scenarios set this.")
     posterior: str = setting("", "The certified posterior's file. Needed.")
-    states: tuple[str, ...] = setting((), "The state's signals; by default the problem's own.")
-    references: tuple[str, ...] = setting(
-        (), 'A signal for each state to follow, or "" to keep its fixed `reference`.'
+    model: str = setting("", "An inverse model's file, for an adaptive feed-forward.")
+    adaptation_topic: str = setting("predictor/adaptation", "Where the predictor publishes.")
+    trajectory_joints: tuple[str, ...] = setting(
+        (), "The joints' names in trajectories, in the states' order; by default `command_names`."
     )
-    state_timeout: float | None = setting(
-        None,
-        "Silence after which the safe command goes out; by default 3 dt, and at least 0.1 s.",
-        unit="s",
-        above=0.0,
-        maximum=60.0,
+    lock_step: bool = setting(
+        False, "The robot stops with the simulated clock. Only simulated scenarios set this."
     )
     command_type: str = setting(
         "float64_array",
@@ -143,12 +149,6 @@ class ControllerNodeSettings(TrackerNodeSettings, ControlSettings, NodeSettings)
     command_names: tuple[str, ...] = setting(
         (), "The commands' joints, or for a twist their fields, such as `angular/z`."
     )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        motions = [n for n in ("references", "sine_amplitude", "trajectory_topic") if vars(self)[n]]
-        if len(motions) > 1:
-            raise InputError(f"{' and '.join(motions)} each give a motion to follow; keep one")
 
 
 NODES: dict[str, type[NodeSettings]] = {

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
 from ct_adapt.robot import Robot
-from ct_adapt.samples.wrap import detect_wrap
 from ct_adapt.signals.align import NEW_RUN as NEW_RUN_NOTICE
 from ct_adapt.signals.align import Aligner, Row
 from ct_adapt.signals.messages import Reading
@@ -20,12 +19,11 @@ from ct_adapt.signals.source import Recording
 from ct_adapt.signals.stamps import SECOND
 from ct_adapt.signals.table import MAX_VALUES
 from ct_adapt.sls.problem import Problem
-from ct_adapt.sls.recorded import Stretch, without_copies
+from ct_adapt.sls.recorded import Segment, without_copies
 from ct_adapt.sls.values import LARGEST_ENTRY
 
 FOLLOWS, AFTER_A_GAP, NEW_RUN = range(3)
 RATE_TOLERANCE = 0.05  # of dt
-_WRAP_TOLERANCE = 0.3  # rad
 _SAMPLES_PER_BLOCK = 4096
 _SAMPLES_FOR_THE_PERIOD = 500
 
@@ -91,7 +89,7 @@ class ControlSamples:
             notices.append(f"{path}: left out {self._copied:,} samples that repeat earlier ones")
         return notices
 
-    def stretches(self) -> list[Stretch]:
+    def segments(self) -> list[Segment]:
         """Read the whole recording into memory, but a looped one only once."""
         groups: list[list[Block]] = []
         values = 0
@@ -104,12 +102,12 @@ class ControlSamples:
                 path = self._recording.path
                 raise InputError(f"{path} is over the limit of {MAX_VALUES:,} values")
         every = [
-            Stretch(np.vstack([b.errors for b in group]), np.vstack([b.commands for b in group]))
+            Segment(np.vstack([b.errors for b in group]), np.vstack([b.commands for b in group]))
             for group in groups
         ]
-        stretches = without_copies(every)
-        self._copied = values // len(self._signals) - sum(len(each.states) for each in stretches)
-        return stretches
+        segments = without_copies(every)
+        self._copied = values // len(self._signals) - sum(len(each.states) for each in segments)
+        return segments
 
     def __iter__(self) -> Iterator[Block]:
         samples, robot, nx = self._at_dt(), self._robot, len(self._states)
@@ -140,14 +138,14 @@ class ControlSamples:
 
     def _refuse_wraps(self, states: Array, t: Array, follows: NDArray[np.bool_]) -> None:
         """Refuse states (n + 1, nx) of which one seems to wrap, but is not declared an angle."""
-        for i in self._robot.may_wrap():
-            for k in np.flatnonzero(follows & (np.abs(np.diff(states[:, i])) > math.pi)):
-                if detect_wrap(states[k, i], states[k + 1, i], 0.0, _WRAP_TOLERANCE):
-                    raise InputError(
-                        f"{self._recording.path}: {self._states[i]} jumps by a whole turn at "
-                        f"{t[k]:.6g} s. If it is an angle, list its index with --angles {i}; "
-                        "if not, give --robot-type linear"
-                    )
+        jumps = (np.abs(np.diff(states, axis=0)) > math.pi).any(axis=1)
+        for k in np.flatnonzero(follows & jumps):
+            if (i := self._robot.undeclared_wrap(states[k], states[k + 1])) >= 0:
+                raise InputError(
+                    f"{self._recording.path}: {self._states[i]} jumps by a whole turn at "
+                    f"{t[k]:.6g} s. If it is an angle, list its index with --angles {i}; "
+                    "if not, give --robot-type linear"
+                )
 
     def _measure_period(self) -> None:
         """Find the states' period, by their stamps and as received, from the first few."""

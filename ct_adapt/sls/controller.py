@@ -1,13 +1,10 @@
 """The certified controller, one sample at a time."""
 
-from typing import Any
-
 import numpy as np
-from numba import typeof
 from numpy.typing import ArrayLike
 
 from ct_adapt.arrays import Array
-from ct_adapt.jit import jit
+from ct_adapt.jit import bind, jit
 from ct_adapt.sls.problem import Problem
 from ct_adapt.sls.responses import Gains
 from ct_adapt.sls.values import sample
@@ -54,9 +51,7 @@ class Controller:
         model, seen = np.hstack([problem.A, problem.B]), np.zeros(gains.history.shape[-1])
         self._arrays = (model, gains.feedback.copy(), gains.history.copy(), self._last, seen)
         self.phase = 0  # samples since the episode began
-        # Compiled or loaded now. Calling what `compile` returns skips the dispatch on types.
-        example = (0, np.zeros(self._states), *self._arrays)
-        self._step: Any = _step.compile(tuple(map(typeof, example)))
+        self._step = bind(_step, 0, np.zeros(self._states), *self._arrays)
 
     def reset(self) -> None:
         """Start a new episode, with no command pending."""

@@ -54,6 +54,3 @@ def response_samples(problem: Problem, gain: Array) -> float:
     radius = np.abs(np.linalg.eigvals(problem.A - problem.B @ gain)).max()
     rate = -math.log(max(radius, 1e-9))
     return 1 / min(max(rate, 1 / LONGEST_RESPONSE), 1 / SHORTEST_RESPONSE)
-
-
-driven_states = actuated_states  # the name that other modules import

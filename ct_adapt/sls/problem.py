@@ -224,9 +224,14 @@ class Problem:
         return np.pad(weight, (0, self.augmented_size - self.state_size))
 
     @cached_property
+    def input_inverse(self) -> Array:
+        """The pseudo-inverse of B."""
+        return np.asarray(np.linalg.pinv(self.B), float)
+
+    @cached_property
     def holding_gain(self) -> Array:
         """Gives the command that best holds a reference r, which solves B u = (I − A) r."""
-        return np.linalg.pinv(self.B) @ (np.eye(self.state_size) - self.A)
+        return self.input_inverse @ (np.eye(self.state_size) - self.A)
 
     def holding_command(self, state: Array) -> Array:
         """Return the command (nu,) that best holds a state (nx,), the robot's offset included."""

@@ -140,8 +140,3 @@ def _autocorrelation(series: Array) -> Array:
     products = np.fft.irfft(np.abs(spectrum) ** 2, axis=0)[: len(series)]
     # A column that holds nothing but rounding errors has no say.
     return (np.abs(products) / (products[0] + 1e-9 * products[0].max() + 1e-300)).max(axis=1)
-
-
-# The names that other modules import.
-Stretch = Segment
-split_stretches = split_segments

@@ -5,59 +5,88 @@ from collections import deque
 
 import numpy as np
 
+from ct_adapt.adaptation.inverse_model import InverseModel
 from ct_adapt.adaptation.laws.closed_loop import Learner
 from ct_adapt.arrays import Array
-from ct_adapt.control.tracking.tracker import Tracker
-from ct_adapt.sls.linear import regulator
+from ct_adapt.control.feedforward import FeedForward
+from ct_adapt.control.lessons import Student
+from ct_adapt.control.loop import ControlLoop
+from ct_adapt.control.references.motion import Motion
 
 
-class Frozen:
-    """The tracker with no predictor: the unadapted network is the feed-forward."""
+class Controller:
+    """A loop with no predictor. With a model, that is the frozen network."""
 
-    def __init__(self, tracker: Tracker) -> None:
-        self.tracker = tracker
+    def __init__(self, loop: ControlLoop) -> None:
+        self.loop = loop
+
+    @property
+    def delay(self) -> int:
+        """The samples by which the feed-forward looks ahead."""
+        return self.loop.problem.delay
+
+    @property
+    def pauses(self) -> int:
+        """How often adaptation has paused."""
+        return 0
 
     def step(self, t: float, state: Array) -> Array | None:
         """Return the command (nu,) for the state (nx,) at t seconds, or None to hold the last."""
-        return self.tracker.step(t, state)
+        return self.loop.step(t, state)
 
 
-class Adaptive(Frozen):
-    """The tracker and the learner, passing what the controller and predictor nodes pass."""
+class Adaptive(Controller):
+    """The loop and the learner, passing what the controller and predictor nodes pass."""
 
-    def __init__(self, tracker: Tracker, learner: Learner) -> None:
-        super().__init__(tracker)
-        self.learner = learner
+    def __init__(self, loop: ControlLoop, learner: Learner) -> None:
+        super().__init__(loop)
+        self.student = Student(learner)
+
+    @property
+    def delay(self) -> int:
+        """The delay that is in use."""
+        return self.loop.adaptive.delay
+
+    @property
+    def pauses(self) -> int:
+        """How often adaptation has paused."""
+        return self.loop.adaptive.pauses
 
     def step(self, t: float, state: Array) -> Array | None:
         """Command, and then learn."""
-        command = self.tracker.step(t, state)
-        if self.tracker.sample and (adaptation := self.learner.update(self.tracker.sample)):
-            self.tracker.offer(adaptation)
+        command = self.loop.step(t, state)
+        self.learn()
         return command
 
+    def learn(self) -> None:
+        """Pass the latest sample to the learner, and its answer back."""
+        feedforward = self.loop.adaptive
+        if (lesson := feedforward.take_lesson()) and (adaptation := self.student.take(lesson)):
+            feedforward.offer(adaptation)
 
-class Peer(Frozen, ABC):
-    """Adds a term with one gain to the frozen feed-forward, which looks the true delay ahead."""
 
-    def __init__(self, tracker: Tracker, delay: int, gain: float) -> None:
-        super().__init__(tracker)
-        self._delay, self._gain = delay, gain
-        self._problem = tracker.loop.posterior.problem
-        self._added = np.zeros(tracker.model.commands)
+class Peer(FeedForward, ABC):
+    """Adds a term with one gain to the frozen network, which looks the true delay ahead."""
+
+    def __init__(self, loop: ControlLoop, model: InverseModel, delay: int, gain: float) -> None:
+        super().__init__(loop.problem)
+        self._model, self._delay, self._gain = model, delay, gain
+        self._span = loop.robot.highest - loop.robot.lowest
+        self._feedback_gain = loop.envelope.gain
+        self._added = np.zeros(model.commands)
         self._sent = deque([self._added] * (delay + 1), delay + 1)
 
-    def step(self, t: float, state: Array) -> Array | None:
-        """Update the added term, which never winds up past the commands' range, and command."""
-        loop, model, motion = self.tracker.loop, self.tracker.model, self.tracker.reference
-        reference, span = motion.at(t), loop.highest - loop.lowest
-        self._added = np.clip(
-            self._added + self._gain * self._change(state, reference), -span, span
-        )
-        frozen, _ = model.along(motion.at, t + self._delay * model.dt)
-        command = loop.step(t, state, reference, frozen + self._added)
-        self._sent.append(self._sent[-1] if command is None else command)
-        return command
+    def command(self, t: float, motion: Motion, reference: Array, state: Array) -> Array:
+        """Update the added term, which never winds up past the commands' range."""
+        change = self._gain * self._change(state, reference)
+        self._added = np.clip(self._added + change, -self._span, self._span)
+        return self._model.along(motion.at, t + self._delay * self._model.dt)[0] + self._added
+
+    def observe(
+        self, t: float, reference: Array, error: Array, feedback: Array, command: Array
+    ) -> None:
+        """Remember the command."""
+        self._sent.append(command)
 
     @abstractmethod
     def _change(self, state: Array, reference: Array) -> Array:
@@ -67,13 +96,9 @@ class Peer(Frozen, ABC):
 class Integral(Peer):
     """Integral action on the position error, through LQR's gain on the positions."""
 
-    def __init__(self, tracker: Tracker, delay: int, gain: float) -> None:
-        super().__init__(tracker, delay, gain)
-        self._stiffness = regulator(self._problem)
-        self._stiffness[:, tracker.model.commands :] = 0.0
-
     def _change(self, state: Array, reference: Array) -> Array:
-        return self._stiffness @ (reference - state)
+        joints = self._model.commands
+        return self._feedback_gain[:, :joints] @ (reference - state)[:joints]
 
 
 class Observer(Peer):
@@ -86,4 +111,4 @@ class Observer(Peer):
         last, self._last = self._last, state
         if last is None:
             return np.zeros_like(self._added)
-        return self._sent[0] - self.tracker.model.evaluate(last, state)[0] - self._added
+        return self._sent[0] - self._model.evaluate(last, state)[0] - self._added

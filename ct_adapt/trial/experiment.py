@@ -74,7 +74,7 @@ def run_trial(
     tell: Callable[[str], None] = lambda stage: None,
 ) -> Trial:
     """Run a trial, with the model and posterior that are `ready`, or else with new ones."""
-    with open_rig(setup.real, setup.controller.states) as rig:
+    with open_rig(setup.real, setup.controller.states, setup.controller.command_names) as rig:
         setup.check_joints(len(rig.commands))
         held_out: dict[str, Array] = {}
         if ready:
@@ -83,6 +83,7 @@ def run_trial(
             tell("collecting in the nominal world, and training")
             preparation = Preparation(setup, rig)
             network, held_out = preparation.train()
+            network = network.replace(robot=preparation.problem.robot)
             tell("certifying")
             posterior = preparation.certify(network)
         comparison = _Comparison(Runner(setup, rig, network, posterior))

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ct_adapt.adaptation.inverse_model import InverseModel
 from ct_adapt.arrays import Array
-from ct_adapt.control.tracking.references import Sines, sines_of
+from ct_adapt.control.references.sines import Sines, sines_of
 from ct_adapt.errors import InputError
 from ct_adapt.network.model import Network
 from ct_adapt.plants.base import JointLimits
@@ -56,7 +56,7 @@ class Preparation:
             self.collect(),
             states=problem.states,
             commands=problem.commands,
-            driven=actuated_states(problem.B),
+            actuated=actuated_states(problem.B),
             dt=problem.dt,
             iterations=settings.training_iterations,
             seed=settings.seed,
@@ -220,13 +220,13 @@ class Preparation:
             sine_frequency=faster * settings.sine_frequency,
             sine_seed=int(random.integers(2**32)),
         )
-        return sines_of(varied, settings.reference, self.problem)
+        return sines_of(varied, self._robot.reference[self._robot.positions], self.problem)
 
     def _check_followed(self, errors: Array, tolerance: float) -> None:
         """Refuse a run whose second half strays by more than this share of the amplitude."""
         joints = len(self._rig.commands)
         rms = np.sqrt(np.mean(errors[len(errors) // 2 :, :joints] ** 2, axis=0))
-        if not (rms < tolerance * self._setup.controller.vector("sine_amplitude", joints)).all():
+        if not (rms < tolerance * np.array(self._setup.controller.sine_amplitude)).all():
             raise InputError(
                 f"the nominal robot cannot follow the motion (RMS error {rms.max():.3g}): check "
                 "command_min, command_max, its joints' limits, sine_amplitude and bandwidth"

@@ -11,12 +11,11 @@ from ct_adapt.adaptation.inverse_model import InverseModel
 from ct_adapt.adaptation.laws.closed_loop import Learner
 from ct_adapt.arrays import Array
 from ct_adapt.control.loop import ControlLoop
-from ct_adapt.control.tracking.references import sines_of
-from ct_adapt.control.tracking.tracker import Tracker
 from ct_adapt.network.model import Network
-from ct_adapt.sls.monitor import COST, SHIFT, Status
+from ct_adapt.robot.settings import NO_LIMIT
+from ct_adapt.sls.monitor import Status
 from ct_adapt.sls.posterior import Posterior
-from ct_adapt.trial.controllers import Adaptive, Frozen, Integral, Observer
+from ct_adapt.trial.controllers import Adaptive, Controller, Integral, Observer
 from ct_adapt.trial.rig import Rig
 from ct_adapt.trial.settings import Setup
 
@@ -32,9 +31,9 @@ class Run:
     error: Array  # (n, joints), of the true positions
     command: Array  # (n, joints)
     monitor: list[Status]
-    delay: Array  # (n,), samples by which the tracker looked ahead
+    delay: Array  # (n,), samples by which the feed-forward looked ahead
     pauses: int  # in adaptation
-    stopped: str  # why the safe command went out
+    stopped: str  # why the fallback went out
     settling: float  # s that are not scored
 
     @property
@@ -79,7 +78,7 @@ class Run:
 
     def first_alarm(self, start: float) -> float | None:
         """Return the first time from `start` at which the monitor's alarm stands."""
-        alarms = [SHIFT in status.reason or COST in status.reason for status in self.monitor]
+        alarms = [status.has_alarm for status in self.monitor]
         return self._first(np.array(alarms), start)
 
     def excursion(self, start: float, rho: float) -> tuple[float | None, float | None]:
@@ -108,20 +107,22 @@ class Runner:
         self.setup, self._rig, self._posterior = setup, rig, posterior
         self._model = InverseModel(network, posterior.problem)
 
-    def controller(self, name: str, world: Any, sine_seed: int, gain: float = 0.0) -> Frozen:
+    def controller(self, name: str, world: Any, sine_seed: int, gain: float = 0.0) -> Controller:
         """Return `frozen`, `adaptive`, or one of the peers, which are told the world's delay."""
-        settings = replace(self.setup.controller, sine_seed=sine_seed)
-        motion = sines_of(settings, settings.reference, self._posterior.problem)
-        tracker = Tracker(ControlLoop(self._posterior, settings), self._model, motion, settings)
-        if name in PEERS:
-            return PEERS[name](tracker, world.actuator_delay + world.sensor_delay, gain)
+        settings = replace(self.setup.controller, sine_seed=sine_seed, auto_resume=True)
+        if name != "adaptive" and not settings.error_limit:  # or its large errors would go unscored
+            settings = replace(settings, error_limit=(NO_LIMIT,))
+        loop = ControlLoop(self._posterior, settings, self._model)
         if name == "adaptive":
-            return Adaptive(tracker, Learner(self._model, self.setup.learner))
-        return Frozen(tracker)
+            return Adaptive(loop, Learner(self._model, self.setup.learner))
+        if name in PEERS:
+            delay = world.actuator_delay + world.sensor_delay
+            loop.feedforward = PEERS[name](loop, self._model, delay, gain)
+        return Controller(loop)
 
-    def run(self, controller: Frozen, world: Any, duration: float, later: Any = None) -> Run:
+    def run(self, controller: Controller, world: Any, duration: float, later: Any = None) -> Run:
         """Run for `duration` seconds. Half-way through, the world takes the settings `later`."""
-        rig, tracker, joints = self._rig, controller.tracker, self._model.commands
+        rig, loop, joints = self._rig, controller.loop, self._model.commands
         plant, command = rig.start(world), np.zeros(joints)
         samples, rows, monitor = round(duration / world.dt), [], []
         for k in range(samples):
@@ -129,18 +130,19 @@ class Runner:
                 plant.plant.retune(later)
                 plant.settings = later
             t = k * world.dt
-            answer = controller.step(t, rig.state(plant.measure()))
+            state = rig.state(plant.measure())
+            answer = None if plant.is_lost else controller.step(t, state)
             command = command if answer is None else answer
-            wanted, position = tracker.reference.at(t)[:joints], rig.true_state()[:joints]
-            rows.append((t, wanted, position - wanted, command, tracker.delay))
-            monitor.append(tracker.loop.monitor.status)
-            if tracker.loop.stopped:
+            wanted, position = loop.motion.at(t)[:joints], rig.true_state()[:joints]
+            rows.append((t, wanted, position - wanted, command, controller.delay))
+            monitor.append(loop.monitor.status)
+            if loop.stopped:
                 break
             plant.advance(answer)
         t_all, reference, error, commands, delay = map(np.array, zip(*rows, strict=True))
         return Run(
             *(t_all, reference, error, commands, monitor, delay),
-            pauses=tracker.pauses,
-            stopped=tracker.loop.stopped or "",
+            pauses=controller.pauses,
+            stopped=loop.stopped or "",
             settling=self.setup.settings.settling,
         )

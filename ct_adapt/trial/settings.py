@@ -9,9 +9,10 @@ from ct_adapt.adaptation.settings import LearnerSettings
 from ct_adapt.errors import InputError, unknown_name
 from ct_adapt.network.model import Network
 from ct_adapt.plants.faults import FaultSettings
+from ct_adapt.robot import EffortJoints, Robot, RobotSettings
 from ct_adapt.scenarios.file import Scenario
 from ct_adapt.scenarios.wiring import chosen_signals, needed_file
-from ct_adapt.settings import Settings, declarations, setting
+from ct_adapt.settings import Settings, declarations, one_or_each, setting
 from ct_adapt.sls.posterior import Posterior
 
 MAX_SAMPLES = 500_000  # in one run
@@ -74,9 +75,15 @@ class Setup:
                 f"a trial needs {2 * joints} states, a position and a velocity for each of the "
                 f"plant's commands, not {len(controller.states)}"
             )
-        controller.check_sizes(2 * joints, joints)
+        self.robot(joints)
         for name in ("sine_amplitude", "correction_limit"):
-            controller.vector(name, joints)
+            one_or_each(name, getattr(controller, name) or (0.0,), joints)
+
+    def robot(self, joints: int) -> Robot:
+        """Return the robot that the controller's section declares: joints that take efforts."""
+        declared = self.controller.subset(RobotSettings)
+        declared["robot_type"] = declared["robot_type"] or EffortJoints.robot_type
+        return Robot.from_mapping(declared, 2 * joints, joints)
 
     def stored(self) -> tuple[Network, Posterior]:
         """Return the model and the posterior that the controller's section names."""

@@ -63,7 +63,7 @@ def test_inverse_model_is_the_first_robot_and_its_mode_is_how_the_others_differ(
         speed = np.gradient(q, t)
         commands = torque(q, np.diff(speed, append=0) * 100, load)
         runs.append((np.column_stack([q, speed]), commands[:, None]))
-    names = {"states": ["q", "v"], "commands": ["u"], "driven": [1], "dt": 0.01}
+    names = {"states": ["q", "v"], "commands": ["u"], "actuated": [1], "dt": 0.01}
     network, held_out = fit_inverse_model(runs, **names, iterations=300)
     assert (network.inputs, network.targets) == (("q", "v", "rate of v"), ("u", "mode 1 of u"))
     z = network.training_inputs

@@ -7,53 +7,12 @@ import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import Twist, TwistStamped
-from rosgraph_msgs.msg import Clock
 from std_msgs.msg import Float64, Float64MultiArray, String
 
 from ct_adapt import Posterior
-from ct_adapt.scenarios.paths import config_folder
+from rigs.played import LIMIT, LTI, SAFE, Robot
 
-POSTERIOR = str(config_folder() / "lti.npz")
-SAFE, LIMIT, DT = 0.123, 5.0, 0.1
-SETTINGS = {
-    "posterior": POSTERIOR,
-    "states": ["state/x0/position", "state/x1/position"],
-    "command_min": [-LIMIT],
-    "command_max": [LIMIT],
-    "safe_command": [SAFE],
-}
-
-
-class Robot:
-    """Publishes states and the clock, and reads commands."""
-
-    def __init__(self, ros, **changes):
-        self.ros, self.t = ros, 100.0
-        self.process = ros.start("controller", **{**SETTINGS, "use_sim_time": True, **changes})
-        self.commands = ros.listen("command", Float64MultiArray, wait="command_type" not in changes)
-        self.intended = ros.listen("controller/intended_command")
-        self.state, self.clock = ros.publisher("state"), ros.publisher("clock", Clock)
-
-    def tick(self, seconds):
-        self.t += seconds
-        self.clock.publish(Clock(clock=self.ros.joints(self.t, []).header.stamp))
-
-    def send(self, x, dt=DT):
-        self.tick(dt)
-        self.ros.spin(0.002)
-        message = self.ros.joints(self.t, ["x0", "x1"], position=x)
-        self.state.publish(message)
-        return message.header.stamp
-
-    def step(self, x, dt=DT):
-        """Return the command that answers this state."""
-        stamp = self.send(x, dt)
-        self.intended.clear()
-        self.ros.wait(lambda: any(m.header.stamp == stamp for m in self.intended))
-        return next(m.effort[0] for m in self.intended if m.header.stamp == stamp)
-
-    def wait_for(self, value):
-        self.ros.wait(lambda: self.commands and self.commands[-1].data[0] == value)
+POSTERIOR, DT = LTI["posterior"], Robot.dt
 
 
 def test_it_shows_but_sends_nothing_until_it_has_limits_and_is_activated(ros):
@@ -99,18 +58,12 @@ def test_the_safe_command_goes_out_within_a_period_of_the_timeout_and_it_recover
     assert robot.step([0.1, 0.0], dt=DT / 2) != SAFE
 
 
-def test_a_clock_that_stops_with_the_states_gets_the_safe_command(ros):
-    robot = Robot(ros, autostart=True)
-    robot.wait_for(robot.step([0.1, 0.0]))
-    robot.wait_for(SAFE)
-
-
 @pytest.mark.parametrize("use_sim_time", [False, True])
-def test_with_no_clock_states_that_stop_or_never_come_get_the_safe_command(ros, use_sim_time):
-    ros.start("controller", **SETTINGS, autostart=True, use_sim_time=use_sim_time)
+def test_with_no_clock_the_safe_command_follows_a_state_but_never_leads(ros, use_sim_time):
+    ros.start("controller", **LTI, autostart=True, use_sim_time=use_sim_time)
     commands = ros.listen("command", Float64MultiArray)
     ros.status("controller", "no topic carries state/x0/position")
-    assert {m.data[0] for m in commands} == {SAFE}
+    assert commands == []
     ros.publisher("state").publish(ros.joints(1, ["x0", "x1"], position=[0.1, 0]))
     ros.wait(lambda: any(m.data[0] != SAFE for m in commands) and commands[-1].data[0] == SAFE)
 
@@ -118,6 +71,7 @@ def test_with_no_clock_states_that_stop_or_never_come_get_the_safe_command(ros, 
 @pytest.mark.parametrize("ending", ["deactivate", "shutdown", signal.SIGINT, signal.SIGTERM])
 def test_the_safe_command_is_the_last_word(ros, ending):
     robot = Robot(ros, state_timeout=60)
+    robot.step([0.1, 0.0])
     assert ros.transition("controller", "activate")
     robot.wait_for(robot.step([0.1, 0.0]))
     if isinstance(ending, str):
@@ -128,11 +82,12 @@ def test_the_safe_command_is_the_last_word(ros, ending):
         assert robot.process.stop(ending) == 0
     robot.wait_for(SAFE)
     ros.spin(0.2)
+    ros.wait(lambda: [message.data[0] for message in robot.commands[-8:]] == [SAFE] * 8)
     assert robot.commands[-1].data[0] == SAFE
 
 
 def test_no_command_is_nan_or_beyond_its_limits(ros):
-    robot, random = Robot(ros, autostart=True), np.random.default_rng(1)
+    robot, random = Robot(ros, autostart=True, error_limit=1e12), np.random.default_rng(1)
     values = [0.0, 0.1, -3.0, 1e6, -1e11, 1e308, -1e308, math.nan, math.inf, 5e-324]
     for _ in range(400):
         gap = random.choice([DT] * 20 + [0, 1e-6, -0.05, -3, 50])
@@ -145,13 +100,13 @@ def test_no_command_is_nan_or_beyond_its_limits(ros):
 
 
 def test_a_motor_delay_past_the_margin_ends_in_the_safe_command(ros):
-    robot, posterior = Robot(ros, autostart=True), Posterior.load(POSTERIOR)
+    robot, posterior = Robot(ros, autostart=True, error_limit=1e3), Posterior.load(POSTERIOR)
     pending, x = [0.0] * (posterior.delay_margin + 1), np.array([0.05, 0.0])
-    for _ in range(200):
+    while pending[-1] != SAFE and robot.t < 120:
         pending.append(robot.step(x))
         x = posterior.problem.A @ x + posterior.problem.B @ [pending.pop(0)]
     assert pending[-1] == SAFE
-    ros.status("controller", "grow")
+    ros.status("controller", "loop unstable")
 
 
 def test_states_at_another_rate_get_the_safe_command(ros):
@@ -162,10 +117,13 @@ def test_states_at_another_rate_get_the_safe_command(ros):
 
 def test_a_reference_topic_is_awaited_and_then_held(ros):
     robot = Robot(ros, autostart=True, references=["goal/data", ""])
-    assert robot.step([2.0, 0.0]) == SAFE
-    ros.publisher("goal", Float64).publish(Float64(data=2.0))
+    assert robot.step([1.0, 0.0]) == pytest.approx(0)
+    ros.status("controller", "no reference yet")
+    wanted = ros.listen("controller/reference")
+    ros.publisher("goal", Float64).publish(Float64(data=1.2))
     ros.spin(0.3)
-    assert [robot.step([2.0, 0.0]) for _ in range(3)] == pytest.approx([0, 0, 0])
+    assert all(robot.step([1.0, 0.0]) > 0 for _ in range(25))
+    ros.wait(lambda: wanted[-1].position[0] == pytest.approx(1.2))
 
 
 @pytest.mark.parametrize(

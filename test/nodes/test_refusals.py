@@ -28,7 +28,7 @@ STATES = ["state/x0/position", "state/x1/position"]
         (
             "controller",
             {"posterior": POSTERIOR, "states": STATES, "autostart": True},
-            "without command_min and command_max and safe_command",
+            "without command_min, and command_max, and safe_command or a robot_type",
         ),
     ],
 )

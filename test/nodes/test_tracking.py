@@ -9,7 +9,6 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 from builtin_interfaces.msg import Duration
-from rosgraph_msgs.msg import Clock
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
@@ -17,21 +16,11 @@ from ct_adapt import Network
 from ct_adapt.plants.gazebo import GazeboMissingError
 from ct_adapt.scenarios import processes
 from ct_adapt.scenarios.file import load_scenario
-from ct_adapt.scenarios.paths import config_folder
 from ct_adapt.trial.rig import open_rig
 from ct_adapt.trial.runs import Runner
 from ct_adapt.trial.settings import Setup
-
-FILES = {kind: str(config_folder() / f"pendulum_{kind}.npz") for kind in ("model", "posterior")}
-CONTROLLER = {
-    **FILES,
-    "states": ["state/pivot/position", "state/pivot/velocity"],
-    "command_names": ["pivot"],
-    "command_min": [-25.0],
-    "command_max": [25.0],
-    "safe_command": [0.125],
-    "use_sim_time": True,
-}
+from rigs.played import PENDULUM, Pendulum
+from rigs.played import PENDULUM_FILES as FILES
 
 
 def trial_run(scenario, duration):
@@ -102,35 +91,6 @@ def test_a_terminals_ctrl_c_ends_the_gazebo_plant_cleanly(ros):
     assert plant.wait(60) == 0, plant.output
 
 
-class Robot:
-    """A heavy pendulum that answers each of the controller's commands with its next state."""
-
-    def __init__(self, ros, **changes):
-        self.ros, self.t, self.q, self.v = ros, 100.0, 0.0, 0.0
-        ros.start("controller", **{**CONTROLLER, **changes})
-        self.intended = ros.listen("controller/intended_command")
-        self.state, self.clock = ros.publisher("state"), ros.publisher("clock", Clock)
-
-    def send(self):
-        self.t += 0.01
-        message = self.ros.joints(self.t, ["pivot"], position=[self.q], velocity=[self.v])
-        self.intended.clear()
-        self.clock.publish(Clock(clock=message.header.stamp))
-        self.state.publish(message)
-        return message.header.stamp
-
-    def run(self, seconds):
-        for _ in range(round(100 * seconds)):
-            sent = self.send()
-
-            def answers(stamp=sent):
-                return [each.effort[0] for each in self.intended if each.header.stamp == stamp]
-
-            self.ros.wait(answers)
-            change = 0.01 * (answers()[0] - 7.0 * math.sin(self.q)) / 0.3
-            self.q, self.v = self.q + 0.01 * (self.v + 0.6 * change), self.v + change
-
-
 def waypoints(names, *points):
     return JointTrajectory(
         joint_names=names,
@@ -142,7 +102,7 @@ def waypoints(names, *points):
 
 def test_a_robot_follows_joint_trajectories_and_keeps_what_it_learned(ros, tmp_path):
     predictor = ros.start("predictor", save_path=str(tmp_path / "adapted.npz"), **FILES)
-    robot = Robot(ros, trajectory_topic="trajectory")
+    robot = Pendulum(ros, trajectory_topic="trajectory")
     trajectories = ros.publisher("trajectory", JointTrajectory)
     samples = ros.listen("controller/sample", Float64MultiArray)
 
@@ -157,12 +117,12 @@ def test_a_robot_follows_joint_trajectories_and_keeps_what_it_learned(ros, tmp_p
     robot.run(0.1)
     refuses(waypoints(["elbow"], (1, [1.0])), "it must name pivot once")
     refuses(waypoints(["pivot"], (1, [])), "each waypoint needs a position")
-    refuses(waypoints(["pivot"], (1, [50.0])), "joint 1 would reach a speed of 75")
+    refuses(waypoints(["pivot"], (1, [50.0])), "joint 1 would reach 50, outside its limits")
 
     trajectories.publish(waypoints(["other", "pivot"], (1, [9.0, -0.5]), (3, [9.0, 0.8])))
     ros.spin(0.3)
     robot.run(4.5)
-    assert robot.q == pytest.approx(0.8, abs=0.01)  # frozen would hang 0.08 lower
+    assert robot.position == pytest.approx(0.8, abs=0.01)  # frozen would hang 0.08 lower
     assert predictor.stop() == 0
     assert Network.load(tmp_path / "adapted.npz").adaptation
 
@@ -171,8 +131,8 @@ def test_a_robot_follows_joint_trajectories_and_keeps_what_it_learned(ros, tmp_p
 @pytest.mark.parametrize(
     "motion", [{"trajectory_topic": "trajectory"}, {"sine_amplitude": [1.5]}], ids=["path", "sines"]
 )
-def test_a_break_in_the_states_makes_no_jump_in_the_motion(ros, motion, jump):
-    robot = Robot(ros, autostart=True, **motion)
+def test_a_break_in_the_states_ends_the_motion_where_the_robot_is(ros, motion, jump):
+    robot = Pendulum(ros, autostart=True, **motion)
     wanted = ros.listen("controller/reference")
     robot.run(0.1)
     if "trajectory_topic" in motion:
@@ -180,42 +140,37 @@ def test_a_break_in_the_states_makes_no_jump_in_the_motion(ros, motion, jump):
         trajectories.publish(waypoints(["pivot"], (4, [1.5])))
         ros.spin(0.3)
     robot.run(1.5)
-    assert abs(robot.q) > 0.1
-    robot.t += jump
-    for _ in range(5):  # a jump of the clock is believed only once more states confirm it
-        robot.send()
-        ros.spin(0.02)
+    assert abs(robot.position) > 0.1
+    robot.body.state[1] = 0.0
+    robot.skip(jump)
     robot.run(0.2)
-    assert np.abs(np.diff([message.position[0] for message in wanted])).max() < 0.1
+    assert np.ptp([message.position[0] for message in wanted[-20:]]) == 0
+    assert wanted[-1].position[0] == pytest.approx(robot.position, abs=0.1)
     if "trajectory_topic" in motion:
-        ros.status("controller", "trajectory was given up")
-        robot.t += 1.0
-        robot.clock.publish(Clock(clock=ros.joints(robot.t, []).header.stamp))
+        ros.status("controller", "interrupted the trajectory")
+        robot.tick(1.0)
         ros.status("controller", "stale input")
         trajectories.publish(waypoints(["pivot"], (4, [0.0])))
         ros.status("controller", "refused: the controller is not commanding")
 
 
 def test_awaiting_a_trajectory_it_holds_the_robot_where_it_finds_it(ros):
-    robot = Robot(ros, trajectory_topic="trajectory")
-    robot.q = 1.0
+    robot = Pendulum(ros, start=1.0, trajectory_topic="trajectory")
     robot.run(0.02)
     assert ros.transition("controller", "activate")
     robot.run(1.0)
-    assert robot.q == pytest.approx(1.0, abs=0.15)  # the frozen model lets it sag a little
-    robot.t, robot.q = robot.t + 2.0, 0.3  # it fell in an outage
-    for _ in range(5):
-        robot.send()
-        ros.spin(0.02)
+    assert robot.position == pytest.approx(1.0, abs=0.15)  # the frozen model lets it sag a little
+    robot.body.state[:] = 0.3, 0.0  # it fell in an outage
+    robot.skip(2.0)
     robot.run(1.0)
-    assert robot.q == pytest.approx(0.3, abs=0.1)
+    assert robot.position == pytest.approx(0.3, abs=0.1)
 
 
 def test_a_predictor_with_another_model_is_not_believed(ros, tmp_path):
     model = Network.load(FILES["model"])
     model.replace(biases=[bias * 1.01 for bias in model.biases]).save(tmp_path / "other.npz")
     ros.start("predictor", **{**FILES, "model": str(tmp_path / "other.npz")})
-    robot = Robot(ros, autostart=True)
+    robot = Pendulum(ros, autostart=True)
     robot.run(0.5)
     ros.status("predictor", "different models")
     ros.status("controller", "not adapting: no prediction yet")
@@ -224,13 +179,13 @@ def test_a_predictor_with_another_model_is_not_believed(ros, tmp_path):
 @pytest.mark.parametrize(
     ("kind", "changes", "cause"),
     [
-        ("controller", {"model": "", "sine_amplitude": [1.0]}, "needs a model"),
+        ("controller", {"model": "", "trajectory_topic": "path"}, "needs a model"),
         ("predictor", {"law": "sta"}, "law has no effect"),
     ],
 )
 def test_settings_that_would_do_nothing_are_refused(ros, kind, changes, cause):
     process = ros.start(
-        kind, wait=False, **{**(CONTROLLER if kind == "controller" else FILES), **changes}
+        kind, wait=False, **{**(PENDULUM if kind == "controller" else FILES), **changes}
     )
     assert process.wait(120) == processes.REFUSED
     assert cause in process.output

@@ -15,7 +15,7 @@ from ct_adapt.reports.monitor import MonitorReport
 from ct_adapt.signals.control_samples import NEW_RUN, Block
 from ct_adapt.sls.checks import check_assumptions
 from ct_adapt.sls.identification import identify
-from ct_adapt.sls.recorded import Stretch, split_recording, split_stretches, without_copies
+from ct_adapt.sls.recorded import Segment, split_recording, split_segments, without_copies
 
 PROBLEM = plants.reference()
 JOINT = "--states /joints/j/position,/joints/j/velocity --commands /effort/data/0"
@@ -38,7 +38,7 @@ def record(rng, w, delay=0, excitation=0.1, offset=0.0):
 
 
 def stretches(samples):
-    return [Stretch(samples[:, :2], samples[:, 2:])]
+    return [Segment(samples[:, :2], samples[:, 2:])]
 
 
 def write_csv(samples, t=None, path="r.csv"):
@@ -163,8 +163,8 @@ def test_sensor_noise_gets_a_short_gap(rng):
 
 
 def test_the_two_parts_of_a_recording_share_no_sample():
-    runs = [Stretch(*[np.arange(a, b)[:, None]] * 2) for a, b in ((0, 3), (3, 9), (9, 10))]
-    first, rest = split_stretches(runs, 0.5)
+    runs = [Segment(*[np.arange(a, b)[:, None]] * 2) for a, b in ((0, 3), (3, 9), (9, 10))]
+    first, rest = split_segments(runs, 0.5)
     assert [[s.states.ravel().tolist() for s in part] for part in (first, rest)] == [
         [[0, 1, 2], [3, 4]],
         [[5, 6, 7, 8], [9]],

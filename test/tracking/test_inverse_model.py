@@ -7,6 +7,7 @@ from ct_adapt import Network, Posterior
 from ct_adapt.adaptation.inverse_model import InverseModel
 from ct_adapt.errors import InputError
 from ct_adapt.scenarios.paths import config_folder
+from rigs.robots import Bench
 
 
 def torque(z):
@@ -26,12 +27,13 @@ def test_far_outside_its_range_the_model_stays_bounded(model):
     assert model.was_too_fast and not model.covers(np.array([9.0, 0.0]))
 
 
-def test_a_model_of_the_ordinary_trainer_tracks_too(bench, posterior):
+def test_a_model_of_the_ordinary_trainer_tracks_too(posterior):
     pytest.importorskip("torch")
     from ct_adapt.network.training import train
 
     z = np.random.default_rng(0).normal(0, [0.7, 1.5, 5.0], (3000, 3))
-    each = bench(InverseModel(train(z, torque(z), steps=1000).network, posterior.problem))
+    model = InverseModel(train(z, torque(z), steps=1000).network, posterior.problem)
+    each = Bench("pendulum", model=model, sine_amplitude=1.5, sine_seed=11)
     each.run(12)
     assert each.run(8).rmse < 0.004  # frozen has 0.046
 

@@ -148,6 +148,17 @@ class Learner:
         """Return the model with what was learned; a `Learner` of it carries on from here."""
         return with_state(self.model.network, self._owner, self._learned())
 
+    def snapshot(self) -> dict[str, Array]:
+        """Return a copy of what has been learned."""
+        return {name: values.copy() for name, values in self._learned().items()}
+
+    def go_back(self, snapshot: dict[str, Array], delay: int) -> None:
+        """Forget all that came after this snapshot, at which `delay` had been found."""
+        for name, values in self._learned().items():
+            values[:] = snapshot[name]
+        self.delay = delay
+        self.restart()
+
     def _learned(self) -> dict[str, Array]:
         return {
             "weights": self._weights,

@@ -1,4 +1,4 @@
-"""Noticing that adaptation does the loop no good."""
+"""Noticing an oscillation early, so that adaptation can pause before the loop has to stop."""
 
 import numpy as np
 
@@ -10,8 +10,6 @@ LEAST_SWING = 0.15  # standard deviations of the command
 NOISE_MARGIN = 2.5  # on the usual RMS step of the feedback
 SLOWEST_SWING = 5.0  # response times per half period
 DYING = 0.75  # a swing under this share of the one a period before starts the count again
-HARM = 2.0  # times the squared feedback that the frozen model would need
-HARM_MEMORY = 20.0  # response times
 
 _SAMPLES, _QUICK, _SLOW, _LAST, _NOISE = range(5)
 _SIDE, _AGE, _COUNT, _PEAK, _PEAK_BEFORE, _PEAK_EARLIER = range(5, 11)
@@ -34,30 +32,14 @@ class OscillationWatch:
         return _count_swings(feedback, self._least, self._response, self._state)
 
 
-class HarmWatch:
-    """Notices a feedback that works against the learned correction, and not with it.
-
-    Without the correction, the feedback would have to supply the sum of the two.
-    """
-
-    def __init__(self, scale: Array, response: float) -> None:
-        self._scale, self._blend = scale, 1 / (HARM_MEMORY * response)
-        self._excess = 0.0
-
-    def add(self, feedback: Array, correction: Array) -> bool:
-        """Take in one sample of each (nu,), and say whether the correction has lately harmed."""
-        used, needed = feedback / self._scale, (feedback + correction) / self._scale
-        self._excess += self._blend * (float(used @ used - HARM * needed @ needed) - self._excess)
-        return self._excess > LEAST_SWING**2
-
-
 @jit()
 def _count_swings(feedback: Array, least: Array, response: float, state: Array) -> bool:
     oscillates = False
     for j, row in enumerate(state):
         step = min(abs(feedback[j] - row[_LAST]), 2 * row[_NOISE] ** 0.5 + 0.1 * least[j])
-        row[_SAMPLES] = min(row[_SAMPLES] + 1, 100 * response)
-        row[_NOISE] += (step**2 - row[_NOISE]) / row[_SAMPLES]
+        if step > 1e-6 * least[j]:  # at rest, a coarse encoder's rare counts are all of the noise
+            row[_SAMPLES] = min(row[_SAMPLES] + 1, 100 * response)
+            row[_NOISE] += (step**2 - row[_NOISE]) / row[_SAMPLES]
         row[_LAST] = feedback[j]
         row[_QUICK] += (feedback[j] - row[_QUICK]) * min(5 / response, 1.0)
         row[_SLOW] += (row[_QUICK] - row[_SLOW]) / response

@@ -1,1 +1,0 @@
-"""Trajectory tracking: a learned feed-forward around the certified controller."""

@@ -1,0 +1,1 @@
+"""Checks on a running loop, a file for each."""

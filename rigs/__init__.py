@@ -1,0 +1,1 @@
+"""Simulated robots and harnesses that the tests and the benchmarks share."""
