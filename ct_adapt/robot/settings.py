@@ -26,6 +26,9 @@ class RobotSettings(Settings):
     angles: tuple[int, ...] = setting(
         (), "Indices of the states that are angles and wrap, counted from 0.", minimum=0
     )
+    units: tuple[str, ...] = setting(
+        (), "Unit of each state and then each command, to print. Nothing is converted."
+    )
     reference: tuple[float, ...] = _values("The state to hold. Unset, zero.", live=True)
     command_offset: tuple[float, ...] = _values(
         "Added to the command that holds a state by A and B."

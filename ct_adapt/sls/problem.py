@@ -15,6 +15,7 @@ from ct_adapt.robot import Robot, RobotSettings
 from ct_adapt.settings import Settings, declarations, setting
 from ct_adapt.sls.linalg import square_root, stationary_cost
 from ct_adapt.sls.noise import Noise
+from ct_adapt.sls.promise_settings import PromiseSettings
 from ct_adapt.sls.values import LARGEST_ENTRY, known_keys, matrix, semidefinite
 from ct_adapt.storage import PathLike, atomic_path, read_yaml
 
@@ -64,7 +65,7 @@ class ModelError(Settings):
 
 
 _SCALARS = tuple(entry.name for entry in fields(ProblemSettings))
-_KEYS = ("A", "B", "Q", "R", "terminal", "noise", "model_error", "robot", *_SCALARS)
+_KEYS = ("A", "B", "Q", "R", "terminal", "noise", "model_error", "robot", "promise", *_SCALARS)
 
 
 class Problem:
@@ -109,6 +110,9 @@ class Problem:
         self.width = (self.horizon + 1) * self.state_size  # of a row of disturbances
         self.augmented_size = self.state_size + self.delay * self.command_size
         self._check_sizes()
+        self.promise = PromiseSettings.read(entries.get("promise"))
+        if self.promise.limits:  # `certify` finds the weights that meet them
+            Q, R = (1.0 if weight is None else weight for weight in (Q, R))
         self.Q = semidefinite("Q", Q, self.state_size)
         self.R = semidefinite("R", R, self.command_size)
         if not self.Q.any():
@@ -186,6 +190,7 @@ class Problem:
             "noise": self.noise.to_mapping(),
             "model_error": {**vars(self.model_error)},
             "robot": self.robot.declared() or None,
+            "promise": {**vars(self.promise)},
         }
 
     def replace(self, **changes: Any) -> "Problem":
