@@ -1,5 +1,7 @@
 """The worst of each mishap over all kinds of robot, and an hour of healthy running for each.
 
+The pendulum and the arm run in Gazebo, and the other kinds in closed form.
+
 python -m benchmarks.mishaps [SECONDS of healthy running]
 """
 
@@ -9,6 +11,7 @@ import sys
 import numpy as np
 
 from rigs import mishaps
+from rigs.gazebo import in_gazebo
 from rigs.mishaps import ADAPTIVE, EFFORTS, JOINTS
 from rigs.robots import KINDS
 
@@ -40,16 +43,16 @@ def rows():
         for mishap in (mishaps.outage_at_rest, mishaps.outage_in_motion)
     )
     yield "An outage of 2 s", f"Joints move {at_rest:.2f} rad from rest, {moving:.2f} from motion"
-    for depths in ((0.05, 0.1, 0.15), (0.02,)):
-        cases = (ADAPTIVE, depths, (True, False), (0.0, 4.0))
+    for depth in (0.1, 0.05, 0.02):
+        cases = (ADAPTIVE, [depth], (True, False), (0.0, 4.0))
         torque, beyond = (worst(n, mishaps.obstacle, *cases) for n in ("torque", "overshoot"))
         yield (
-            f"A wall {' or '.join(map(str, depths))} rad short of the goal",
+            f"A wall {depth} rad short of the goal",
             f"{torque:.2f} times the torque without learning; {1e3 * beyond:.0f} mrad off after",
         )
 
 
-if __name__ == "__main__":
+def main():
     print("| Mishap | Worst result |\n|---|---|")
     for mishap, result in rows():
         print(f"| {mishap} | {result} |", flush=True)
@@ -57,3 +60,8 @@ if __name__ == "__main__":
         found = mishaps.healthy(name, float(sys.argv[1]) if sys.argv[1:] else 3600.0, seed=1)
         print(f"{name}: stopped: {found.cause}; {found.problems or 'no problems'}; ", end="")
         print(f"RMSE {found.rmse:.3g}, worst error {found.worst:.3g}", flush=True)
+
+
+if __name__ == "__main__":
+    with in_gazebo():
+        main()

@@ -203,7 +203,6 @@ def long_delay(name, samples, is_moving, **settings):
     """Count the swings of the command from one limit to the other."""
     bench = Bench(name, **(KINDS[name].sines if is_moving else {}), **settings)
     bench.body.scale, bench.delay = 0.5 if name == "base" else 1.0, samples
-    bench.body.state[0] = 0.2
     bench.run(bench.dt)
     bench.body.push = 0.2 * bench.loop.robot.highest[0]
     bench.run(0.1)
@@ -289,6 +288,7 @@ def healthy(name, seconds, seed=0):
             bench.loop.set_reference(tuple(goal))
         errors.append(bench.run(3).error)
         bench.body.scale = random.uniform(0.8, 1.6)
+        bench.body.payload = random.choice([0.0, 0.4])  # in the arm's grip
         errors.append(bench.run(random.choice([0.5, 2.0, 2.0, 15.0])).error)
         problems.add(bench.loop.motion.problem)
     error = np.concatenate(errors)

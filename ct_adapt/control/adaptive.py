@@ -70,6 +70,11 @@ class AdaptiveFeedForward(FeedForward):
         self._since_pause, self._paused_for = math.inf, 0.0  # samples
         self._pause = Mode.OSCILLATING
 
+    @property
+    def is_adapting(self) -> bool:
+        """Whether what the predictor learns is in use."""
+        return self.mode is Mode.ADAPTING
+
     def offer(self, adaptation: Adaptation) -> None:
         """Take the predictor's latest result. One that makes no sense is counted and left out."""
         if (
@@ -130,8 +135,8 @@ class AdaptiveFeedForward(FeedForward):
         self.lesson = Lesson(Sample(t, nothing, nothing, np.zeros(self.model.commands)), math.inf)
 
     def holding(self) -> Callable[[Array], Array]:
-        """Return the model at rest, with the present θ."""
-        weights = self._weights.copy()
+        """Return the model at rest, with θ as it was before any contact."""
+        weights = self._contact.free_weights.copy()
 
         def holding_command(state: Array) -> Array:
             frozen, features = self._evaluate(state, state)

@@ -17,6 +17,7 @@ from ct_adapt.sls.problem import Problem
 # `python -m benchmarks.mishaps` measures what these give.
 BANDWIDTH = 0.3  # of the certified loop's, so that a delay which upset that one is tolerated
 MEMORY = 4.0  # response times over which the feedback is averaged, and between records
+RECORDS = 4
 SPEED_MARGIN = 1.3  # on the top speed before the fallback began
 TRUSTED_MARGIN = 3.0  # the same for a joint that has shown its sensor to have the right sign:
 FOLLOWED = 0.4  # it has followed a motion this far, in rad or m,
@@ -64,7 +65,7 @@ class CarryWeight(Fallback):
         self._state, self._recent[:], self._since_record = state, 0.0, 0.0
         self._recent[[_FURTHEST_UP, _FURTHEST_DOWN]] = state[: self._joints]
         self._sent: Array | None = None
-        self._records = deque([self._present_weight()], 2)
+        self._records = deque([self._present_weight()], RECORDS)
         self.begin(is_fault=False)
 
     def note(self, elapsed: float, state: Array | None, command: Array, feedback: Array) -> None:
@@ -83,7 +84,7 @@ class CarryWeight(Fallback):
 
     def begin(self, is_fault: bool) -> None:
         """Choose the weight, and start the bound on the speed."""
-        self._weight = self._records[0] if is_fault else self._present_weight()
+        self._weight = self._weight_before_fault() if is_fault else self._present_weight()
         up = self._recent[_HIGHEST] - self._weight.load
         down = self._weight.load - self._recent[_LOWEST]
         has_swung = np.minimum(up, down) > SWING * np.maximum(up, down)
@@ -142,9 +143,19 @@ class CarryWeight(Fallback):
         pose = self._anchor[: self._joints] + np.clip(self._travel(), -REACH, REACH)
         return self._weight.holding(np.append(pose, np.zeros(self._joints))) + self._weight.load
 
+    def _weight_before_fault(self) -> _Weight:
+        """Return the last record but one, with the least of the loads: more may be an obstacle."""
+        earlier = list(self._records)[:-1] or [self._records[0]]
+        loads = [record.load for record in earlier[1:] or earlier]  # the first may be the blank
+        return earlier[-1]._replace(
+            load=min(loads, key=lambda load: np.abs(self._push @ load).sum())
+        )
+
     def _present_weight(self) -> _Weight:
         travel = self._recent[_FURTHEST_UP] - self._recent[_FURTHEST_DOWN]
-        return _Weight(self._feedforward.holding(), self._recent[_LOAD].copy(), travel)
+        # What a learner leaves to the feedback is no load, but an obstacle or friction.
+        load = self._recent[_LOAD] * (not getattr(self._feedforward, "is_adapting", False))
+        return _Weight(self._feedforward.holding(), load, travel)
 
 
 @jit()

@@ -17,7 +17,7 @@ from ct_adapt.sls.linear import actuated_states, regulator
 from ct_adapt.sls.problem import Problem
 
 # `python -m benchmarks.mishaps` measures what these give.
-TRIAL_SHARE = 0.35  # of the feedback
+TRIAL_SHARE = 0.2  # of the feedback
 MOVE = 0.12  # of the error: a robot that goes this far has moved
 FREE_MOVES = 3  # sliding along an obstacle makes fewer moves than this
 PATIENCE = 2.0  # response times for which a trial may move nothing
@@ -70,6 +70,11 @@ class ContactWatch:
         self._own = (states, reach, scale, response, *self._arrays)
         state, feedback = np.zeros(problem.state_size), np.zeros(len(scale))
         self._step = bind(_step, state, state, feedback, weights, weights, *self._own)
+
+    @property
+    def free_weights(self) -> Array:
+        """θ when the robot was last known to be free."""
+        return self._anchors[1]
 
     def reset(self, weights: Array) -> None:
         """Start from these weights, with no contact."""

@@ -11,6 +11,7 @@ NOISY_REVERSALS = 0.25  # share of a state's steps that turn back, above which i
 RARE_REPEATS = 0.1  # share of its steps that are zero, below which a run of them is no chance
 LEAST_TRAVEL = 4.0  # encoder counts that a velocity must claim
 TRAVEL_FLOOR = 1e-4  # rad or m
+ROUNDING = 1e-9  # a simulator's jitter is smaller, and may well die out
 MEMORY, WARM_UP = 200.0, 20.0  # samples
 
 _VALUE, _STEP, _RUN, _SEEN, _REVERSALS, _REPEATS, _COUNT = range(7)
@@ -52,7 +53,9 @@ def _add(rows: Array, state: Array, joints: int, dt: float) -> tuple[int, int]:
         row[_SEEN] = min(row[_SEEN] + samples, MEMORY)
         weight = min(samples / row[_SEEN], 1.0)
         row[_REPEATS] += weight * (row[_RUN] / samples - row[_REPEATS])
-        row[_REVERSALS] += weight * ((step * row[_STEP] < 0) / samples - row[_REVERSALS])
+        row[_REVERSALS] += weight * (
+            (step * row[_STEP] < -(ROUNDING**2)) / samples - row[_REVERSALS]
+        )
         row[_COUNT] = min(abs(step), row[_COUNT]) if row[_COUNT] else abs(step)
         row[_VALUE], row[_STEP], row[_RUN] = state[i], step, 0
 
