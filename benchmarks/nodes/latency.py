@@ -55,12 +55,11 @@ def measure(joints, rounds):
         outputs = {"echo": "echo"}
         for kind, (settings, outputs[kind]) in subjects.SUBJECTS.items():
             # The controller must sit out the others' turns, and not yet send its safe command.
-            values = {"state_timeout": 60, "autostart": False} if kind == "controller" else {}
+            values = {"state_timeout": 60} if kind == "controller" else {}
             values = settings(ros.folder, joints) | values
             ros.start(kind, remap=[f"state:={kind}_state"], **values)
         count = (rounds + 1) * ROUND
         probes = {name: Probe(ros, name, topic, joints, count) for name, topic in outputs.items()}
-        assert ros.transition("controller", "activate")
         executor = EventsExecutor(context=ros.node.context)
         executor.add_node(ros.node)
         gc.freeze()

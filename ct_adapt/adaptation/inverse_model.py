@@ -107,6 +107,9 @@ def _training_motions(network: Network, problem: Problem) -> Array:
         )
     if network.sizes[-1] % commands:
         raise InputError(f"the model has {network.sizes[-1]} outputs, for {commands} commands")
+    kinds = [robot.settings.robot_type for robot in (network.robot, problem.robot) if robot]
+    if len(set(filter(None, kinds))) > 1:
+        raise InputError(f"the model is of {kinds[0]}, and the posterior of {kinds[1]}")
     if network.training_inputs is None:
         raise InputError("tracking needs a model that holds a sample of its training inputs")
     return network.training_inputs

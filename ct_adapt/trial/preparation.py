@@ -98,7 +98,7 @@ class Preparation:
         return np.random.default_rng([self._setup.settings.seed, 3, stream])
 
     def _declare_robot(self) -> Robot:
-        """Return effort joints with the world's limits, and the controller's where tighter."""
+        """Return the controller's robot, with the world's limits where it declares none."""
         rig, limits = self._rig, self._rig.plant.limits
         joints = rig.state_joints[: len(rig.commands)]
         for name in rig.commands:
@@ -113,11 +113,11 @@ class Preparation:
             name = rig.commands[int(effort.argmin())]
             raise InputError(f"joint {name!r} has an effort limit of 0, so it cannot be actuated")
         declared: dict[str, Any] = {
-            "robot_type": "effort_joints",
             "position_min": as_limits(lower),
             "position_max": as_limits(upper),
             "speed_limit": as_limits(speed),
         }
+        declared |= self._setup.robot(len(joints)).declared()
         for name in ("command_min", "command_max"):
             given = one_or_each(name, getattr(self._setup.controller, name), len(joints))
             declared[name] = as_limits(np.clip(given, -effort, effort))

@@ -6,6 +6,7 @@ import pytest
 from ct_adapt import Network, Posterior
 from ct_adapt.adaptation.inverse_model import InverseModel
 from ct_adapt.errors import InputError
+from ct_adapt.robot import Robot
 from ct_adapt.scenarios.paths import config_folder
 from rigs.robots import Bench
 
@@ -41,8 +42,11 @@ def test_a_model_of_the_ordinary_trainer_tracks_too(posterior):
 def test_a_model_that_does_not_fit_the_posterior_is_refused(model, posterior):
     network, arm = model.network, Posterior.load(config_folder() / "arm_posterior.npz").problem
     *weights, last = network.weights
+    base = Robot.from_mapping({"robot_type": "base"}, 1, 1)
+    joints = posterior.problem.replace(robot={"robot_type": "joints"})
     for cause, wrong, problem in [
         ("a model of 6 plain inputs", network, arm),
+        ("of base, and the posterior of joints", network.replace(robot=base), joints),
         ("training inputs", network.replace(training_inputs=None), posterior.problem),
         ("one robot", network.replace(weights=[*weights, -last]), posterior.problem),
         ("one robot", network.replace(weights=[*weights, 1000 * last]), posterior.problem),
