@@ -80,7 +80,8 @@ def test_a_robot_is_commanded_only_between_activation_and_ctrl_c(ros, launch, tm
     assert commands == []
     assert ros.transition("controller", "activate")
     state.publish(ros.joints(1.1, ["x0", "x1"], position=[0.1, 0]))
-    ros.wait(lambda: commands and commands[-1].data[0] == intended[0].effort[0])
+    ros.wait(lambda: commands and ros.seconds(intended[-1]) == 1.1)
+    assert commands[-1].data[0] == intended[-1].effort[0] != 0.25
     press_ctrl_c(process)
     ros.wait(lambda: commands[-1].data[0] == 0.25)
 

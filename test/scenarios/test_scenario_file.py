@@ -170,10 +170,12 @@ def test_text_stays_text_in_the_parameters_file(load, tmp_path):
     assert yaml.safe_load(text)["/**"]["ros__parameters"]["names"] == ["y", "1"]
 
 
-def test_a_robots_controller_never_starts_itself(load):
-    assert not processes.robot(load(ROBOT), "").nodes[0].settings.autostart
+@pytest.mark.parametrize("setting", ["autostart", "auto_resume"])
+def test_only_a_simulated_controller_starts_and_resumes_by_itself(load, setting):
+    assert getattr(processes.simulation(load_scenario("lti"), "").nodes[1].settings, setting)
+    assert not getattr(processes.robot(load(ROBOT), "").nodes[0].settings, setting)
     with pytest.raises(InputError, match="activated explicitly"):
-        processes.robot(load(ROBOT + "    autostart: true"), "")
+        processes.robot(load(f"{ROBOT}    {setting}: true"), "")
 
 
 def test_replay_plays_only_what_is_read_and_commands_no_robot(load):
