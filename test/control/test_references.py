@@ -90,6 +90,17 @@ def test_a_smooth_stream_passes_as_it_is_and_is_extrapolated(every):
     assert motion.at(1.23) == pytest.approx(wanted(late + 0.03), abs=0.02)
 
 
+def test_a_step_within_a_stream_is_eased():
+    signals, references = list("abcd"), []
+    motion = started(references=signals)
+    for k in range(300):
+        if k % 10 == 0:
+            motion.hear(signals, [1e-4 * k + (k > 50), 1, 0, 0])
+        references.append(motion.advance(k * DT)[0])
+    assert references[-1] == pytest.approx(1.03, abs=0.01)
+    assert np.diff(references).max() / DT < 1.0
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_no_stream_takes_the_reference_past_a_limit(seed):
     random, signals = np.random.default_rng(seed), list("abcd")

@@ -39,7 +39,7 @@ class Limits(NamedTuple):
 class SetPoint(Motion):
     """A reference that goes to its goal along a line, at the ease's rate and within the limits.
 
-    A stream of harmless changes is no step: each passes over the time that it took to come.
+    A smooth stream is no step: each of its changes passes over the time that it took to come.
     """
 
     is_planned = False
@@ -84,14 +84,12 @@ class SetPoint(Motion):
         inside = np.clip(goal, limits.lowest, limits.highest)
         self.problem = "" if (inside == goal).all() else "the reference is held at a limit"
         inside[joints : 2 * joints] *= (inside == goal)[:joints]
-        change = self._robot.difference(inside, self._goal)
-        allowed = np.where(np.isfinite(limits.rate), 2 * limits.rate * since, 0.0)
         self._gap = since if 0 < since <= LONGEST_GAP else math.inf
         if self._gap < math.inf:
             self.wrapped = max(self.wrapped, self._robot.undeclared_wrap(self._goal, inside))
-            is_small = np.abs(change) <= np.maximum(self._largest_change, allowed)
-            self._rows[_PENDING] += change * is_small.all()
-            self._rows[_STREAM_RATE] = np.abs(self._rows[_PENDING]) / max(since, self._dt)
+            self._pass_on(self._robot.difference(inside, self._goal), max(since, self._dt))
+        else:
+            self._trend[:] = 0.0
         self._streamed, self._changed_at = goal.tolist(), t
         self._wanted = self._goal = inside
         self._has_arrived = False
@@ -133,11 +131,22 @@ class SetPoint(Motion):
         """Return the goal."""
         return self._wanted
 
+    def _pass_on(self, change: Array, seconds: float) -> None:
+        """Let a streamed change pass if it is harmless, or harmlessly far from the stream's trend.
+
+        Any other is a step, which is left to the ease.
+        """
+        surprise = np.minimum(np.abs(change), np.abs(change - self._trend * seconds))
+        if (surprise <= self._largest_change).all():
+            self._trend = change / seconds
+            self._rows[_PENDING] += change
+            self._rows[_STREAM_RATE] = np.abs(self._rows[_PENDING]) / seconds
+
     def _begin(self, t: float, state: Array) -> None:
         self._reference = self._envelope.nearest_equilibrium(state, self._goal)
         self._rows[:], self._rows[[_PLAIN, _OUTPUT]] = 0.0, self._reference
         self._now, self._has_arrived, self.wrapped = t, False, -1
-        self._changed_at, self._gap = -math.inf, math.inf
+        self._changed_at, self._gap, self._trend = -math.inf, math.inf, np.zeros(len(state))
 
     def _end_stream(self) -> None:
         """Drop the last velocities at once: with the positions at rest, they would only push."""
