@@ -6,7 +6,7 @@ GAZEBO := gz-sim9 gz-sim9-python gz-transport14-python gz-msgs11-python gz-math8
 # A sourced ROS brings its own rclpy, and the wheels of `standalone` would crash beside it.
 ifdef ROS_DISTRO
 VENV_OPTIONS := --system-site-packages
-PACKAGE := .
+PACKAGE := '.[sourced]'
 else
 PACKAGE := '.[standalone]'
 endif

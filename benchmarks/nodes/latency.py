@@ -25,7 +25,7 @@ class Probe:
         self.times, self._answered = [], None
         self._answers = ros.node.create_subscription(kind, output, self._hear, 10, raw=True)
         self._states = ros.publisher(f"{name}_state")
-        ros.wait(self._answers.get_publisher_count)
+        ros.wait(lambda: ros.node.count_publishers(self._answers.topic_name))
         names = subjects.joint_names(joints)
         messages = (
             ros.joints(1 + k * subjects.DT, names, position=q, velocity=v, effort=u)

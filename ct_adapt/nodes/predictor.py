@@ -1,5 +1,7 @@
 """The predictor node: a network that adapts to its labels as they come."""
 
+from pathlib import Path
+from tempfile import mkdtemp
 from typing import Protocol
 
 from ct_adapt.errors import InputError
@@ -47,6 +49,7 @@ class PredictorNode(ManagedNode[PredictorNodeSettings]):
         """Load the model, or the adapted one to resume from, and create topics and services."""
         self._model = Network.load(needed_file("model", self.settings.model))
         self._check_save_path(self.settings)
+        self._rescue: Path | None = None
         self._job = self._make_job(self._resumed(self._model))
         self.add_trigger("~/freeze", lambda: self._set_learning(False))
         self.add_trigger("~/unfreeze", lambda: self._set_learning(True))
@@ -54,9 +57,14 @@ class PredictorNode(ManagedNode[PredictorNodeSettings]):
         self.add_trigger("~/save", self._save)
 
     def deactivate(self) -> None:
-        """Finish what is queued, and keep what was learned."""
+        """Finish what is queued, and keep what was learned, if need be in a temporary folder."""
         if self._job.finish() and self.settings.save_path:
-            self.get_logger().info(self._save())
+            try:
+                self.get_logger().info(self._save())
+            except (InputError, OSError) as error:
+                self._rescue = self._rescue or Path(mkdtemp(prefix="ct_adapt_"), "adapted.npz")
+                self._adapted().save(self._rescue)
+                raise InputError(f"{error}; what was learned is in {self._rescue}") from None
 
     def retune(self, settings: PredictorNodeSettings) -> None:
         """Take on another `save_path`."""
@@ -105,8 +113,11 @@ class PredictorNode(ManagedNode[PredictorNodeSettings]):
         if not self.settings.save_path:
             raise InputError("save_path is not set")
         path = paths.resolve(self.settings.save_path)
-        self._job.learner.adapted_network().replace(origin=self._model.fingerprint).save(path)
+        self._adapted().save(path)
         return f"saved {path}"
+
+    def _adapted(self) -> Network:
+        return self._job.learner.adapted_network().replace(origin=self._model.fingerprint)
 
     def _check_save_path(self, settings: PredictorNodeSettings) -> None:
         if settings.save_path:

@@ -40,4 +40,5 @@ def gazebo_environment() -> dict[str, str]:
             if not name.startswith(foreign) or name == "GZ_SIM_RESOURCE_PATH"
         }
         environment["PATH"] = os.pathsep.join([str(programs), *os.get_exec_path()])
+    environment.pop("GZ_RELAY", None)
     return {**environment, "GZ_IP": "127.0.0.1", "GZ_PARTITION": f"ct_{secrets.token_hex(8)}"}

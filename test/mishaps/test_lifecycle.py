@@ -49,6 +49,7 @@ def test_cleanup_while_states_stream(ros):
 @pytest.fixture
 def learned(ros, tmp_path):
     """A predictor that has learned something, and whose `save_path` can no longer be written."""
+    ros.environment["TMPDIR"] = str(tmp_path)
     node = ros.start("predictor", model=MODEL, save_path=str(tmp_path / "disk/adapted.npz"))
     (tmp_path / "disk").touch()
     state, predictions = ros.publisher("state"), ros.listen("predictor/prediction")
@@ -90,3 +91,4 @@ def test_a_node_that_was_shut_down_can_still_save_and_its_exit_tells(ros, learne
     assert ros.set("predictor", "save_path", str(tmp_path / "disk/adapted.npz")).successful
     assert learned.stop() == 1
     assert str(tmp_path / "disk") in learned.output.splitlines()[-1]
+    assert is_adapted(learned.output.split()[-1])

@@ -6,6 +6,7 @@ import signal
 import numpy as np
 import pytest
 from rclpy.qos import qos_profile_sensor_data
+from rclpy.subscription import Subscription
 from std_msgs.msg import Float64, Float64MultiArray
 
 from ct_adapt import Network, Predictor
@@ -203,4 +204,5 @@ def test_under_overload_it_drops_the_oldest_and_counts_them(ros):
         state.publish(sample)
     process.send_signal(signal.SIGCONT)
     ros.wait(lambda: ros.seconds(outputs[-1]) == pytest.approx(T[-1], abs=1e-6))
-    ros.status("predictor", f"dropped: lost or overrun={300 - len(outputs)};")
+    if hasattr(Subscription, "CallbackType"):  # Humble has no sequence numbers to count by
+        ros.status("predictor", f"dropped: lost or overrun={300 - len(outputs)};")

@@ -58,6 +58,7 @@ class SetPoint(Motion):
         self._largest_change = envelope.harmless_step * (not isinstance(robot, PlanarBase))
         self._rows = np.zeros((_STREAM_RATE + 1, robot.state_size))
         self._streamed: list[float] = []
+        self._trend = np.zeros(robot.state_size)  # the stream's latest rate
         self._now, self._changed_at, self._gap = 0.0, -math.inf, math.inf
         self.set_goal(goal)
         self.start(0.0, goal)
