@@ -99,6 +99,33 @@ class Base(Body):
         ]
 
 
+class CartPole(Body):
+    """A cart of 1 kg under a pole of 0.2 kg at 0.5 m, with two encoders and no speed sensor.
+
+    `scale` is the cart's mass. A fallen pole lies on the cart, whose rail then brakes it.
+    """
+
+    FALLEN = 0.5  # rad
+
+    def __init__(self, *state):
+        super().__init__(*state)
+        self._speeds = [0.0, 0.0]
+
+    def step(self, state, command):
+        (position, angle), (speed, rate) = state, self._speeds
+        sin, cos = math.sin(angle), math.cos(angle)
+        force = command[0] + 0.2 * sin * (0.5 * rate**2 - 9.81 * cos)
+        acceleration = force / (self.scale + 0.2 * sin**2)
+        spin = (9.81 * sin - acceleration * cos) / 0.5
+        if abs(angle) >= self.FALLEN:
+            acceleration, rate, spin = command[0] / (self.scale + 0.2) - 5 * speed, 0.0, 0.0
+        self._speeds = [speed + STEP * acceleration, rate + STEP * spin]
+        return [
+            position + STEP * (speed + STEP * acceleration / 2),
+            angle + STEP * (rate + STEP * spin / 2),
+        ]
+
+
 class DoubleIntegrator(Body):
     """The plant of the shipped `lti` scenario, with its disturbance."""
 

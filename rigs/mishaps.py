@@ -15,7 +15,7 @@ from rigs.robots import KINDS, Bench
 JOINTS = [name for name, kind in KINDS.items() if kind.sines]
 ADAPTIVE = [name for name, kind in KINDS.items() if kind.model]
 EFFORTS = [*ADAPTIVE, "pendulum without a model"]
-WITH_FALLBACK = [name for name in KINDS if name != "linear"]
+WITH_FALLBACK = [name for name, kind in KINDS.items() if "safe_command" not in kind.settings]
 
 
 def holding(name, **settings):
@@ -153,7 +153,7 @@ def return_after_outage(name):
 
 
 def _eased(bench, goal):
-    run = bench.run(16 if bench.dt > 0.05 else 4)
+    run = bench.run(16 if bench.dt > 0.05 or bench.loop.problem.outputs else 4)
     return Figures(
         top_speed=run.speed.max(),
         effort=effort_share(bench, run),

@@ -15,6 +15,8 @@ from ct_adapt.adaptation.settings import LearnerSettings
 from ct_adapt.control.loop import ControlLoop
 from ct_adapt.control.settings import ControlSettings
 from ct_adapt.scenarios.paths import config_folder
+from ct_adapt.sls.identification import identify
+from ct_adapt.sls.recorded import Segment, split_recording, with_history
 from ct_adapt.trial.controllers import Adaptive, Controller
 from rigs import bodies
 
@@ -88,6 +90,14 @@ KINDS = {
     "linear": Kind(
         bodies.DoubleIntegrator, "lti", limits(5, safe_command=0), (3, 0), noise=(0, 0), delay=0
     ),
+    "cart-pole": Kind(
+        bodies.CartPole,
+        "cart-pole",
+        limits(10, safe_command=0),
+        far=(0.3, 0),
+        noise=(0.0005, 0.001),
+        delay=0,
+    ),
 }
 # A, B, Q, R and dt of the kinds that have no shipped posterior.
 _PROBLEMS = {
@@ -97,8 +107,32 @@ _PROBLEMS = {
 }
 
 
+def cart_pole_recording(samples, seed=0):
+    """Return rows (position, angle, force) at 50 Hz, under PD control with dither."""
+    body, random, rows = bodies.CartPole(0, 0), np.random.default_rng(seed), []
+    before = np.zeros(2)
+    for _ in range(samples):
+        now = random.normal(body.state, KINDS["cart-pole"].noise)
+        force = now @ [3, 40] + (now - before) @ [4, 8] / 0.02 + random.normal(0, 1)
+        rows.append([*now, force])
+        body.advance(np.array([force + random.normal(0, 0.3)]), 0.02)
+        before = now
+    return np.array(rows)
+
+
+def _from_outputs(rows):
+    segments = [Segment(rows[:, :2], rows[:, 2:])]
+    problem = identify(
+        segments, horizon=5, dt=0.02, terminal="lqr", outputs=["cart", "pole"]
+    ).problem
+    episodes = split_recording(problem, with_history(problem, segments))[1]
+    return certify(problem.replace(leave_out=0, model_spread=None), episodes)
+
+
 @cache
 def posterior_of(name):
+    if name == "cart-pole":
+        return _from_outputs(cart_pole_recording(6000))
     if name not in _PROBLEMS:
         return Posterior.load(config_folder() / f"{name}.npz")
     *matrices, dt = _PROBLEMS[name]

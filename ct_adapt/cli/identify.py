@@ -1,17 +1,17 @@
-"""`ct-adapt identify`: fit A and B to a recording, and write a problem file."""
+"""`ct-adapt identify`: fit a linear model to a recording, and write a problem file."""
 
 import argparse
 from pathlib import Path
 
 from ct_adapt.arrays import Array
 from ct_adapt.cli.options import add_recording, given_recording, given_settings, print_notes
-from ct_adapt.cli.recorded_loop import add_loop_arguments
+from ct_adapt.cli.recorded_loop import add_loop_arguments, measured_signals
 from ct_adapt.errors import InputError
 from ct_adapt.robot import Robot, RobotSettings
 from ct_adapt.sls.problem import Problem, ProblemSettings
 from ct_adapt.storage import refuse_overwrite
 
-_POOR_FIT = 0.9  # unexplained share of a step
+_POOR_FIT = 0.9  # of the error of "no change"
 _COMMENT = """\
 Fitted by `ct-adapt identify` to the first half of {recording}, which `leave_out` keeps out of
 the certificate. Q and R weigh each signal by its recorded variance: set them to what you care
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="PROBLEM.yaml")
     parser.add_argument("--dt", type=float, help="the controller's period (default: the states')")
     parser.add_argument(
-        "--horizon", type=int, default=20, help="samples in an episode (default 20)"
+        "--horizon", type=int, help="samples in an episode (default 20, and 10 with --outputs)"
     )
     parser.add_argument("--delay", type=int, help="actuator delay in samples (default: found)")
     parser.add_argument("--force", action="store_true", help="replace an existing problem file")
@@ -38,14 +38,17 @@ def run(arguments: argparse.Namespace) -> None:
     from ct_adapt.signals.names import printable
     from ct_adapt.sls.identification import identify
 
-    out, states, commands = arguments.out, arguments.states, arguments.commands
+    out, states, commands = arguments.out, measured_signals(arguments), arguments.commands
     refuse_overwrite([out], arguments.recording)
     if out.exists() and not arguments.force:
         raise InputError(f"{out} exists, and may hold your edits: add --force to replace it")
     if not (states and commands):
-        raise InputError("--states and --commands must each name a signal or more")
+        raise InputError("give --commands, and --states or --outputs, each with a signal or more")
+    horizon = arguments.horizon
+    if horizon is None:
+        horizon = 10 if arguments.outputs else 20  # the state of outputs is long
     # Refuse a wrong option before the recording is read.
-    ProblemSettings(horizon=arguments.horizon, dt=arguments.dt, delay=arguments.delay or 0)
+    ProblemSettings(horizon=horizon, dt=arguments.dt, delay=arguments.delay or 0)
     robot = Robot.from_mapping(given_settings(arguments, RobotSettings), len(states), len(commands))
     samples = ControlSamples(given_recording(arguments), states, commands, arguments.dt, robot)
     segments = samples.segments()
@@ -53,23 +56,24 @@ def run(arguments: argparse.Namespace) -> None:
     problem, steady_command, unexplained = identify(
         segments,
         arguments.delay,
-        horizon=arguments.horizon,
+        horizon=horizon,
         dt=samples.dt,
         terminal="lqr",
-        states=states,
         commands=commands,
         robot=robot,
+        **{"outputs" if arguments.outputs else "states": states},
     )
+    structure = f"the delay {problem.delay} samples"
+    if problem.outputs:
+        structure = f"the model remembers {problem.order} samples"
     findings = [
-        f"dt is {problem.dt:g} s, and the delay {problem.delay} samples.",
+        f"dt is {problem.dt:g} s, and {structure}.",
         *(
-            f"The model leaves {share:.0%} of each step of {printable(name)} unexplained."
+            f'Held out, the error in {printable(name)} is {share:.0%} of that of "no change".'
             for name, share in zip(states, unexplained, strict=True)
         ),
-        f"A is known to within {problem.model_error.A:g}, and B to within "
-        f"{problem.model_error.B:g}: estimates, which hold if the plant is linear.",
     ]
-    if unexplained.max() > _POOR_FIT:
+    if unexplained.min() > _POOR_FIT:
         findings.append(
             "That is a poor fit: a state may be missing, or the commands move too little to show "
             "above the noise."

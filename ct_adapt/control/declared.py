@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ct_adapt.control.settings import ControlSettings
 from ct_adapt.errors import InputError
-from ct_adapt.robot import Joints, RobotSettings
+from ct_adapt.robot import EffortJoints, Joints, RobotSettings
 from ct_adapt.sls.problem import Problem
 
 
@@ -20,6 +20,8 @@ def with_settings(problem: Problem, settings: ControlSettings) -> Problem:
     given = RobotSettings(**settings.subset(RobotSettings))
     given = replace(given, reference=stored.reference or given.reference)
     follows_path = bool(settings.sine_amplitude or settings.trajectory_topic)
+    if problem.outputs:
+        return _with_outputs(problem, given, follows_path)
     if not (given.robot_type or stored.robot_type) and (
         follows_path or _are_joint_states(settings.states or problem.states, problem.command_size)
     ):
@@ -27,6 +29,19 @@ def with_settings(problem: Problem, settings: ControlSettings) -> Problem:
     robot = problem.robot.updated(given)
     if follows_path and not isinstance(robot, Joints):
         raise InputError(f"sines and trajectories need joints, not a {robot.robot_type} robot")
+    return problem.replace(robot=robot)
+
+
+def _with_outputs(problem: Problem, given: RobotSettings, follows_path: bool) -> Problem:
+    """Refuse what needs a model on positions and velocities."""
+    robot = problem.robot.updated(given)
+    if follows_path:
+        raise InputError("sines and trajectories need a problem with states, and this has outputs")
+    if isinstance(robot, EffortJoints) and robot.safe_command is None:
+        raise InputError(
+            "the fallback of effort_joints needs a problem with states, and this has outputs: "
+            "give a safe_command"
+        )
     return problem.replace(robot=robot)
 
 

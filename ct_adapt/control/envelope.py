@@ -1,7 +1,8 @@
 """How far and how fast a robot may be asked to move, where its own limits do not say.
 
 Most defaults come from K, the LQR gain of the problem: a change of δ in state i moves command j
-by |Kⱼᵢ|·δ, which can be compared with that command's range. So they hold in any unit.
+by |Kⱼᵢ|·δ, which can be compared with that command's range. So they hold in any unit. With
+outputs, K is the gain on an error that has lasted, and a state here is an output.
 """
 
 import math
@@ -14,6 +15,7 @@ from ct_adapt.robot import Joints, PlanarBase
 from ct_adapt.settings import one_or_each
 from ct_adapt.sls.linalg import stationary_cost
 from ct_adapt.sls.linear import regulator, response_samples
+from ct_adapt.sls.outputs import at_rest
 from ct_adapt.sls.posterior import Posterior
 from ct_adapt.sls.problem import Problem
 
@@ -44,22 +46,25 @@ class Envelope:
         self, posterior: Posterior, problem: Problem, ease_speed: tuple[float, ...] = ()
     ) -> None:
         self._problem, robot = problem, problem.robot
-        self.gain = regulator(problem)
-        self.response = response_samples(problem, self.gain)
+        size, whole_gain = robot.state_size, regulator(problem)
+        resting = at_rest(problem.order, size, robot.command_size)
+        self.gain = whole_gain @ resting
+        self.response = response_samples(problem, whole_gain)
         self.certified_cost = posterior.running_bound / math.sqrt(problem.horizon)
         self.usual_cost = posterior.running_parts.empirical / math.sqrt(problem.horizon)
         with np.errstate(divide="ignore"):
             half_range = (robot.highest - robot.lowest)[:, None] / 2
             saturating_error = (half_range / np.abs(self.gain)).min(axis=0)
-            certified_error = self.certified_cost / np.sqrt(np.diag(problem.Q))
-        disturbances = posterior.disturbances[:, robot.state_size :].reshape(-1, robot.state_size)
-        noise = NOISE_MARGIN * disturbances.std(axis=0)
+            sudden_error = (half_range / _peak_gain(problem, whole_gain)).min(axis=0)
+            certified_error = self.certified_cost / np.sqrt(np.diag(problem.Q)[:size])
+        disturbances = posterior.disturbances.reshape(-1, problem.horizon + 1, problem.state_size)
+        noise = NOISE_MARGIN * disturbances[:, 1:, :size].std(axis=(0, 1))
         # What a swing across the commands' range does to each state, in one sample and the next.
         commanded = np.abs(problem.B) @ np.nan_to_num(2 * half_range[:, 0], posinf=0.0)
-        commanded += np.abs(problem.A - np.eye(robot.state_size)) @ commanded
-        self.harmless_step = HARMLESS_SHARE * saturating_error
+        commanded = (commanded + np.abs(problem.A - np.eye(len(commanded))) @ commanded)[:size]
+        self.harmless_step = HARMLESS_SHARE * np.minimum(saturating_error, sudden_error)
         self.ease_time = min(self.response, LONGEST_EASE) * problem.dt
-        self.ease_rate = self.harmless_step / self.ease_time
+        self.ease_rate = HARMLESS_SHARE * saturating_error / self.ease_time
         self.error_limit = np.max(
             [saturating_error, CERTIFIED_ERRORS * certified_error, commanded], axis=0
         )
@@ -82,7 +87,7 @@ class Envelope:
 
         smallest = np.minimum(self.harmless_step, certified_error)
         self.usual_step = np.clip(np.max([smallest, noise, commanded], axis=0), 1e-12, 1e12)
-        self._to_equilibrium = _equilibrium_projection(problem)
+        self._to_equilibrium = _equilibrium_projection(problem, resting)
 
     def nearest_equilibrium(self, state: Array, goal: Array) -> Array:
         """Return the state (nx,) nearest to this one that a constant command can hold.
@@ -106,9 +111,30 @@ class Envelope:
         return resting
 
 
-def _equilibrium_projection(problem: Problem) -> Array:
+def _peak_gain(problem: Problem, gain: Array) -> Array:
+    """Return the largest |u| (nu, ny) for a unit step in each error, while the step is remembered.
+
+    A gain on past outputs takes a step for a high speed, and kicks.
+    """
+    size = problem.measured_size
+    state, peak = np.eye(problem.state_size, size), np.zeros((problem.command_size, size))
+    for k in range(problem.order):
+        command = -gain @ state
+        peak = np.maximum(peak, np.abs(command))
+        state = problem.A @ state + problem.B @ command
+        state[:size] += np.eye(size) - problem.A[:size] @ _stepped(problem, k + 1)
+    return peak
+
+
+def _stepped(problem: Problem, samples: int) -> Array:
+    """Return the state (nx, ny) in which each output has been 1 for this many samples."""
+    resting = at_rest(samples, problem.measured_size, problem.command_size)
+    return np.pad(resting, ((0, problem.state_size - len(resting)), (0, 0)))
+
+
+def _equilibrium_projection(problem: Problem, resting: Array) -> Array:
     """Return the projection onto {x: x = Ax + Bu}, in the metric of LQR's cost to go."""
-    a, b = problem.A, problem.B
-    basis = null_space(np.hstack([np.eye(len(a)) - a, b]))[: len(a)]
-    cost = stationary_cost(a, b, problem.Q, problem.R)
+    balance = np.hstack([problem.steady_change, problem.steady_effect])
+    basis = null_space(balance)[: problem.measured_size]
+    cost = resting.T @ stationary_cost(problem.A, problem.B, problem.Q, problem.R) @ resting
     return basis @ np.linalg.pinv(basis.T @ cost @ basis) @ basis.T @ cost

@@ -41,7 +41,8 @@ class ControlLoop:
 
     The reference r comes from `motion`, which starts at the measured state. With a `model`, the
     feed-forward is adaptive. `stopped` names the fault on which the loop gave up, and stands until
-    `engage`. `reference`, `error` (nx,) and `feedback` (nu,) are those of the latest sample.
+    `engage`. `reference`, `error` (nx,) and `feedback` (nu,) are those of the latest sample. For
+    a problem with outputs, a state here is those outputs: only the controller stacks their past.
     """
 
     def __init__(
@@ -60,6 +61,8 @@ class ControlLoop:
         self.motion = chosen_motion(problem, envelope, self.reference, settings, model)
         self.feedforward = FeedForward(problem)
         if model:
+            if problem.outputs:
+                raise InputError("a model needs a problem with states, and this has outputs")
             from ct_adapt.control import adaptive  # only a model pays for importing it
 
             self.feedforward = adaptive.AdaptiveFeedForward(problem, model, settings)
@@ -176,7 +179,7 @@ class ControlLoop:
         if is_saturated:
             self.saturated_samples += 1
             self._controller.record_applied(self.feedback)
-        self.monitor.step(self.error, self.feedback, is_saturated)
+        self.monitor.step(self._controller.state, self.feedback, is_saturated)
         self.feedforward.observe(t, self.reference, self.error, self.feedback, command)
         elapsed = min(self._since_command, self._outage)
         self.fallback.note(elapsed, self._believed_state(), command, self.feedback)
@@ -245,10 +248,7 @@ class ControlLoop:
 
     def _bridge_gap(self, missed: int) -> None:
         """Begin a new episode that knows the commands on their way. The robot held the latest."""
-        for _ in range(min(missed, self.problem.delay)):
-            self._controller.step(self.error)
-            self._controller.record_applied(self.feedback)
-        self._controller.phase = 0
+        self._controller.skip(missed, self.feedback)
         self.monitor.interrupt(MISSED)
 
     def _beyond_limit(self, t: float, elapsed: float) -> Array | None:

@@ -20,8 +20,11 @@ def needed_file(setting: str, name: str) -> PathLike:
 def chosen_signals(
     setting: str, given: Sequence[str], stored: Sequence[str], count: int
 ) -> tuple[str, ...]:
-    """Return the `count` signals of a setting; they stand in for the stored ones, in order."""
-    signals = tuple(given or stored)
+    """Return the signals of a setting, which stand in for the stored ones, in order.
+
+    `count` says how many are needed where none are stored.
+    """
+    signals, count = tuple(given or stored), len(stored) or count
     if len(signals) != count:
         own = f" ({', '.join(stored)})" if stored else ""
         raise InputError(f"{setting} must name {count} signals{own}, not {len(signals)}")

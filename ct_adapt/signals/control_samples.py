@@ -18,6 +18,7 @@ from ct_adapt.signals.messages import Reading
 from ct_adapt.signals.source import Recording
 from ct_adapt.signals.stamps import SECOND
 from ct_adapt.signals.table import MAX_VALUES
+from ct_adapt.sls.outputs import stacked
 from ct_adapt.sls.problem import Problem
 from ct_adapt.sls.recorded import Segment, without_copies
 from ct_adapt.sls.values import LARGEST_ENTRY
@@ -92,12 +93,13 @@ class ControlSamples:
     def segments(self) -> list[Segment]:
         """Read the whole recording into memory, but a looped one only once."""
         groups: list[list[Block]] = []
-        values = 0
+        values = count = 0
         for block in self:
             if block.start != FOLLOWS:
                 groups.append([])
             groups[-1].append(block)
-            values += len(block.t) * len(self._signals)
+            count += len(block.t)
+            values += block.errors.size + block.commands.size
             if values > MAX_VALUES:
                 path = self._recording.path
                 raise InputError(f"{path} is over the limit of {MAX_VALUES:,} values")
@@ -106,7 +108,7 @@ class ControlSamples:
             for group in groups
         ]
         segments = without_copies(every)
-        self._copied = values // len(self._signals) - sum(len(each.states) for each in segments)
+        self._copied = count - sum(len(each.states) for each in segments)
         return segments
 
     def __iter__(self) -> Iterator[Block]:
@@ -211,6 +213,36 @@ class ControlSamples:
         yield (start, t, *kept[:nx], *_mean(acting or [kept[nx:]]))
 
 
+class StackedSamples(ControlSamples):
+    """The samples of a problem with outputs, whose blocks hold its stacked state.
+
+    The first `order` − 1 samples of an unbroken stretch only serve as the past of the next.
+    """
+
+    def __init__(self, recording: Recording, problem: Problem, commands: Sequence[str]) -> None:
+        super().__init__(recording, problem.outputs, commands, problem.dt, problem.robot)
+        self._order = problem.order
+        self._baseline = problem.holding_command(problem.robot.reference)
+
+    def __iter__(self) -> Iterator[Block]:
+        past, start = self._order - 1, FOLLOWS
+        recent: Sequence[Array] = ()
+        for block in super().__iter__():
+            if block.start != FOLLOWS:  # a gap among samples that were left out still counts
+                recent = block[1:]
+                start = AFTER_A_GAP if start == AFTER_A_GAP else block.start
+            else:
+                pairs = zip(recent, block[1:], strict=True)
+                recent = [
+                    np.concatenate([old[max(len(old) - past, 0) :], new]) for old, new in pairs
+                ]
+            t, outputs, commands = recent
+            if len(t) > past:
+                states = stacked(outputs, commands - self._baseline, self._order)
+                yield Block(start, t[past:], states, commands[past:])
+                start = FOLLOWS
+
+
 def _mean(rows: list[Sequence[float]]) -> Sequence[float]:
     if len(rows) == 1:
         return rows[0]
@@ -221,6 +253,8 @@ def problem_samples(recording: Recording, problem: Problem) -> ControlSamples:
     """Return the samples of the problem's signals. Unnamed ones are x0, x1, ... and u0, ..."""
     states = problem.states or _numbered(recording, "states", "x", problem.state_size)
     commands = problem.commands or _numbered(recording, "commands", "u", problem.command_size)
+    if problem.outputs:
+        return StackedSamples(recording, problem, commands)
     return ControlSamples(recording, states, commands, problem.dt, problem.robot)
 
 

@@ -13,9 +13,13 @@ import numpy as np
 
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
+from ct_adapt.sls import fit_checks
 from ct_adapt.sls.linalg import square_root
-from ct_adapt.sls.problem import Problem
-from ct_adapt.sls.recorded import Segment, split_segments
+from ct_adapt.sls.model_spread import ModelSpread
+from ct_adapt.sls.output_fit import fit_outputs
+from ct_adapt.sls.outputs import stacked_size
+from ct_adapt.sls.problem import MAX_STATES, MAX_WIDTH, Problem
+from ct_adapt.sls.recorded import Segment, split_segments, with_history
 
 FITTED_SHARE = 0.5
 MAX_SIGNALS = 64
@@ -24,16 +28,23 @@ _LEAST_ORDER, _MOST_ORDER = 4, 16  # of the residuals' autoregression
 _SAMPLES_PER_ORDER = 25  # in a typical segment
 _MOST_ROUNDS = 50
 _MOST_VALUES = 2**22  # of the lagged samples that are held at once
-_CONFIDENCE, _DRAWS = 0.99, 2000  # of model_error
 _PARTS = 20  # of the residuals, whose means scatter as their own error does
+
+_STATES_ADVICE = (
+    "A state may be missing or noisy: name only what sensors measure, with --outputs. Or record "
+    f"nearer to one operating point, {fit_checks.ADD_DITHER}"
+)
+_OUTPUTS_ADVICE = (
+    f"Record near one operating point throughout, within the limits, {fit_checks.ADD_DITHER}"
+)
 
 
 class Identified(NamedTuple):
-    """A fitted problem. `steady_command` is the command that best cancels the constant c."""
+    """A fitted problem. `steady_command` holds the operating point; None if zero may do so."""
 
     problem: Problem
     steady_command: Array | None
-    unexplained: Array  # per state: the residual's share of the change from sample to sample
+    unexplained: Array  # per signal: the held-out error, over that of predicting no change
 
 
 class _Row(NamedTuple):
@@ -45,52 +56,160 @@ class _Row(NamedTuple):
     residual: Array  # gives that residual from the lagged samples, (lag, entry)
 
 
-def identify(stretches: Sequence[Segment], delay: int | None = None, **entries: Any) -> Identified:
-    """Fit the first half of the samples. `entries` go into the problem: horizon and dt at least.
+class _Fit(NamedTuple):
+    """Rows of [A, B] in the signals' own units, and what else the fit puts into the problem."""
 
-    Q and R weigh each signal by its recorded variance. `model_error` is the fit's uncertainty.
+    model: Array
+    spread: ModelSpread
+    effects: Array  # (nu,): by how many standard errors each command moves some signal
+    entries: dict[str, Any]
+
+
+def identify(stretches: Sequence[Segment], delay: int | None = None, **entries: Any) -> Identified:
+    """Fit the first half of the samples, and refuse a model that fails on the second.
+
+    `entries` go into the problem: horizon and dt at least, and `outputs` if the segments hold
+    outputs and no whole state. Q and R weigh each signal by its recorded variance.
     """
     nx, nu = stretches[0].states.shape[1], stretches[0].commands.shape[1]
     if nx + nu > MAX_SIGNALS:
         raise InputError(f"{nx + nu} signals are over the limit of {MAX_SIGNALS}")
-    fitted = split_segments(stretches, FITTED_SHARE)[0]
-    count = sum(len(segment.states) for segment in fitted)
-    _check_count(count, nx, nu)
-    names = [*entries.get("states", range(nx)), *entries.get("commands", range(nu))]
-    scaled, scale = _standardised(fitted, names)
+    fitted, held_out = split_segments(stretches, FITTED_SHARE)
+    _check_count(sum(len(segment.states) for segment in fitted), nx, nu)
+    outputs = entries.get("outputs")
+    names = outputs or entries.get("states") or [f"x{i}" for i in range(nx)]
+    commands = entries.get("commands") or [f"u{j}" for j in range(nu)]
+    centre, scale = _centre_and_scale(fitted, [*names, *commands])
+    scaled, *halves = (
+        [(np.hstack(segment) - centre) / scale for segment in segments]
+        for segments in (fitted, *split_segments(fitted, 0.5))
+    )
+    fit_checks.check_dither(scaled, commands, allows_smooth=delay is not None and not outputs)
+    if outputs:
+        if delay:
+            raise InputError("a model of outputs holds its own delay: leave out --delay")
+        fit = _fit_outputs(scaled, halves, scale, names, entries["horizon"])
+    else:
+        fit = _fit_states(scaled, halves, scale, nx, delay)
+    weights = [float(f"{weight:.4g}") for weight in scale**-2]
+    problem = Problem(
+        fit.model[:, :-nu],
+        fit.model[:, -nu:],
+        weights[:nx],
+        weights[nx:],
+        model_spread=fit.spread,
+        **fit.entries,
+        **entries,
+    )
+    fitted, held_out = (with_history(problem, segments) for segments in (fitted, held_out))
+    w, _, acting = _residuals(problem, fitted)
+    errors, changes, _ = _residuals(problem, held_out)
+    unexplained = _rms(errors - w.mean(axis=0)) / np.maximum(_rms(changes), 1e-9 * scale[:nx])
+    fit_checks.check_effect(fit.effects, commands)
+    fit_checks.check_prediction(unexplained, names, _OUTPUTS_ADVICE if outputs else _STATES_ADVICE)
+    spent, kept = (sum(len(each.states) for each in part) for part in (fitted, held_out))
+    problem = problem.replace(leave_out=_leave_out(spent, kept))
+    return Identified(problem, _steady_command(problem, w, acting), unexplained)
 
-    estimated = ["A", "B", "model_error"]
+
+def _fit_states(
+    scaled: Sequence[Array],
+    halves: Sequence[Sequence[Array]],
+    scale: Array,
+    nx: int,
+    delay: int | None,
+) -> _Fit:
+    estimated = ["A", "B"]
     if delay is None:
         estimated.append("delay")
         delay = _find_delay(scaled, nx)
-    typical_length = sum(len(segment) ** 2 for segment in scaled) // count
+    typical_length = sum(len(each) ** 2 for each in scaled) // sum(map(len, scaled))
     order = min(max(typical_length // _SAMPLES_PER_ORDER, _LEAST_ORDER), _MOST_ORDER)
     moments, count = _lagged_moments(scaled, nx, delay, delay, order)
     rows = [_fit_row(moments, count, state, nx) for state in range(nx)]
-    units = scale[:nx, None] / scale
-    model = np.array([row.gains for row in rows]) * units
-    covariances = np.array([row.covariance for row in rows]) * units[:, None] * units[..., None]
-    residuals = np.array([row.residual.ravel() / math.sqrt(row.variance) for row in rows])
+    gains, deviations = np.array([row.gains for row in rows]), np.sqrt([r.variance for r in rows])
+    residuals = np.array([row.residual.ravel() for row in rows]) / deviations[:, None]
     correlation = residuals @ moments.reshape(residuals.shape[1], -1) @ residuals.T
-    problem = Problem(
-        model[:, :nx],
-        model[:, nx:],
-        [float(f"{weight:.2g}") for weight in scale[:nx] ** -2],
-        [float(f"{weight:.2g}") for weight in scale[nx:] ** -2],
-        delay=delay,
-        model_error={
-            "A": _error_bound(covariances[:, :nx, :nx], correlation),
-            "B": _error_bound(covariances[:, nx:, nx:], correlation),
-        },
-        leave_out=FITTED_SHARE,
-        estimated=estimated,
-        **entries,
+    covariances = np.array([row.covariance for row in rows])
+    effects = np.abs(gains) / np.sqrt(np.maximum(np.diagonal(covariances, 0, 1, 2), 1e-300))
+    roots = np.array([np.linalg.qr(square_root(each), mode="r") for each in covariances])
+    roots *= np.where(np.diagonal(roots, 0, 1, 2) < 0, -1.0, 1.0)[..., None]
+    roots *= _widening(halves, nx, delay, order, covariances) / deviations[:, None, None]
+    model = gains * scale[:nx, None] / scale
+    noise_root = (deviations * scale[:nx])[:, None] * square_root(correlation)
+    spread = ModelSpread.rounded(model, noise_root, roots / scale)
+    return _Fit(
+        model, spread, effects[:, nx:].max(axis=0), {"delay": delay, "estimated": estimated}
     )
-    usable = [(x[delay:], u[: len(x) - delay - 1]) for x, u in fitted if len(x) > delay + 1]
-    w = np.vstack([problem.disturbances(*pair) for pair in usable])
-    changes = np.vstack([np.diff(states, axis=0) for states, _ in usable])
-    unexplained = w.std(axis=0) / np.maximum(np.sqrt(np.mean(changes**2, axis=0)), 1e-300)
-    return Identified(problem, _steady_command(problem, w), unexplained)
+
+
+def _widening(
+    halves: Sequence[Sequence[Array]], nx: int, delay: int, order: int, covariances: Array
+) -> float:
+    """Return κ ≥ 1: how much further apart the fits of the halves lie than chance explains."""
+    fits = []
+    for half in halves:
+        try:
+            moments, count = _lagged_moments(half, nx, delay, delay, order)
+            fits.append(np.array([_fit_row(moments, count, i, nx).gains for i in range(nx)]))
+        except InputError:
+            raise InputError(
+                "each of the first two quarters of the recording must give a fit by itself, to "
+                f"show the model's error: record for longer, {fit_checks.ADD_DITHER} throughout"
+            ) from None
+    apart = fits[0] - fits[1]
+    squared = np.einsum("ij,ijk,ik", apart, np.linalg.pinv(covariances, hermitian=True), apart)
+    return math.sqrt(max(1.0, squared / (4 * apart.size)))
+
+
+def _fit_outputs(
+    scaled: Sequence[Array],
+    halves: Sequence[Sequence[Array]],
+    scale: Array,
+    names: Sequence[str],
+    horizon: int,
+) -> _Fit:
+    ny, nu = len(names), len(scale) - len(names)
+    fit = fit_outputs(scaled, halves, names, min(MAX_STATES, MAX_WIDTH // (horizon + 1)))
+
+    def per_unit(rows: Array) -> Array:
+        order = rows.shape[-1] // len(scale)
+        state = np.concatenate([scale[:ny], np.resize(scale, stacked_size(order, ny, nu) - ny)])
+        return rows / np.concatenate([state, scale[ny:]])
+
+    size = scale[:ny, None]
+    spread = ModelSpread.rounded(
+        size * per_unit(fit.centre), size * fit.rows, per_unit(fit.columns)
+    )
+    return _Fit(size * per_unit(fit.model), spread, fit.effects, {"estimated": ["A", "B"]})
+
+
+def _leave_out(spent: int, kept: int) -> float:
+    """Return a share that covers the fitted samples, of those that have their whole history."""
+    if spent <= math.ceil(FITTED_SHARE * (spent + kept)):
+        return FITTED_SHARE
+    if spent > 8 * kept:
+        raise InputError("the second half of the recording has too many breaks: record with fewer")
+    return math.ceil(1000 * spent / (spent + kept)) / 1000
+
+
+def _residuals(problem: Problem, segments: Sequence[Segment]) -> tuple[Array, Array, Array]:
+    """Return, for each step, w and the change of the measured signals, and the acting command."""
+    delay, measured = problem.delay, problem.measured_size
+    usable = [(x[delay:], u[: len(x) - delay - 1]) for x, u in segments if len(x) > delay + 1]
+    if sum(len(acting) for _, acting in usable) < _PARTS:
+        raise InputError(
+            "half of the recording has too few samples in a row: record with fewer breaks"
+        )
+    return (
+        np.vstack([problem.disturbances(*pair)[:, :measured] for pair in usable]),
+        np.vstack([np.diff(states[:, :measured], axis=0) for states, _ in usable]),
+        np.vstack([acting for _, acting in usable]),
+    )
+
+
+def _rms(values: Array) -> Array:
+    return np.asarray(np.sqrt(np.mean(values**2, axis=0)))
 
 
 def fit_simulation(segments: Sequence[Segment]) -> tuple[Array, Array, Array]:
@@ -99,7 +218,8 @@ def fit_simulation(segments: Sequence[Segment]) -> tuple[Array, Array, Array]:
     They carry no sensor noise either, so the residuals get no autoregression.
     """
     nx, nu = segments[0].states.shape[1], segments[0].commands.shape[1]
-    scaled, scale = _standardised(segments, range(nx + nu))
+    centre, scale = _centre_and_scale(segments, range(nx + nu))
+    scaled = [(np.hstack(segment) - centre) / scale for segment in segments]
     moments, count = _lagged_moments(scaled, nx, delay=0, longest=0, order=0)
     gains = np.array([_fit_row(moments, count, state, nx).gains for state in range(nx)])
     model = gains * scale[:nx, None] / scale
@@ -112,14 +232,14 @@ def fewest_samples(states: int, commands: int) -> int:
     return 10 * (2 * states + commands + _LEAST_ORDER)
 
 
-def _standardised(segments: Sequence[Segment], names: Sequence[Any]) -> tuple[list[Array], Array]:
-    """Return each segment's rows (x, u) with zero mean and unit variance, and the scales."""
+def _centre_and_scale(segments: Sequence[Segment], names: Sequence[Any]) -> tuple[Array, Array]:
+    """Return the mean and the standard deviation of the rows (x, u)."""
     samples = np.vstack([np.hstack(segment) for segment in segments])
     centre, scale = samples.mean(axis=0), samples.std(axis=0)
     for name, mean, size in zip(names, centre, scale, strict=True):
         if size <= 1e-12 * abs(mean):
             raise InputError(f"{name} never changes in the first half, which the fit uses")
-    return [(np.hstack(segment) - centre) / scale for segment in segments], scale
+    return centre, scale
 
 
 def _find_delay(scaled: Sequence[Array], nx: int) -> int:
@@ -191,17 +311,19 @@ def _fit_row(moments: Array, count: int, state: int, nx: int) -> _Row:
     return _Row(gains, covariance, variance, np.outer(taps, on_all))
 
 
-def _error_bound(covariances: Array, correlation: Array) -> float:
-    """Return a high quantile of ‖fitted − true‖, for rows of these covariances and correlation."""
-    draws = np.random.default_rng(0).standard_normal((_DRAWS, *covariances.shape[:2]))
-    roots = np.array([square_root(covariance) for covariance in covariances])
-    errors = np.einsum("ijk,nik->nij", roots, square_root(correlation) @ draws)
-    return float(f"{np.quantile(np.linalg.norm(errors, 2, axis=(1, 2)), _CONFIDENCE):.3g}")
+def _steady_command(problem: Problem, w: Array, acting: Array) -> Array | None:
+    """Return the command that holds the operating point, unless chance may explain it.
 
-
-def _steady_command(problem: Problem, w: Array) -> Array | None:
-    """Return the command that best cancels the mean of w, unless chance may explain it."""
-    parts = np.array([part.mean(axis=0) for part in np.array_split(w, _PARTS)])
-    commands = -parts @ np.linalg.pinv(problem.B).T
+    That is the recorded mean ū, plus the δ that best cancels the drift m = mean(w) + Bū which ū
+    leaves there. δ minimises ‖(m + Bδ)/σ‖² + δᵀΣ⁻¹δ, where σ is the scatter of m and Σ the
+    commands' covariance. So they keep their means along any direction of which little is known.
+    """
+    effect, usual = problem.steady_effect, np.atleast_2d(np.cov(acting.T))
+    w, acting = (np.array([p.mean(axis=0) for p in np.array_split(v, _PARTS)]) for v in (w, acting))
+    drifts = w + acting @ effect.T
+    least = 1e-9 * np.abs(effect) @ np.sqrt(np.diag(usual))
+    weights = np.maximum(drifts.std(axis=0, ddof=1), least) ** -2
+    information = effect.T * weights @ effect + np.linalg.inv(usual)
+    commands = acting - drifts @ np.linalg.solve(information, effect.T * weights).T
     mean, error = commands.mean(axis=0), commands.std(axis=0, ddof=1) / math.sqrt(_PARTS)
     return mean if (np.abs(mean) > 4 * error).any() else None

@@ -1,6 +1,6 @@
 """The control problem: a linear plant, a cost over one episode, and what may disturb it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -14,9 +14,11 @@ from ct_adapt.errors import InputError, unknown_name
 from ct_adapt.robot import Robot, RobotSettings
 from ct_adapt.settings import Settings, declarations, setting
 from ct_adapt.sls.linalg import square_root, stationary_cost
+from ct_adapt.sls.model_spread import ModelSpread
 from ct_adapt.sls.noise import Noise
+from ct_adapt.sls.outputs import at_rest, command_taps, companion
 from ct_adapt.sls.promise_settings import PromiseSettings
-from ct_adapt.sls.values import LARGEST_ENTRY, known_keys, matrix, semidefinite
+from ct_adapt.sls.values import LARGEST_ENTRY, known_keys, matrix, numbers, semidefinite
 from ct_adapt.storage import PathLike, atomic_path, read_yaml
 
 MAX_WIDTH = 3000  # of a row, (horizon + 1)·states, and of an episode's commands
@@ -54,6 +56,15 @@ class ProblemSettings(Settings):
 
 
 @dataclass(frozen=True)
+class OutputSettings(Settings):
+    """The entry that makes a problem one of outputs."""
+
+    outputs: tuple[str, ...] = setting(
+        (), "In place of `states`: names of the measured signals, whose past makes up the state."
+    )
+
+
+@dataclass(frozen=True)
 class ModelError(Settings):
     """How far the true matrices may lie from A and B, in operator norm."""
 
@@ -66,6 +77,7 @@ class ModelError(Settings):
 
 _SCALARS = tuple(entry.name for entry in fields(ProblemSettings))
 _KEYS = ("A", "B", "Q", "R", "terminal", "noise", "model_error", "robot", "promise", *_SCALARS)
+_KEYS += ("outputs", "model_spread")
 
 
 class Problem:
@@ -76,6 +88,10 @@ class Problem:
     The keywords are those of a problem file. `terminal` is a weight on x[T], by default Q, or "lqr"
     for the cost that stationary LQR would go on to pay. `robot` is a `Robot`, or a mapping of its
     settings; x and u are measured from its operating point. A problem never changes: see `replace`.
+
+    With `outputs`, x stacks the last `order` outputs and commands (see `outputs.py`). A and B then
+    need only their rows for the next outputs, and Q only its weights on the present ones. Either
+    way the first `measured_size` entries of x are what the robot reports, and `states` names them.
     """
 
     horizon: int
@@ -97,23 +113,29 @@ class Problem:
         **entries: Any,
     ) -> None:
         entries = known_keys("problem", entries, _KEYS[4:])
-        self.A = matrix("A", A, None)
-        self.state_size = len(self.A)
-        self.B = matrix("B", B, self.state_size)
-        self.command_size = self.B.shape[1]
         for name in ("horizon", "dt"):
             if entries.get(name) is None:
                 raise InputError(f"{name} is missing")
         vars(self).update(
             vars(ProblemSettings(**{n: entries[n] for n in _SCALARS if n in entries}))
         )
+        self.outputs = OutputSettings(entries.get("outputs") or ()).outputs
+        if self.outputs:
+            self.A, self.B = self._read_output_model(A, B)
+            self.states = self.outputs
+        else:
+            self.A = matrix("A", A, None)
+            self.B = matrix("B", B, len(self.A))
+        self.state_size, self.command_size = self.B.shape
+        self.measured_size = len(self.outputs) or self.state_size
+        self.order = sum(self.B.shape) // (self.measured_size + self.command_size)
         self.width = (self.horizon + 1) * self.state_size  # of a row of disturbances
         self.augmented_size = self.state_size + self.delay * self.command_size
         self._check_sizes()
         self.promise = PromiseSettings.read(entries.get("promise"))
         if self.promise.limits:  # `certify` finds the weights that meet them
             Q, R = (1.0 if weight is None else weight for weight in (Q, R))
-        self.Q = semidefinite("Q", Q, self.state_size)
+        self.Q = self._read_weight("Q", Q)
         self.R = semidefinite("R", R, self.command_size)
         if not self.Q.any():
             raise InputError("Q is zero, so no state has a cost")
@@ -127,6 +149,8 @@ class Problem:
             **known_keys("model_error", {} if errors is None else errors, "AB")
         )
         self.robot = self._read_robot(entries.get("robot"))
+        spread, shape = entries.get("model_spread"), (self.measured_size, sum(self.B.shape))
+        self.model_spread = None if spread is None else ModelSpread.read(spread, shape)
         self._is_built = True
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -149,7 +173,7 @@ class Problem:
             if size > limit:
                 raise InputError(f"{what} is {size:,}, over the limit of {limit:,}")
         for what, names, size in (
-            ("states", self.states, self.state_size),
+            ("states", self.states, self.measured_size),
             ("commands", self.commands, self.command_size),
         ):
             if names and len(names) != size:
@@ -157,17 +181,47 @@ class Problem:
             if len(set(names)) < len(names):
                 raise InputError(f"{what} names a signal twice")
 
+    def _read_output_model(self, A: Any, B: Any) -> tuple[Array, Array]:
+        """Read the rows for the outputs. The other rows, if given, must only shift the past."""
+        if self.states not in ((), self.outputs) or self.delay:
+            raise InputError("a problem with outputs has no other states, and its delay is in A")
+        a, ny = np.atleast_2d(numbers("A", A)), len(self.outputs)
+        b = matrix("B", B, len(a))
+        nx, nu = a.shape[-1], b.shape[1]
+        if a.ndim != 2 or len(a) not in (ny, nx) or nx < ny or (nx - ny) % (ny + nu):
+            raise InputError(
+                f"A has shape {a.shape}; expected a row for each of the {ny} outputs, with {ny} "
+                f"columns for them and {ny + nu} for each past sample of the outputs and commands"
+            )
+        if nx > MAX_STATES:
+            raise InputError(f"A has {nx:,} columns, over the limit of {MAX_STATES}")
+        whole = companion(a[:ny], b[:ny])
+        for part, given in zip(whole, (a, b), strict=True):
+            if not np.array_equal(part[: len(given)], given):
+                raise InputError("with outputs, A and B must have one row for each of them")
+            part.setflags(write=False)
+        return whole
+
+    def _read_weight(self, name: str, value: Any) -> Array:
+        """Read a weight on the measured signals, or one on the whole state."""
+        nx, measured = self.state_size, self.measured_size
+        if measured == nx or numbers(name, value).shape == (nx, nx):
+            return semidefinite(name, value, nx)
+        weight = np.pad(semidefinite(name, value, measured), (0, nx - measured))
+        weight.setflags(write=False)
+        return weight
+
     def _read_robot(self, value: Any) -> Robot:
         given = value.declared() if isinstance(value, Robot) else {} if value is None else value
         settings = known_keys("robot", given, declarations(RobotSettings))
-        return Robot.from_mapping(settings, self.state_size, self.command_size)
+        return Robot.from_mapping(settings, self.measured_size, self.command_size)
 
     def _read_terminal(self, value: Any) -> Array | str | None:
         if isinstance(value, str) and value.strip().isalpha():
             if value.strip().lower() != "lqr":
                 raise unknown_name("terminal cost", value, ["lqr"])
             return "lqr"
-        return None if value is None else semidefinite("terminal", value, self.state_size)
+        return None if value is None else self._read_weight("terminal", value)
 
     @classmethod
     def from_mapping(cls, values: Mapping[str, Any]) -> "Problem":
@@ -186,7 +240,14 @@ class Problem:
     def to_mapping(self) -> dict[str, Any]:
         """Return what `from_mapping` reads, with matrices as arrays."""
         entries = {name: getattr(self, name) for name in _KEYS}
+        if self.outputs:
+            ny = self.measured_size
+            entries |= {"A": self.A[:ny], "B": self.B[:ny], "states": ()}
+            if not self.Q[ny:].any():
+                entries["Q"] = self.Q[:ny, :ny]
         return entries | {
+            "outputs": self.outputs or None,
+            "model_spread": self.model_spread and self.model_spread.to_mapping(),
             "noise": self.noise.to_mapping(),
             "model_error": {**vars(self.model_error)},
             "robot": self.robot.declared() or None,
@@ -229,17 +290,56 @@ class Problem:
         return np.pad(weight, (0, self.augmented_size - self.state_size))
 
     @cached_property
+    def model_samples(self) -> Sequence[tuple[Array, Array]]:
+        """Pairs (A, B) that fit the recording about as well; empty without a `model_spread`."""
+        if self.model_spread is None:
+            return ()
+        pairs = [np.hsplit(rows, [-self.command_size]) for rows in self.model_spread.draws()]
+        return tuple(companion(a, b) for a, b in pairs)
+
+    @cached_property
+    def load_taps(self) -> Array:
+        """G (order, nx, nu): a load d on the actuators is the disturbance w[k] = Σⱼ G[j]·d[k − j].
+
+        With plain states that is B·d[k]. With outputs it is not, since x holds the commands that
+        were sent and never the load. A command that acts late is such a load too.
+        """
+        measured = self.measured_size
+        taps = command_taps(self.A[:measured], self.B[:measured])
+        return np.pad(taps, ((0, 0), (0, self.state_size - measured), (0, 0)))
+
+    @cached_property
+    def steady_effect(self) -> Array:
+        """What a constant command adds to each next measured signal: B, for plain states."""
+        return np.asarray(self.load_taps.sum(axis=0)[: self.measured_size])
+
+    @cached_property
+    def steady_change(self) -> Array:
+        """What a command must add for the measured signals to stay put: I − A, for plain states."""
+        measured = self.measured_size
+        resting = at_rest(self.order, measured, self.command_size)
+        return np.eye(measured) - self.A[:measured] @ resting
+
+    @cached_property
     def input_inverse(self) -> Array:
-        """The pseudo-inverse of B."""
-        return np.asarray(np.linalg.pinv(self.B), float)
+        """The pseudo-inverse of `steady_effect`.
+
+        A fitted model weighs each signal by its residual and each command by R, so that units do
+        not matter.
+        """
+        if self.model_spread is None:
+            return np.asarray(np.linalg.pinv(self.steady_effect), float)
+        noise, usual = np.linalg.norm(self.model_spread.rows, axis=1), np.diag(self.R) ** -0.5
+        inverse = np.linalg.pinv(self.steady_effect * usual / noise[:, None])
+        return np.asarray(usual[:, None] * inverse / noise)
 
     @cached_property
     def holding_gain(self) -> Array:
         """Gives the command that best holds a reference r, which solves B u = (I − A) r."""
-        return self.input_inverse @ (np.eye(self.state_size) - self.A)
+        return self.input_inverse @ self.steady_change
 
     def holding_command(self, state: Array) -> Array:
-        """Return the command (nu,) that best holds a state (nx,), the robot's offset included."""
+        """Return the command (nu,) that best holds the measured signals, the offset included."""
         return self.holding_gain @ self.robot.linearised(state) + self.robot.command_offset
 
     @cached_property

@@ -15,6 +15,7 @@ from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
 from ct_adapt.sls.checks import FEWEST_EPISODES, MAX_VALUES
 from ct_adapt.sls.linalg import row_norms
+from ct_adapt.sls.outputs import stacked
 from ct_adapt.sls.problem import Problem
 
 _GAP_MARGIN = 1.5  # on the lag at which a correlation sinks into its own noise
@@ -27,6 +28,12 @@ class Segment(NamedTuple):
 
     states: Array
     commands: Array
+
+
+def with_history(problem: Problem, segments: Sequence[Segment]) -> list[Segment]:
+    """Turn segments of the problem's measured signals into segments of its state."""
+    order = problem.order
+    return [Segment(stacked(y, u, order), u[order - 1 :]) for y, u in segments if len(y) >= order]
 
 
 def without_copies(segments: Sequence[Segment]) -> list[Segment]:

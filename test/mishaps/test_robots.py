@@ -59,7 +59,7 @@ def test_what_was_learned_before_a_fault_is_kept(name, fault):
     assert any(np.array_equal(mishaps.learned(bench), earlier) for earlier in known)
 
 
-@on(name for name in KINDS if name != "position servo")
+@on(name for name in KINDS if name not in ("position servo", "cart-pole"))
 def test_a_velocity_reference_expires(name):
     found = mishaps.silent_velocity_reference(name)
     assert found.speed_before == pytest.approx(0.5, abs=0.05)
@@ -114,7 +114,11 @@ def test_setting_the_reference_to_its_value_leaves_the_sines_alone(name):
     assert touched == pytest.approx(untouched, abs=1e-9)
 
 
-@on(KINDS)
+def test_a_pole_that_fell_in_an_outage_is_left_alone():
+    assert "pole is 0.5" in mishaps.outage_in_motion("cart-pole").cause
+
+
+@on(name for name in KINDS if name != "cart-pole")
 def test_an_interrupted_motion_does_not_restart_by_itself(name):
     found = mishaps.outage_in_motion(name)
     assert (found.cause, "outage interrupted" in found.problem) == (None, True)

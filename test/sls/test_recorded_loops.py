@@ -183,13 +183,18 @@ def test_a_second_recording_raises_rho_as_a_labelled_estimate(command, rng):
     assert posterior.problem.estimated == ("rho",) and len(posterior.disturbances) < 600
 
 
+def sampled_error(problem):
+    errors = [(a - problem.A, b - problem.B) for a, b in problem.model_samples]
+    return np.max([[np.linalg.norm(each, 2) for each in pair] for pair in errors], axis=0)
+
+
 @pytest.mark.parametrize(("pole", "delay"), [(0.0, 0), (0.0, 2), (0.9, 1)])
 def test_identify_finds_the_plant_within_its_stated_error(rng, pole, delay):
     samples = record(rng, noise(rng, 12_000, pole), delay, offset=2.0)
     problem, steady_command, _ = identify(stretches(samples), horizon=10, dt=0.1)
     assert problem.delay == delay
-    assert np.linalg.norm(problem.A - PROBLEM.A, 2) < problem.model_error.A < 0.02
-    assert np.linalg.norm(problem.B - PROBLEM.B, 2) < problem.model_error.B < 0.02
+    assert np.linalg.norm(problem.A - PROBLEM.A, 2) < sampled_error(problem)[0] < 0.02
+    assert np.linalg.norm(problem.B - PROBLEM.B, 2) < sampled_error(problem)[1] < 0.02
     assert steady_command == pytest.approx([2.0], abs=0.01)
 
 
@@ -200,15 +205,16 @@ def test_identify_is_within_its_stated_error_under_sensor_noise(rng):
         samples.append([*(x + error), u])
         x = PROBLEM.A @ x + PROBLEM.B[:, 0] * u + w
     problem = identify(stretches(np.array(samples)), horizon=10, dt=0.1).problem
-    assert np.linalg.norm(problem.A - PROBLEM.A, 2) < problem.model_error.A < 0.01
+    assert np.linalg.norm(problem.A - PROBLEM.A, 2) < sampled_error(problem)[0] < 0.01
 
 
-def test_identify_says_when_it_explains_nothing(command, rng):
+def test_identify_refuses_a_model_that_explains_nothing(command, rng):
     write_csv(np.column_stack([noise(rng, 2000).cumsum(axis=0), rng.normal(size=2000)]))
-    assert "poor fit" in command("identify r.csv --states x0,x1 --commands u0 --out p.yaml")
+    refusal = command("identify r.csv --states x0,x1 --commands u0 --out p.yaml", fails=True)
+    assert "no effect of u0" in refusal and not Path("p.yaml").exists()
 
 
-def test_identify_never_looks_at_the_half_that_is_certified_on(command, rng):
+def test_identify_never_fits_the_half_that_is_certified_on(command, rng):
     samples = record(rng, noise(rng, 20_000), excitation=0.3)
     write_csv(samples)
     command("identify r.csv --states x0,x1 --commands u0 --out p.yaml")
@@ -216,7 +222,7 @@ def test_identify_never_looks_at_the_half_that_is_certified_on(command, rng):
     posterior, problem = Posterior.load("p.npz"), Problem.load("p.yaml")
     first = problem.disturbances(samples[10_000:10_002, :2], samples[10_000:10_001, 2:])
     np.testing.assert_allclose(posterior.disturbances[0, 2:4], first[0], atol=1e-9)
-    samples[10_000:] = 0
+    samples[10_000:] = record(rng, noise(rng, 10_000))
     np.testing.assert_allclose(
         identify(stretches(samples), horizon=20, dt=0.1).problem.A, problem.A, atol=1e-8
     )

@@ -43,12 +43,12 @@ class InstabilityWatch:
         swing_floor = min(envelope.certified_cost, SWING_COST * envelope.usual_cost)
         settling = max(SETTLING * envelope.response / 2, problem.horizon)
         self._constants = (
-            np.array(problem.Q),
+            np.array(problem.Q[: robot.state_size, : robot.state_size]),
             np.array([robot.lowest, robot.highest]),
             np.array([envelope.certified_cost, swing_floor, settling]),
         )
         self._swings, self._growth = np.zeros((commands, _QUIET + 1)), np.zeros(_CALM + 1)
-        example = (np.zeros(problem.state_size), np.zeros(commands), np.zeros(commands))
+        example = (np.zeros(robot.state_size), np.zeros(commands), np.zeros(commands))
         self._add = bind(_add, *example, *self._constants, self._swings, self._growth)
 
     def reset(self) -> None:
