@@ -140,7 +140,7 @@ class Ros:
             raise AssertionError(f"{containing!r} is not in {last}") from None
         return statuses[-1].message, {value.key: value.value for value in statuses[-1].values}
 
-    def wait(self, condition, patience=PATIENCE):
+    def wait(self, condition, patience=PATIENCE, step=0.02):
         end = time.monotonic() + patience
         while not condition():
             if self._processes and all(p.poll() is not None for p in self._processes):
@@ -148,11 +148,11 @@ class Ros:
             has_crashed = any(p.poll() and "Traceback" in p.output for p in self._processes)
             if has_crashed or time.monotonic() > end:
                 raise AssertionError("\n".join(p.output for p in self._processes))
-            self._executor.spin_once(timeout_sec=0.02)
+            self._executor.spin_once(timeout_sec=step)
 
     def spin(self, seconds):
         end = time.monotonic() + seconds
-        self.wait(lambda: time.monotonic() >= end)
+        self.wait(lambda: time.monotonic() >= end, step=min(seconds, 0.02))
 
     def close(self):
         for process in self._processes:

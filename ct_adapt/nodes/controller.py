@@ -225,7 +225,7 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         if self._is_stale:
             return "stale input"
         if not self.is_active:
-            return self._loop.rate_objection or "inactive"
+            return self._commands.rival() or self._loop.rate_objection or "inactive"
         return self._commands.rival() or self._loop.objection
 
     def _problems(self) -> list[str]:

@@ -56,7 +56,7 @@ def test_a_second_controller_on_the_topic_is_refused_and_any_rival_is_named(ros)
         first.state.publish(first.message([np.sin(first.t) / 20, 0.0]))
 
     ros.node.create_timer(0.02, stream)
-    ros.spin(1.0)
+    ros.status("second", "another node sends commands")
     assert not ros.transition("second", "activate")
     assert "another node sends commands on" in second.output
     assert "another node" not in ros.status("controller")[0]
