@@ -130,6 +130,7 @@ def _fit_states(
     gains, deviations = np.array([row.gains for row in rows]), np.sqrt([r.variance for r in rows])
     residuals = np.array([row.residual.ravel() for row in rows]) / deviations[:, None]
     correlation = residuals @ moments.reshape(residuals.shape[1], -1) @ residuals.T
+    np.fill_diagonal(correlation, 1.0)  # also where the residuals are only rounding errors
     covariances = np.array([row.covariance for row in rows])
     effects = np.abs(gains) / np.sqrt(np.maximum(np.diagonal(covariances, 0, 1, 2), 1e-300))
     roots = np.array([np.linalg.qr(square_root(each), mode="r") for each in covariances])

@@ -19,6 +19,7 @@ _USUAL_STATES, _SHORT_ORDER = (
     92,
     12,
 )  # more states are slow to certify: only a short order gets them
+_FITTED_SHARE = 0.75  # of the highest order: the most that AIC may choose
 _SAMPLES_PER_COLUMN = 10
 _SINGULAR = 1e-6  # of a signal's standard deviation: what the columns before it leave of it
 _REDUNDANT = 1e-4
@@ -88,10 +89,10 @@ def fit_outputs(
     nu = width - ny
     most = _highest_order(scaled, ny, longest)
     whole = _Regression(scaled, ny, most)
-    most = min(most, _highest_regular_order(whole, names, nu))
-    order = min(range(1, math.ceil(0.75 * most) + 1), key=whole.aic)
+    regular = _highest_regular_order(whole, names, nu)
+    order = min(range(1, min(math.ceil(_FITTED_SHARE * most), regular) + 1), key=whole.aic)
     # Draws of the same order would all miss what that order leaves out.
-    higher = min(max(2 * order, _LEAST_ORDER), most)
+    higher = min(max(2 * order, _LEAST_ORDER), regular)
     n, root = whole.columns(higher), whole.noise_root(higher)
     one, other = (_Regression(half, ny, higher).gains(higher) for half in halves)
     apart = np.linalg.solve(root, one - other) @ whole.factor[:n, :n].T

@@ -20,6 +20,8 @@ from ct_adapt.sls.problem import Problem
 
 _GAP_MARGIN = 1.5  # on the lag at which a correlation sinks into its own noise
 _SAMPLES_LOOKED_AT = 2**18  # to find the gap, and copies
+_ROUNDING = 1e-10  # of a state's largest value
+_FEWEST_SPENT = 16  # rows that are left out, if there are the samples for them
 _COPY_LENGTH = 32  # samples; so many in a row do not recur by chance, except at a standstill
 
 
@@ -94,21 +96,18 @@ def split_recording(
             f"needed: {samples:,} samples are left, in {len(kept):,} unbroken stretches, for "
             f"episodes of {problem.horizon} with gaps of {gap:,}. Record for longer"
         )
-    return cut_episodes(problem, spent, gap, from_the_end=True), rows, gap
+    if spent:  # a gap follows these too
+        spent[-1] = Segment(*(part[: max(len(part) - gap, 0)] for part in spent[-1]))
+    # They only serve for estimates, which need enough rows more than independent ones.
+    period = sum(len(segment.states) for segment in spent) // _FEWEST_SPENT
+    return cut_episodes(problem, spent, min(gap, max(period - problem.horizon, 0))), rows, gap
 
 
-def cut_episodes(
-    problem: Problem, segments: Sequence[Segment], gap: int, from_the_end: bool = False
-) -> Array:
-    """Return rows (0, w0, ..., w(T-1)), `gap` samples apart.
-
-    `from_the_end` keeps that gap after the last row too, where other rows will follow.
-    """
+def cut_episodes(problem: Problem, segments: Sequence[Segment], gap: int) -> Array:
+    """Return rows (0, w0, ..., w(T-1)), `gap` samples apart."""
     rows = [np.empty((0, problem.width - problem.state_size))]
-    for number, segment in enumerate(segments, 1):
+    for segment in segments:
         w = _disturbances(problem, segment)
-        if from_the_end and number == len(segments):
-            w = w[: max(len(w) - gap, 0)]
         if len(w) >= problem.horizon:
             windows = sliding_window_view(w.ravel(), rows[0].shape[1])
             rows.append(windows[:: (problem.horizon + gap) * problem.state_size])
@@ -126,6 +125,15 @@ def find_gap(problem: Problem, segments: Sequence[Segment]) -> int:
     w = np.vstack([np.empty((0, problem.state_size)), *pieces])[:_SAMPLES_LOOKED_AT]
     if len(w) < 4 * horizon + 2:
         return horizon
+    # Each column in its own size, so that units have no say; nor have rounding errors.
+    sizes, states = (
+        w.std(axis=0),
+        np.vstack([each.states[:_SAMPLES_LOOKED_AT] for each in segments]),
+    )
+    is_disturbed = sizes > _ROUNDING * np.abs(states).max(axis=0)
+    w = w[:, is_disturbed] / sizes[is_disturbed]
+    if not w.size:
+        return 0
     sums = np.cumsum(np.column_stack([w, row_norms(w)]), axis=0)
     lags = np.arange(len(w) // 2)
     likeness = np.maximum(
@@ -145,5 +153,5 @@ def _autocorrelation(series: Array) -> Array:
     """Return, for each lag, the strongest correlation of a column with its own past."""
     spectrum = np.fft.rfft(series - series.mean(axis=0), 2 * len(series), axis=0)
     products = np.fft.irfft(np.abs(spectrum) ** 2, axis=0)[: len(series)]
-    # A column that holds nothing but rounding errors has no say.
+    # A column that is constant but for rounding errors has no say.
     return (np.abs(products) / (products[0] + 1e-9 * products[0].max() + 1e-300)).max(axis=1)

@@ -114,6 +114,10 @@ def test_setting_the_reference_to_its_value_leaves_the_sines_alone(name):
     assert touched == pytest.approx(untouched, abs=1e-9)
 
 
+def test_a_pole_that_swings_up_is_stopped_without_an_error_limit():
+    assert "loop unstable" in mishaps.long_delay("cart-pole", 3, False, error_limit=1e3).cause
+
+
 def test_a_pole_that_fell_in_an_outage_is_left_alone():
     assert "pole is 0.5" in mishaps.outage_in_motion("cart-pole").cause
 

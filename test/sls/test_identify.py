@@ -10,6 +10,7 @@ from ct_adapt.sls.linalg import spectral_radius
 from ct_adapt.sls.linear import regulator
 from ct_adapt.sls.recorded import Segment
 from ct_adapt.sls.sampled_models import largest_over_models
+from rigs.output_plants import PLANTS
 
 A, B = np.array([[0.999, 0.00997], [-0.199, 0.994]]), np.array([[0.00025], [0.0499]])
 MOTORS = "m1_pwm,m2_pwm,m3_pwm,m4_pwm"
@@ -66,6 +67,19 @@ def test_a_model_that_fails_on_the_second_half_is_refused(rng, entries):
     rows[1500:, 2] *= -3
     with pytest.raises(InputError, match=r'times the error of "no change".*ecord near'):
         fit(rows, **entries)
+
+
+@pytest.mark.parametrize("name", PLANTS)
+def test_a_simulation_without_noise_gives_its_plant(rng, name):
+    plant, u = PLANTS[name], rng.normal(size=(1000, 1))
+    gain, x = regulator(Problem(plant.A, plant.B, 1, 1, horizon=1, dt=1)), [np.zeros(len(plant.A))]
+    for command in u:
+        command -= gain @ x[-1]
+        x.append(plant.A @ x[-1] + plant.B @ command)
+    x, poles = np.array(x[:-1]), np.poly(plant.A)
+    for signals, entries in ((x, {}), (x @ plant.C.T, {"outputs": ["a", "b"][: len(plant.C)]})):
+        problem = identify([Segment(signals, u)], horizon=5, dt=plant.dt, **entries).problem
+        np.testing.assert_allclose(np.poly(problem.A)[: len(poles)], poles, atol=1e-5)
 
 
 def test_a_velocity_that_was_computed_is_no_output(rng):

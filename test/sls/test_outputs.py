@@ -97,6 +97,18 @@ def test_lost_outputs_are_predicted():
     np.testing.assert_allclose(controller.state, x, atol=1e-12)
 
 
+def test_an_output_may_wrap_at_the_operating_point():
+    posterior = posterior_of("cart-pole")
+    problem = posterior.problem.replace(robot={"angles": [1], "reference": [0, np.pi]})
+    offset = -problem.holding_command(problem.robot.reference)
+    settings = {"angles": [1], "reference": [0, np.pi], "command_offset": offset.tolist()}
+    bench = Bench("cart-pole", **settings)
+    bench.place([0, 0.01])
+    bench.sensor = lambda y: np.array([y[0], y[1] % (2 * np.pi) - np.pi])
+    run = bench.run(5)
+    assert bench.loop.stopped is None and np.abs(run.state[-100:, 1]).max() < 0.01
+
+
 def test_a_saturated_command_is_remembered_as_it_was_sent():
     bench = Bench("cart-pole", start=[0, 0.06], command_min=-5, command_max=5)
     run = bench.run(5)

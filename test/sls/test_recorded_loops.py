@@ -155,6 +155,23 @@ def test_correlated_episodes_are_spaced_out(rng):
     assert split_recording(problem, stretches(record(rng, noise(rng, 20_000))))[2] == 0
 
 
+def test_the_gap_is_the_same_in_any_unit(rng):
+    w, gaps = noise(rng, 20_000), []
+    w[:, 0] = noise(rng, 20_000, pole=0.9)[:, 0]
+    samples = record(rng, w)
+    for unit in ([1, 1], [1e-6, 1]):
+        a, b = PROBLEM.A * np.divide.outer(unit, unit), PROBLEM.B * np.c_[unit]
+        problem = PROBLEM.replace(A=a, B=b, leave_out=0.25)
+        gaps.append(split_recording(problem, stretches(samples * [*unit, 1]))[2])
+    assert gaps[0] == gaps[1] > 20
+
+
+def test_a_wide_gap_leaves_enough_rows_for_estimates(rng):
+    recording = stretches(record(rng, noise(rng, 4000)))
+    spent, rows, _ = split_recording(PROBLEM.replace(leave_out=0.5), recording, gap=500)
+    assert len(spent) >= 16 and len(rows) == 4
+
+
 def test_sensor_noise_gets_a_short_gap(rng):
     """It enters two neighbouring disturbances, with opposite signs."""
     problem = PROBLEM.replace(noise="any", leave_out=0.25)
