@@ -43,7 +43,6 @@ _RECORD = np.dtype(
         ("push", float),  # the largest feedback
         ("lag", float),  # the error in line with the feedback
         ("is_resting", bool),  # whether the reference is
-        ("is_onward", bool),  # whether the feedback pushes the way that the robot was going
         ("has_begun", bool),
     ],
     align=True,
@@ -116,19 +115,20 @@ def _step(
     elif record.lead > NOISE and record.is_resting:  # a load may have come on the way: try again
         record.move = record.lead = record.travel = record.tried = 0.0
 
-    is_blocked, is_at_limit = record.tried > PATIENCE * response, False
+    is_blocked, is_at_limit, is_pushing = record.tried > PATIENCE * response, False, False
     is_carrying = record.is_loaded and record.travel < NOISE
-    may_stick = is_carrying or not record.is_onward
     if is_blocked:
         anchors[0] = anchors[1]
-    for j in range(scale.size):
-        trial = max(TRIAL_SHARE * abs(rows[_PUSH, j]), LEAST_TRIAL * scale[j])
+    for j, push in enumerate(rows[_PUSH]):
+        is_onward = np.sign(push) * rows[_HEADING, j] / reach[j] > NOISE / 4
+        may_stick = is_carrying or not is_onward
+        is_pushing |= abs(push) > (STICTION if may_stick else GENTLE) * scale[j]
+        trial = max(TRIAL_SHARE * abs(push), LEAST_TRIAL * scale[j])
         trial += STICTION * scale[j] if may_stick else 0.0
         target = anchors[0, j] if is_blocked else goal[j]
         is_at_limit |= _follow(weights[j], target, anchors[0, j], features[j], trial, response)
     if is_carrying and not is_blocked:  # taking the trial back would drop the load
         record.suspect, anchors[1] = 0.0, weights
-    is_pushing = record.push > (STICTION if may_stick else GENTLE)
     is_left_behind = is_pushing and record.lead - max(record.move, 0.0) > NOISE
     record.tried = record.tried + is_at_limit + 3 * is_left_behind if record.push > NOISE else 0.0
     return record.suspect if is_blocked else 0.0
@@ -155,7 +155,7 @@ def _measure(
         wanted[:], place[:] = reference[states], reference[states] + error[states]
         rows[_LAST_PLACE] = place
     record.has_begun, record.push, record.suspect = True, 0.0, record.suspect + 1
-    travel = move = lead = lag = onward = 0.0
+    travel = move = lead = lag = 0.0
     total = 1e-300
     for j, i in enumerate(states):
         push[j] += (feedback[j] - push[j]) * 2 / response
@@ -166,13 +166,11 @@ def _measure(
         travel += abs(wanted_step / reach[j])
         force = push[j] * np.sign(reach[j])
         move, lead = move + force * place_step, lead + force * wanted_step
-        onward += force * heading[j]
         lag, total = lag + force * (wanted[j] - place[j]), total + abs(push[j] * reach[j])
     record.move += move / total
     record.lead += lead / total
     record.travel += travel
     record.lag, record.is_resting = abs(lag) / total, travel * response < NOISE / 100
-    record.is_onward = onward > 0
     if record.is_resting and record.push < GENTLE:
         heading[:] = 0.0
 
