@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>ct_adapt</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Online adaptation and certified control, from simulation to real robots</description>
   <maintainer email="maintainers@ct-adapt.invalid">The ct_adapt maintainers</maintainer>
   <license>Apache-2.0</license>

@@ -33,7 +33,7 @@ PEERS = ["control", "cvxpy", "padasip", "filterpy"]
 
 setup(
     name="ct_adapt",
-    version="0.1.0",
+    version="0.2.0",
     description="Online adaptation and certified control, from simulation to real robots",
     license="Apache-2.0",
     python_requires=">=3.10",
