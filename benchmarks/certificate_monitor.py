@@ -32,7 +32,7 @@ def first_alarm(rng, draw, rho, shift, size, onset, episodes):
     w[onset:] = shift(rng, posterior, w[onset:], size)
     monitor = posterior.monitor(ALPHA)
     for _ in plants.closed_loop(posterior, w, monitor):
-        if not monitor.status.certified:
+        if monitor.status.has_alarm:
             return monitor.status.episodes
     return None
 

@@ -6,11 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from ct_adapt.arrays import Array
-from ct_adapt.cli.options import add_recording, given_recording, print_notes
+from ct_adapt.cli.options import add_recording, add_settings, given_recording, print_notes
 from ct_adapt.cli.recorded_loop import add_loop_arguments, with_options
 from ct_adapt.cli.verify import add_report_argument, show
 from ct_adapt.errors import InputError
+from ct_adapt.settings import declarations
 from ct_adapt.sls.problem import Problem
+from ct_adapt.sls.promise_settings import PromiseSettings
+from ct_adapt.sls.recorded import Segment, split_recording
 from ct_adapt.storage import refuse_overwrite
 
 
@@ -27,8 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="POSTERIOR.npz")
     parser.add_argument(
         "--method",
-        default="structured",
-        help="structured (the default), or paper for the PAC-Bayes fit of Herceg and Antunes",
+        type=str.lower,
+        help="steady: one gain for continuous running (the default for a recording, or with "
+        "limits); structured: the least bound for one episode (the default for rows); paper: the "
+        "PAC-Bayes fit of Herceg and Antunes",
     )
     add_recording(
         parser,
@@ -37,6 +42,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "DISTURBANCES",
     )
     add_report_argument(parser)
+    add_settings(parser.add_argument_group("what to promise"), PromiseSettings)
+    parser.set_defaults(**dict.fromkeys(declarations(PromiseSettings)))  # those of the problem
     recordings = parser.add_argument_group("the robot and its recordings")
     add_loop_arguments(recordings)
     recordings.add_argument(
@@ -59,17 +66,20 @@ def run(arguments: argparse.Namespace) -> None:
     if (arguments.gap or 0) < 0:
         raise InputError(f"--gap must be 0 or more, not {arguments.gap}")
     problem = with_options(Problem.load(arguments.problem), arguments)
-    problem, spent, rows = _episodes("disturbances", problem, arguments, arguments.gap)
+    options = {name: getattr(arguments, name) for name in declarations(PromiseSettings)}
+    given = {name: value for name, value in options.items() if value is not None}
+    problem = problem.replace(promise=vars(problem.promise) | given)
+    problem, spent, rows, recording = _episodes("disturbances", problem, arguments, arguments.gap)
     if arguments.robot:
         real = _episodes("robot", problem, arguments, 0)  # an estimate needs no gaps
-        rho = suggest_rho(spent, np.vstack(real[1:]))
+        rho = suggest_rho(spent, np.vstack(real[1:3]))
         choice = "rho is raised to that" if rho > problem.rho else f"rho stays {problem.rho:g}"
         print(
             f"The shift to {arguments.robot[0]} is {rho:.3g}: an estimate, not a bound; {choice}."
         )
         if rho > problem.rho:
             problem = problem.with_estimates(rho=rho)
-    posterior = certify_split(problem, spent, rows, arguments.method.lower())
+    posterior = certify_split(problem, spent, rows, arguments.method, recording)
     posterior.save(arguments.out)
     show(posterior, arguments.report)
     print(f"posterior: {arguments.out}")
@@ -77,13 +87,12 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _episodes(
     name: str, problem: Problem, arguments: argparse.Namespace, gap: int | None
-) -> tuple[Problem, Array, Array]:
+) -> tuple[Problem, Array, Array, list[Segment]]:
     """Read the argument `name`. Return the problem with `leave_out` settled, the rows that are
-    left out, and the other rows."""
+    left out, the other rows, and the recording that they were cut from, if any."""
     from ct_adapt.signals.control_samples import problem_samples
     from ct_adapt.signals.disturbance_rows import read_rows
     from ct_adapt.sls.certifier import leaving_out, split_rows
-    from ct_adapt.sls.recorded import Segment, split_recording
 
     files = getattr(arguments, name)
     path, rows = files[0], read_rows(files, problem.state_size, arguments.time)
@@ -91,7 +100,7 @@ def _episodes(
     problem = leaving_out(problem, needs_gap or bool(arguments.robot))
     if rows is not None:
         try:
-            return problem, *split_rows(problem, rows)
+            return problem, *split_rows(problem, rows), []
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
     samples = problem_samples(given_recording(arguments, name), problem)
@@ -100,4 +109,4 @@ def _episodes(
     print_notes(samples.notices)
     spent, rows, gap = split_recording(problem, segments, gap)
     print(f"{path}: {len(spent) + len(rows):,} episodes, {gap:,} samples apart.")
-    return problem, spent, rows
+    return problem, spent, rows, segments

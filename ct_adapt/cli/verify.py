@@ -22,7 +22,7 @@ def add_report_argument(parser: argparse.ArgumentParser) -> None:
         "--report",
         type=Path,
         metavar="FILE.html",
-        help="also write a report, with the bound against rho and LQR beside it",
+        help="also write a page with the promises, the signals, the gains and the bounds",
     )
 
 

@@ -21,8 +21,9 @@ from ct_adapt.scenarios.settings import ControllerNodeSettings
 from ct_adapt.scenarios.wiring import chosen_signals, needed_file
 from ct_adapt.signals.align import Aligner, Sample
 from ct_adapt.signals.messages import Reading
+from ct_adapt.sls.monitor import Verdict
 from ct_adapt.sls.posterior import Posterior
-from ct_adapt.sls.statement import rounded_up
+from ct_adapt.sls.statement import cost_in_brief, promise_sentences
 
 if TYPE_CHECKING:
     from ct_adapt.nodes.predictor_link import PredictorLink
@@ -59,7 +60,7 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         self._verdict, self._told_problems = "", list[str]()
         certificate = DiagnosticStatus(
             name=self.get_fully_qualified_name(),
-            message=f"mean cost per episode at most {rounded_up(posterior.running_bound):g}",
+            message=" ".join([*promise_sentences(posterior), cost_in_brief(posterior)]),
             values=key_values(posterior.summary()),
         )
         self.add_publisher(DiagnosticStatus, "~/certificate", LATCHED).publish(certificate)
@@ -130,6 +131,7 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         is_falling_back = self.is_active and loop.is_falling_back
         values: dict[str, object] = {
             "safe command": is_falling_back,
+            "verdict": self._answer().value,
             "alarm": status.has_alarm,
             "running bound": loop.posterior.running_bound,
             "mean cost": status.mean_cost,
@@ -138,6 +140,10 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
             "gaps": loop.gaps,
             "saturated samples": loop.saturated_samples,
         }
+        if loop.posterior.promises:
+            counts = zip(loop.posterior.promises, status.exceedances, strict=True)
+            values["counted samples"] = status.samples
+            values |= {f"exceedances of {name}": count for name, count in counts}
         dropped, problems = loop.intake.dropped, self._told_problems
         if self._predictor:
             values |= self._predictor.values()
@@ -148,6 +154,12 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
             level, parts = ERROR, [*parts, "sending the fallback"]
         message = "; ".join(filter(None, parts))
         return Health(level, message, self.inputs.health("", values, dropped).values)
+
+    def _answer(self) -> Verdict:
+        """Return the monitor's verdict, which any objection of the node's own puts in doubt."""
+        verdict = self._loop.monitor.status.verdict
+        is_doubted = verdict is Verdict.HOLDS and self._verdict != "certified"
+        return Verdict.IN_DOUBT if is_doubted else verdict
 
     def _build_loop(self, posterior: Posterior, commands: tuple[str, ...]) -> None:
         """Only a controller with a model pays for importing what adapts."""

@@ -1,6 +1,8 @@
-"""The certificate's report: the promise, its parts, the bound against ρ, and LQR beside it."""
+"""The certificate's report: the promises, the controller, and the bounds on the cost."""
 
+import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -10,13 +12,78 @@ from ct_adapt.reports.page import Page
 from ct_adapt.sls.certificate import MODEL_BASED, Certificate
 from ct_adapt.sls.parametrisation import Parametrisation
 from ct_adapt.sls.posterior import Posterior
-from ct_adapt.sls.statement import PARTS_HEADINGS, facts, parts_rows, promise, rounded_up
+from ct_adapt.sls.promised_signals import limits, promised_signals
+from ct_adapt.sls.statement import (
+    PARTS_HEADINGS,
+    facts,
+    parts_rows,
+    promise,
+    promise_notes,
+    promise_sentences,
+    rounded_up,
+)
 
 _COLOURS = ("#0072b2", "#e69f00")
 
 
 def add_certificate(page: Page, posterior: Posterior) -> None:
     """Add the whole certificate to a page."""
+    if posterior.promises:
+        page.summary(promise_sentences(posterior))
+    for note in promise_notes(posterior):
+        page.paragraph(note)
+    _add_signals(page, posterior)
+    _add_gains(page, posterior)
+    _add_cost(page, posterior)
+
+
+def _add_signals(page: Page, posterior: Posterior) -> None:
+    problem, signals = posterior.problem, promised_signals(posterior.problem)
+    robot, states = problem.robot, len(signals.names) - problem.command_size
+    point = [*robot.reference[:states], *problem.holding_command(robot.reference)]
+    bounds = [
+        rounded_up(posterior.promises[n]) if posterior.promises else "" for n in signals.names
+    ]
+    ranges = zip(robot.lowest, robot.highest, strict=True)
+    columns: dict[str, list[Any]] = {
+        "Signal": signals.names,
+        "Role": ["measured"] * states + ["command"] * problem.command_size,
+        "Unit": [unit or "as recorded" for unit in signals.units],
+        "Operating point": [float(value) + 0.0 for value in point],
+        "Promise (±)": bounds,
+        "Limit asked (±)": [
+            limit if limit < math.inf else "" for limit in limits(problem).tolist()
+        ],
+        "Range": [""] * states
+        + [f"{low:g} to {high:g}" if min(-low, high) < math.inf else "" for low, high in ranges],
+    }
+    shown = {name: cells for name, cells in columns.items() if any(c != "" for c in cells)}
+    page.heading("Signals")
+    page.table(list(shown), zip(*shown.values(), strict=True))
+
+
+def _add_gains(page: Page, posterior: Posterior) -> None:
+    problem, names = posterior.problem, promised_signals(posterior.problem).names
+    inputs, commands = names[: -problem.command_size], names[-problem.command_size :]
+    inputs += [f"{name}[k − {lag}]" for lag in range(problem.delay, 0, -1) for name in commands]
+    page.heading("Gains")
+    text = (
+        f"Every {problem.dt:g} s, each command is its operating point minus the sum of these gains "
+        "times each signal's distance from its own."
+    )
+    if not posterior.gains.is_time_invariant:
+        text += (
+            f" They apply at the first sample of each episode of {problem.horizon}. Later samples "
+            "have gains of their own, also on the disturbances seen so far."
+        )
+    page.paragraph(text)
+    gain = -posterior.certificate.responses.first_command
+    rows = [(name, *column) for name, column in zip(inputs, gain.T.tolist(), strict=True)]
+    page.table(["From", *(f"To {name}" for name in commands)], rows)
+
+
+def _add_cost(page: Page, posterior: Posterior) -> None:
+    page.heading("Mean cost")
     page.paragraph(promise(posterior))
     page.paragraph(
         "An episode's cost is the square root of its summed xᵀQx + uᵀRu and terminal cost. The "
@@ -30,7 +97,7 @@ def add_certificate(page: Page, posterior: Posterior) -> None:
     )
     page.table(["Fact", "Value"], facts(posterior))
 
-    page.heading("Beside LQR")
+    page.heading("Beside finite-horizon LQR")
     controllers = {"This controller": posterior}
     try:
         controllers["LQR"] = lqr_posterior(posterior)

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from ct_adapt.errors import InputError
 from ct_adapt.reports.page import Page, stacked_axes
 from ct_adapt.signals.control_samples import AFTER_A_GAP, FOLLOWS, Block
-from ct_adapt.sls.monitor import Reason, Status
+from ct_adapt.sls.monitor import Reason, Status, Verdict
 from ct_adapt.sls.posterior import Posterior
-from ct_adapt.sls.statement import promise, rounded_up
+from ct_adapt.sls.statement import promise, promise_sentences, rounded_up
 
 MAX_CHANGES = 100
 _MAX_POINTS = 2048
@@ -24,7 +24,8 @@ class MonitorReport:
     def __init__(self, posterior: Posterior, alpha: float) -> None:
         self._posterior, self._alpha = posterior, alpha
         self._monitor = posterior.monitor(alpha)
-        self._status = Status()
+        self._status = self._monitor.status
+        self._worst = Verdict.HOLDS
         self._changes: list[tuple[float, str]] = []
         self._reasons: Counter[Reason] = Counter()  # samples under each
         self._samples = self._uncertified = 0
@@ -60,10 +61,13 @@ class MonitorReport:
             )
 
     def summary(self) -> dict[str, Any]:
-        """Return the findings as plain values. `certified` speaks of the whole recording."""
+        """Return the findings as plain values. `certified` and `verdict` are the worst seen."""
         status = self._status
         return {
             "certified": not self._uncertified,
+            "verdict": self._worst.value,
+            "exceedances": dict(zip(self._posterior.promises, status.exceedances, strict=True)),
+            "counted_samples": status.samples,
             "uncertified_share": self._uncertified / self._samples,
             "reasons": {why.value: n / self._samples for why, n in self._reasons.most_common()},
             "changes": [{"t": t, "verdict": verdict} for t, verdict in self._changes],
@@ -80,21 +84,38 @@ class MonitorReport:
         if self._uncertified:
             verdict = (
                 f"not certified for {100 * self._uncertified / self._samples:.3g}% of the "
-                f"recording, first at {self._changes[0][0]:.6g} s: {', '.join(self._reasons)}"
+                f"recording, first at {self._changes[0][0]:.6g} s: {', '.join(self._reasons)} "
+                f"({self._worst})"
             )
+        outside = ", ".join(f"{name} {share}" for name, _, _, share in self._exceedance_rows())
+        if outside:
+            verdict += f". Samples outside their promise: {outside}"
         return (
             f"{verdict}. The mean cost of {status.episodes:,} episodes is {status.mean_cost:.4g}, "
             f"and the running bound {rounded_up(self._posterior.running_bound):g}."
         )
 
+    def _exceedance_rows(self) -> list[tuple[str, float, int, str]]:
+        """Return each signal's name, promise, and the number and share of samples outside it."""
+        status = self._status
+        counts = zip(self._posterior.promises.items(), status.exceedances, strict=True)
+        return [
+            (name, rounded_up(bound), count, f"{100 * count / status.samples:.3g}%")
+            for (name, bound), count in counts
+            if status.samples
+        ]
+
     def add_to(self, page: Page) -> None:
         """Add the verdict, its changes and a plot."""
         page.heading("Monitor")
         page.paragraph(f"Verdict: {self}")
+        if rows := self._exceedance_rows():
+            page.paragraph(" ".join(promise_sentences(self._posterior)))
+            page.table(["Signal", "Promise (±)", "Samples outside", "Share"], rows)
         page.paragraph(
             f"The certificate: {promise(self._posterior)} It speaks of its own controller. Where "
             "another one made the recording, the verdict on the shift still holds, and the cost "
-            "is that other controller's."
+            "and the signals are that other controller's."
         )
         page.figure(
             self.figure(),
@@ -146,6 +167,7 @@ class MonitorReport:
         if status.reasons != self._status.reasons and len(self._changes) < MAX_CHANGES:
             verdict = "certified" if status.certified else f"not certified: {status.reason}"
             self._changes.append((t, verdict))
+        self._worst = max(self._worst, status.verdict, key=list(Verdict).index)
         if status.episodes > self._status.episodes:
             if status.episodes > _MAX_POINTS * self._bin_size:
                 merged = self._bins[::2] + self._bins[1::2]

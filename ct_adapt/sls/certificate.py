@@ -8,12 +8,12 @@ import numpy as np
 
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
-from ct_adapt.sls.concentration import Loss, margin, norm_bound, uniform_margin
+from ct_adapt.sls.concentration import Loss, covered_cap, margin, norm_bound, uniform_margin
 from ct_adapt.sls.linalg import operator_norm, spectral_radius, square_root, stationary_cost
 from ct_adapt.sls.problem import Problem
 from ct_adapt.sls.responses import Gains, respond
 
-MODEL_BASED, HOLD_OUT, PAC_BAYES = "model-based", "hold-out", "pac-bayes"
+STEADY, MODEL_BASED, HOLD_OUT, PAC_BAYES = "steady", "model-based", "hold-out", "pac-bayes"
 SLOWEST_DECAY = 1 - 1e-9  # a spectral radius above this may be 1, rounded
 SIZE_SHARE = 0.1  # of δ, for a Gaussian noise size that was estimated from data
 _EXACT_ECHOES = 16
@@ -50,6 +50,8 @@ class Certificate:
         self.disturbances = rows
         is_bounded_by_chance = problem.noise.kind == "gaussian" and "noise" in problem.estimated
         self.delta = problem.delta * (1 - SIZE_SHARE) if is_bounded_by_chance else problem.delta
+        is_guessed = "noise" in problem.estimated and not is_bounded_by_chance
+        self.is_capped = is_guessed and candidate != PAC_BAYES  # see `cap`
         self.rows = split_for_hold_out(rows)[1] if candidate == HOLD_OUT else rows
         with np.errstate(all="ignore"):
             self.responses = respond(problem, gains)
@@ -133,6 +135,16 @@ class Certificate:
             return 0.0, delta
         norm = norm_bound(self.problem.noise, self.rows, delta * _NORM_SHARE)
         return amplification * (norm + self.problem.rho), delta * (1 - _NORM_SHARE)
+
+    def cap(self, parts: Parts, delta: float) -> float:
+        """Return the level at which one episode's cost is capped in a bound; often infinity.
+
+        No data can show that a rare, huge disturbance never comes. So where the noise's size was
+        taken from data, the margin only covers the mean of min(cost, cap).
+        """
+        if not self.is_capped:
+            return math.inf
+        return covered_cap(parts.confidence, len(self.rows), self.model_shift(0.0, delta / 2)[1])
 
     def _parts(self, loss: Loss, amplification: float, delta: float) -> Parts:
         noise, mean = self.problem.noise, loss.mean(self.rows)

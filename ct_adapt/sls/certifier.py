@@ -1,41 +1,63 @@
 """Fit a controller to disturbances, and certify it."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ct_adapt.arrays import Array
+from ct_adapt.arrays import Array, finite_array
 from ct_adapt.errors import InputError, unknown_name
-from ct_adapt.sls.certificate import HOLD_OUT, MODEL_BASED, Certificate, split_for_hold_out
-from ct_adapt.sls.checks import FEWEST_EPISODES, check_assumptions, episode_rows
+from ct_adapt.sls.certificate import HOLD_OUT, MODEL_BASED, STEADY, Certificate, split_for_hold_out
+from ct_adapt.sls.checks import FEWEST_EPISODES, MAX_VALUES, check_assumptions, episode_rows
+from ct_adapt.sls.design import steady_gains, with_weights_for_limits
 from ct_adapt.sls.estimates import SET_ASIDE, with_noise_size
 from ct_adapt.sls.paper import PaperCertificate, check_paper_size
 from ct_adapt.sls.parametrisation import Parametrisation
-from ct_adapt.sls.posterior import Posterior
+from ct_adapt.sls.posterior import EPISODES, Posterior, PromiseData
 from ct_adapt.sls.problem import Problem
+from ct_adapt.sls.promised_signals import limits, loads
+from ct_adapt.sls.promises import Evidence
+from ct_adapt.sls.recorded import Segment, split_recording, split_segments
 from ct_adapt.sls.synthesis import Synthesis, shrunk_moment
 
-METHODS = ("structured", "paper")
+METHODS = ("steady", "structured", "paper")
 _CLEAR_SAVING = 0.03  # of the cost: worth a looser bound
 _FEWEST_TO_COMPARE = 16
 
 
-def certify(problem: Problem, disturbances: ArrayLike, method: str = "structured") -> Posterior:
-    """Return a controller with bounds on its expected cost.
+def certify(problem: Problem, disturbances: ArrayLike, method: str | None = None) -> Posterior:
+    """Return a controller, with promises for its signals and bounds on its expected cost.
 
     `disturbances` has one row for each independent episode: x0, w0, ..., w(T-1). If the problem
-    gives no size for the noise, it is estimated from the first quarter, which is then left out.
+    gives limits, or no size for the noise, the first quarter serves for those and is left out.
+    The method is by default "steady" if the problem gives limits, and else "structured".
     """
+    problem = leaving_out(_checked(problem))
+    return certify_split(problem, *split_rows(problem, disturbances), method)
+
+
+def certify_recording(problem: Problem, states: ArrayLike, commands: ArrayLike) -> Posterior:
+    """Certify the steady controller on one unbroken recording, measured from the operating point.
+
+    `commands` (n, nu) are those that were sent in answer to `states` (n, nx).
+    """
+    problem = leaving_out(_checked(problem), estimates_more=True)
+    x = finite_array("states", states, (None, problem.state_size))
+    recording = [Segment(x, finite_array("commands", commands, (len(x), problem.command_size)))]
+    return certify_split(problem, *split_recording(problem, recording)[:2], None, recording)
+
+
+def _checked(problem: Problem) -> Problem:
     if not isinstance(problem, Problem):
         raise InputError("the problem must be a Problem: read a file with Problem.load(path)")
-    problem = leaving_out(problem)
-    return certify_split(problem, *split_rows(problem, disturbances), method)
+    return problem
 
 
 def leaving_out(problem: Problem, estimates_more: bool = False) -> Problem:
     """Return the problem with a `leave_out` that covers what is still to be estimated."""
-    if problem.leave_out < SET_ASIDE and (estimates_more or not problem.noise.is_declared):
+    needs_data = estimates_more or problem.promise.limits or not problem.noise.is_declared
+    if problem.leave_out < SET_ASIDE and needs_data:
         return problem.replace(leave_out=SET_ASIDE)
     return problem
 
@@ -47,8 +69,20 @@ def split_rows(problem: Problem, disturbances: ArrayLike) -> tuple[Array, Array]
     return rows[:spent], rows[spent:]
 
 
-def certify_split(problem: Problem, spent: Array, rows: Array, method: str) -> Posterior:
-    """Certify on `rows`. The rows `spent` serve for estimates and fits, and for no bound."""
+def certify_split(
+    problem: Problem,
+    spent: Array,
+    rows: Array,
+    method: str | None,
+    recording: Sequence[Segment] = (),
+) -> Posterior:
+    """Certify on `rows`. The rows `spent` serve for estimates and fits, and for no bound.
+
+    If they were cut from a `recording`, the promises rest on that, unbroken.
+    """
+    limits(problem), loads(problem)  # refuse mistakes in these before the work begins
+    if method is None:
+        method = "steady" if recording or problem.promise.limits else "structured"
     if method not in METHODS:
         raise unknown_name("method", method, METHODS)
     if len(rows) < FEWEST_EPISODES:
@@ -61,10 +95,17 @@ def certify_split(problem: Problem, spent: Array, rows: Array, method: str) -> P
     expected = _expected_moment(problem, spent)
     problem = with_noise_size(problem, spent, rows)
     check_assumptions(problem, rows)
+    fitted, kept = split_segments(recording, problem.leave_out)
     try:
+        if problem.promise.limits:
+            seen = Evidence(fitted) if recording else Evidence(rows=spent)
+            problem = with_weights_for_limits(problem, np.vstack(seen.disturbances(problem)))
         if method == "paper":
-            return _best([_paper(problem, rows)])
-        return _best(_structured(problem, expected, spent, rows))
+            return Posterior(_paper(problem, rows), {})
+        if method == "steady":
+            certificate = Certificate(problem, steady_gains(problem), rows, STEADY)
+            return Posterior(certificate, {}, _storable(kept) if recording else EPISODES)
+        return _best(_structured(problem, expected, spent, rows), None if recording else EPISODES)
     except np.linalg.LinAlgError:
         raise InputError(
             "A, B, Q and R are too ill-conditioned to certify: choose units that bring their "
@@ -72,7 +113,13 @@ def certify_split(problem: Problem, spent: Array, rows: Array, method: str) -> P
         ) from None
 
 
-def _best(candidates: list[Certificate]) -> Posterior:
+def _storable(stretches: list[Segment]) -> list[Segment]:
+    """Return as much of a recording as a posterior can carry."""
+    values = sum(states.size + commands.size for states, commands in stretches)
+    return split_segments(stretches, min(MAX_VALUES / values, 1.0))[0]
+
+
+def _best(candidates: list[Certificate], promise_from: PromiseData) -> Posterior:
     """Return the candidate of least bound, or a clearly cheaper one, if it is stable repeated.
 
     The candidates share δ, so their bounds hold together and any rule may choose between them.
@@ -84,7 +131,7 @@ def _best(candidates: list[Certificate]) -> Posterior:
         ranked.reverse()  # its bound is only larger for resting on half of the data
     for certificate in ranked:
         try:
-            return Posterior(certificate, bounds)
+            return Posterior(certificate, bounds, promise_from)
         except InputError as refusal:
             refusals.append(refusal)
     raise refusals[0]

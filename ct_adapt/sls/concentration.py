@@ -76,6 +76,14 @@ def margin(noise: Noise, mean: float, spread: float, count: int, delta: float) -
     return max(bounded_mean_limit(mean, spread * RADIUS_TOLERANCE, count, delta) - mean, 0.0)
 
 
+def covered_cap(confidence: float, count: int, delta: float) -> float:
+    """Return the C for which E min(f, C) is within `confidence` above f's mean on `count` rows.
+
+    That holds for any tails and for all C at once, by the one-sided DKW inequality.
+    """
+    return confidence / math.sqrt(math.log(1 / delta) / (2 * count))
+
+
 def bounded_mean_limit(mean: float, ceiling: float, count: int, delta: float) -> float:
     """Return Chernoff's upper bound on E f, from the mean of `count` values in [0, ceiling]."""
     observed, budget = min(mean / ceiling, 1.0), math.log(1 / delta) / count

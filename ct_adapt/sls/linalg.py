@@ -50,3 +50,9 @@ def stationary_cost(A: Array, B: Array, Q: Array, R: Array) -> Array:
             if np.abs(step).max() <= 1e-14 * np.abs(cost).max():
                 return cost
     raise np.linalg.LinAlgError("the Riccati equation has no solution")
+
+
+def stationary_gain(A: Array, B: Array, Q: Array, R: Array) -> Array:
+    """Return the K of stationary LQR, u = −Kx. Raises LinAlgError as `stationary_cost` does."""
+    cost = stationary_cost(A, B, Q, R)
+    return np.asarray(np.linalg.solve(R + B.T @ cost @ B, B.T @ cost @ A), float)

@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
-from scipy.linalg import qr, solve
+from scipy.linalg import qr
 
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
-from ct_adapt.sls.linalg import stationary_cost
+from ct_adapt.sls.linalg import stationary_gain
 from ct_adapt.sls.problem import Problem
 
 SHORTEST_RESPONSE, LONGEST_RESPONSE = 6.0, 2000.0  # samples
@@ -44,9 +44,7 @@ def velocity_lag(problem: Problem) -> float:
 
 def regulator(problem: Problem) -> Array:
     """Return the LQR gain K (nu, nx), leaving out the problem's delay."""
-    a, b = problem.A, problem.B
-    cost = stationary_cost(a, b, problem.Q, problem.R)
-    return solve(problem.R + b.T @ cost @ b, b.T @ cost @ a)
+    return stationary_gain(problem.A, problem.B, problem.Q, problem.R)
 
 
 def response_samples(problem: Problem, gain: Array) -> float:

@@ -11,7 +11,10 @@ from numpy.typing import ArrayLike
 from ct_adapt.arrays import Array
 from ct_adapt.settings import Settings, setting
 from ct_adapt.sls.certificate import Certificate
+from ct_adapt.sls.exceedances import Exceedances
 from ct_adapt.sls.linalg import row_norms
+from ct_adapt.sls.promised_signals import promised_signals
+from ct_adapt.sls.promises import Promises
 from ct_adapt.sls.sequential import Growth, MeanShift, SequentialTest
 from ct_adapt.sls.values import sample
 
@@ -21,6 +24,9 @@ class Reason(str, Enum):
 
     SHIFT = "shift beyond rho"
     COST = "cost above the bound"
+    EXCEEDED = "promise broken"
+    OFTEN_OUTSIDE = "often outside its promise lately"
+    MEAN_COST = "mean cost so far above the bound"
     SATURATION = "saturation"
     MISSED = "missed samples"  # any call of `interrupt`, which may give a text of its own
 
@@ -29,6 +35,18 @@ class Reason(str, Enum):
 
 
 SHIFT, COST, SATURATION, MISSED = Reason.SHIFT, Reason.COST, Reason.SATURATION, Reason.MISSED
+_ALARMS = frozenset([SHIFT, COST, Reason.EXCEEDED])
+
+
+class Verdict(str, Enum):
+    """The monitor's answer. Only the first is `certified`."""
+
+    HOLDS = "holds"
+    IN_DOUBT = "in doubt"  # the certificate does not apply, or the loop looks worse than it says
+    BROKEN = "broken"  # wrongly so with probability at most α
+
+    def __str__(self) -> str:
+        return self.value
 
 
 @dataclass(frozen=True)
@@ -53,26 +71,43 @@ class Status(NamedTuple):
     shift_estimate: float = 0.0  # of W1 from the data, over the window: an estimate, not a bound
     last_cost: float = 0.0
     reasons: tuple[Reason, ...] = ()  # why not, for programs
+    exceedances: tuple[int, ...] = ()  # samples outside each promise, in the order of `promises`
+    samples: int = 0  # that those were counted over
 
     @property
     def has_alarm(self) -> bool:
-        """Whether the shift or the cost is too large, as opposed to an episode being void."""
-        return SHIFT in self.reasons or COST in self.reasons
+        """Whether the certificate is shown to be broken, as opposed to being in doubt."""
+        return not _ALARMS.isdisjoint(self.reasons)
+
+    @property
+    def verdict(self) -> Verdict:
+        """Holds, in doubt, or broken."""
+        if self.has_alarm:
+            return Verdict.BROKEN
+        return Verdict.IN_DOUBT if self.reasons else Verdict.HOLDS
 
 
 class Monitor:
     """Reconstructs each episode's disturbances, and tests them against the certificate.
 
     The statistics are the loss behind `running_bound`, `Growth` and `MeanShift`. Half of α covers
-    the chance that their three limits are wrong, and half the test.
+    the chance that their three limits are wrong, and half the test. With promises, `Exceedances`
+    takes half of that test's part.
     """
 
     def __init__(
-        self, certificate: Certificate, running_bound: float, alpha: float, window: int
+        self,
+        certificate: Certificate,
+        running_bound: float,
+        promises: Promises,
+        alpha: float,
+        window: int,
     ) -> None:
         self._settings = MonitorSettings(alpha, window)
         problem = self._problem = certificate.problem
         self._bound, self._loss = running_bound, certificate.running_loss
+        self._promises, self._columns = promises, promised_signals(problem).columns
+        self._test_alpha = self._settings.alpha / (4 if promises.bounds else 2)
         self._start_cost = certificate.responses.cost[:, : problem.augmented_size].copy()
 
         rows, share = certificate.disturbances[:, problem.state_size :], self._settings.alpha / 6
@@ -80,7 +115,8 @@ class Monitor:
         self._radius = problem.rho + parts.model_error / (self._loss.lipschitz or 1.0)
         self._mean_shift = MeanShift(problem.noise, rows, self._radius, share)
         self._loss_limit = parts.total or math.inf
-        self._growth = Growth(problem.noise, rows, self._radius, share)
+        self._loss_cap = certificate.cap(parts, share)
+        self._growth = Growth(problem.noise, rows, self._radius, share, certificate.is_capped)
         self._usual_loss, self._usual_norm = parts.empirical, float(row_norms(rows).mean())
         self._usual_mean = rows.mean(axis=0)
         self._mean_variance = float(rows.var(axis=0, ddof=1).sum()) / len(rows)
@@ -91,9 +127,13 @@ class Monitor:
 
     def reset(self) -> None:
         """Forget everything, a standing alarm included. The next sample starts an episode."""
-        self.status = Status()
+        self.status = Status(exceedances=(0,) * len(self._promises.bounds))
+        self._exceedances = (
+            Exceedances(self._promises, self._test_alpha) if self._promises.bounds else None
+        )
+        self._total_loss = 0.0
         self._recent = np.zeros((self._settings.window, len(self._usual_mean) + 3))
-        self._test = SequentialTest(3, self._settings.alpha / 2)
+        self._test = SequentialTest(3, self._test_alpha)
         self._mean_shift.reset()
         self._alarm: Reason | None = None  # stands until the shift estimate is back within ρ
         self._fault: Reason | None = None  # stands until a clean episode has passed
@@ -127,6 +167,9 @@ class Monitor:
 
     def _finish_episode(self) -> None:
         problem, states, commands = self._problem, self._states, self._commands
+        if self._exceedances:
+            signals = np.hstack([states[:-1], commands[problem.delay :]])
+            self._exceedances.add(signals[:, self._columns])
         if self._pending_known:
             self._judge(problem.disturbances(states, commands[: problem.horizon]).ravel())
         states[0], commands[: problem.delay] = states[-1], commands[problem.horizon :]
@@ -135,13 +178,14 @@ class Monitor:
     def _judge(self, w: Array) -> None:
         losses, cost = self._loss.each(w), self._realised_cost()
         loss, norm, change = losses.sum(), math.sqrt(w @ w), w - self._usual_mean
-        ratios = [loss / self._loss_limit, self._growth.ratio(norm), self._mean_shift.ratio(w)]
+        loss_ratio = min(loss, self._loss_cap) / self._loss_limit
+        ratios = [loss_ratio, self._growth.ratio(norm), self._mean_shift.ratio(w)]
         estimate = self._estimate_shift(np.concatenate([change, (change @ change, norm, loss)]))
 
         if self._alarm:
             self._since_alarm += 1
             if self._since_alarm >= self._settings.window and estimate <= self._radius:
-                self._alarm, self._test = None, SequentialTest(3, self._settings.alpha / 2)
+                self._alarm, self._test = None, SequentialTest(3, self._test_alpha)
         elif self._test.rejects(np.array(ratios)):
             evidence = self._test.wealth.sum(axis=1)
             self._alarm, self._since_alarm = COST if evidence.argmax() == 0 else SHIFT, 0
@@ -153,7 +197,11 @@ class Monitor:
         else:
             self._fault = None
         episodes, mean = self.status.episodes + 1, self.status.mean_cost
+        self._total_loss += loss
         self.status = Status(True, "", episodes, mean + (cost - mean) / episodes, estimate, cost)
+        if counted := self._exceedances:
+            counts = tuple(counted.counts.tolist())
+            self.status = self.status._replace(exceedances=counts, samples=counted.samples)
         self._publish()
 
     def _cost_of_start(self) -> float:
@@ -181,6 +229,19 @@ class Monitor:
         return float(max(moved, norm - self._usual_norm, costlier))
 
     def _publish(self) -> None:
-        reasons = tuple(dict.fromkeys(filter(None, (self._alarm, self._fault))))
-        text = "; ".join(self._interruption if each is MISSED else each.value for each in reasons)
-        self.status = self.status._replace(certified=not reasons, reason=text, reasons=reasons)
+        status, counted = self.status, self._exceedances
+        texts = {each: each.value for each in (self._alarm, self._fault) if each}
+        if MISSED in texts:
+            texts[MISSED] = self._interruption
+        names = list(self._promises.bounds)
+        if counted and counted.broken >= 0 and _ALARMS.isdisjoint(texts):
+            texts[Reason.EXCEEDED] = f"{Reason.EXCEEDED} for {names[counted.broken]}"
+        if counted and counted.doubtful >= 0 and not texts:
+            texts[Reason.OFTEN_OUTSIDE] = f"{names[counted.doubtful]} {Reason.OFTEN_OUTSIDE}"
+        # Unlike the cost, the loss leaves out a start far from the reference.
+        mean_loss = self._total_loss / max(status.episodes, 1)
+        if min(status.mean_cost, mean_loss) > self._bound and not texts:
+            texts[Reason.MEAN_COST] = Reason.MEAN_COST.value
+        self.status = status._replace(
+            certified=not texts, reason="; ".join(texts.values()), reasons=tuple(texts)
+        )

@@ -8,7 +8,7 @@ import numpy as np
 
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
-from ct_adapt.sls.linalg import spectral_radius, stationary_cost
+from ct_adapt.sls.linalg import spectral_radius, stationary_gain
 from ct_adapt.sls.problem import UNSTABILISABLE, Problem
 from ct_adapt.sls.responses import Gains, simulate, unit_responses
 
@@ -22,7 +22,7 @@ class Parametrisation:
 
     def __init__(self, problem: Problem, metric: Problem | None = None) -> None:
         self.problem = problem
-        self._steady = _stabilising_gain(problem)
+        self._steady = stabilising_gain(problem)
         self._feedback, self._scales = riccati(metric or problem)
         nx, nu, horizon = problem.state_size, problem.command_size, problem.horizon
         self.causal = np.arange(problem.width) // nx <= np.arange(horizon * nu)[:, None] // nu
@@ -97,15 +97,14 @@ def _worst_case_cost(cost: Array, states: int, level: float | None) -> Array:
     return cost + half.T @ half
 
 
-def _stabilising_gain(problem: Problem) -> Array:
+def stabilising_gain(problem: Problem) -> Array:
     """Return stationary LQR's gain, with a small cost on the states that Q lets drift."""
     A, B, Q = problem.augmented
     for extra in (0.0, 1e-3 * Q.max()):
         try:
-            cost = stationary_cost(A, B, Q + extra * np.eye(len(A)), problem.R)
+            gain = stationary_gain(A, B, Q + extra * np.eye(len(A)), problem.R)
         except np.linalg.LinAlgError:
             continue
-        gain = np.asarray(np.linalg.solve(problem.R + B.T @ cost @ B, B.T @ cost @ A), float)
         if spectral_radius(A - B @ gain) < 1 - 1e-7:
             return gain
     raise InputError(UNSTABILISABLE)

@@ -1,19 +1,21 @@
 """A certified controller, with all that it takes to check the certificate again."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Final, Literal
 
 import numpy as np
 
 from ct_adapt.arrays import Array, finite_array
 from ct_adapt.errors import InputError, unknown_name
-from ct_adapt.sls.certificate import HOLD_OUT, MODEL_BASED, PAC_BAYES, Certificate
+from ct_adapt.sls.certificate import HOLD_OUT, MODEL_BASED, PAC_BAYES, STEADY, Certificate
 from ct_adapt.sls.checks import check_assumptions, episode_rows
 from ct_adapt.sls.monitor import Monitor
 from ct_adapt.sls.paper import PaperCertificate
 from ct_adapt.sls.problem import Problem
+from ct_adapt.sls.promises import Evidence, Promises, make_promises
+from ct_adapt.sls.recorded import Segment
 from ct_adapt.sls.responses import Gains, delay_margin
 from ct_adapt.storage import PathLike, load_archive, save_archive
 
@@ -22,20 +24,35 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 2  # in format 1 the problem has no `robot`, so nothing is declared of it
 _AGREEMENT = 1e-6  # between a stored bound and the same one on another machine's linear algebra
-_CANDIDATES = (MODEL_BASED, HOLD_OUT, PAC_BAYES)
+_CANDIDATES = (STEADY, MODEL_BASED, HOLD_OUT, PAC_BAYES)
+
+EPISODES: Final = "episodes"
+# What promises rest on: a recording's unbroken stretches, or the certificate's own episodes.
+PromiseData = Sequence[Segment] | Literal["episodes"] | None
 
 
 class Posterior:
     """What `certify` returns and `load` reads. Its bounds are always computed, never just read.
 
-    Each holds with probability 1 − δ over the data, for all disturbances within Wasserstein-1
+    `promises` gives, by name, the bound that each state and command stays within for
+    `promise_share` of all samples. If it is empty, `promised.lack` says why.
+
+    These hold with probability 1 − δ over the data, for all disturbances within Wasserstein-1
     distance ρ of the data's distribution:
 
     - `bound`: the expected cost of one episode.
     - `running_bound`: the long-run expected cost per episode, with episodes back to back.
+
+    Each counts an episode's cost up to `cost_cap` or `running_cost_cap`. Those are finite where
+    the size of the noise was not declared.
     """
 
-    def __init__(self, certificate: Certificate, candidates: Mapping[str, float]) -> None:
+    def __init__(
+        self,
+        certificate: Certificate,
+        candidates: Mapping[str, float],
+        promise_from: PromiseData = None,
+    ) -> None:
         self.certificate, self.disturbances = certificate, certificate.disturbances
         self.problem, self.gains = certificate.problem, certificate.gains
         self.spectral_radius = certificate.spectral_radius
@@ -48,6 +65,22 @@ class Posterior:
         self.candidates = {**candidates, self.candidate: self.bound}
         for array in (*self.gains, self.disturbances):
             array.setflags(write=False)
+        self.cost_cap = certificate.cap(self.parts, certificate.delta)
+        self.running_cost_cap = certificate.cap(self.running_parts, certificate.delta)
+        self.promise_from = promise_from
+        self.promised = self._make_promises()
+        self.promises, self.promise_share = dict(self.promised.bounds), self.promised.share
+
+    def _make_promises(self) -> Promises:
+        problem, source = self.problem, self.promise_from
+        if source is None:
+            lack = "no data were kept for them. Certify again, with the default method"
+            return Promises({}, lack=lack)
+        evidence = (
+            Evidence(rows=self.certificate.rows) if isinstance(source, str) else Evidence(source)
+        )
+        candidates = 1 if self.candidate == STEADY else 2  # the same data chose between two
+        return make_promises(problem, self.gains, evidence, problem.delta / candidates)
 
     @cached_property
     def delay_margin(self) -> int:
@@ -62,12 +95,14 @@ class Posterior:
 
     def monitor(self, alpha: float = 0.01, window: int = 20) -> Monitor:
         """Return a new monitor, whose chance of ever raising a false alarm is at most `alpha`."""
-        return Monitor(self.certificate, self.running_bound, alpha, window)
+        return Monitor(self.certificate, self.running_bound, self.promised, alpha, window)
 
     def summary(self) -> dict[str, Any]:
         """Return the certificate as plain values."""
         problem, certificate = self.problem, self.certificate
         summary = {
+            "promises": dict(self.promises),
+            "promise_share": self.promise_share,
             "bound": self.bound,
             "running_bound": self.running_bound,
             **{name: getattr(problem, name) for name in ("delta", "rho", "horizon", "dt", "delay")},
@@ -82,6 +117,8 @@ class Posterior:
             "parts": self.parts._asdict(),
             "running_parts": self.running_parts._asdict(),
         }
+        if certificate.is_capped:
+            summary |= {"cost_cap": self.cost_cap, "running_cost_cap": self.running_cost_cap}
         if isinstance(certificate, PaperCertificate):
             summary |= {"kl": certificate.kl, "posterior_std": certificate.std}
         return summary
@@ -102,6 +139,11 @@ class Posterior:
         }
         if isinstance(self.certificate, PaperCertificate):
             metadata["posterior_std"] = self.certificate.std
+        if self.promise_from is not None:
+            metadata |= {"promises": self.promises, "promise_share": self.promise_share}
+            if not isinstance(self.promise_from, str):
+                arrays["recording"] = np.vstack([np.hstack(each) for each in self.promise_from])
+                arrays["stretches"] = np.array([len(each.states) for each in self.promise_from])
         save_archive(path, "posterior", FORMAT_VERSION, metadata, arrays)
 
     @classmethod
@@ -110,18 +152,28 @@ class Posterior:
         metadata, arrays = load_archive(path, "posterior", FORMAT_VERSION)
         try:
             posterior = cls._rebuild(metadata, arrays)
-            for name in ("bound", "running_bound"):
-                stated, found = float(metadata[name]), getattr(posterior, name)
-                if not math.isclose(stated, found, rel_tol=_AGREEMENT):
-                    raise InputError(
-                        f"it states a {name} of {stated:.7g}, but its contents give {found:.7g}, "
-                        "so it was edited"
-                    )
+            posterior._check_stated(metadata)
         except InputError as error:
             raise InputError(f"posterior {path} is refused: {error}") from None
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
             raise InputError(f"posterior {path} is damaged: {error!r}") from None
         return posterior
+
+    def _check_stated(self, metadata: dict[str, Any]) -> None:
+        promises = metadata.get("promises", {})
+        pairs = [(name, metadata[name], getattr(self, name)) for name in ("bound", "running_bound")]
+        pairs += [(f"promise for {n}", promises.get(n, 0), t) for n, t in self.promises.items()]
+        for name, stated, found in pairs:
+            if not math.isclose(float(stated), found, rel_tol=_AGREEMENT):
+                raise InputError(
+                    f"it states a {name} of {stated:.7g}, but its contents give {found:.7g}, "
+                    "so it was edited"
+                )
+        if (
+            len(promises) != len(self.promises)
+            or metadata.get("promise_share") != self.promise_share
+        ):
+            raise InputError("it states promises that its contents do not give, so it was edited")
 
     @classmethod
     def _rebuild(cls, metadata: dict[str, Any], arrays: dict[str, Any]) -> "Posterior":
@@ -142,11 +194,23 @@ class Posterior:
             if name not in _CANDIDATES:
                 raise unknown_name("candidate", name, _CANDIDATES)
         if candidate != PAC_BAYES:
-            return cls(Certificate(problem, gains, rows, candidate), others)
+            source = _read_promise_data(problem, arrays) if "promises" in metadata else None
+            return cls(Certificate(problem, gains, rows, candidate), others, source)
         std = float(metadata["posterior_std"])
         if not 1e-12 < std < 1e12:
             raise InputError(f"its posterior has a standard deviation of {std}")
         return cls(PaperCertificate(problem, gains, rows, std), others)
+
+
+def _read_promise_data(problem: Problem, arrays: Mapping[str, Array]) -> PromiseData:
+    if "recording" not in arrays:
+        return EPISODES
+    lengths, nu = arrays["stretches"], problem.command_size
+    shape = int(lengths.sum()), problem.state_size + nu
+    stretches = np.split(
+        finite_array("its recording", arrays["recording"], shape), lengths.cumsum()
+    )
+    return [Segment(each[:, :-nu], each[:, -nu:]) for each in stretches[:-1]]
 
 
 def _read_gains(problem: Problem, arrays: Mapping[str, Array]) -> Gains:

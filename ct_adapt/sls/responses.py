@@ -25,6 +25,11 @@ class Gains(NamedTuple):
     feedback: Array  # (T, nu, nz)
     history: Array  # (T, nu, nz + T·nx)
 
+    @property
+    def is_time_invariant(self) -> bool:
+        """Whether this is one gain on z, which does not know where an episode starts."""
+        return not self.history.any() and bool((self.feedback == self.feedback[0]).all())
+
 
 class Responses(NamedTuple):
     """The closed loop over one episode. The last axis of each array is (z0, w0, ..., w(T-1))."""

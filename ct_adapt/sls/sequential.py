@@ -5,7 +5,12 @@ import math
 import numpy as np
 
 from ct_adapt.arrays import Array
-from ct_adapt.sls.concentration import bounded_mean_limit, gaussian_projection_limit, margin
+from ct_adapt.sls.concentration import (
+    bounded_mean_limit,
+    covered_cap,
+    gaussian_projection_limit,
+    margin,
+)
 from ct_adapt.sls.linalg import row_norms
 from ct_adapt.sls.noise import Noise
 
@@ -52,18 +57,23 @@ class Growth:
 
     It is 1-Lipschitz, so within `radius` of the rows' distribution its mean is at most theirs plus
     `radius`. That limit is wrong with probability `alpha`. Without c, growth would be a smaller
-    share of it, and take longer to show.
+    share of it, and take longer to show. If the noise's size is only a guess, the statistic
+    `is_capped` where the same limit holds for any tails, as in `Certificate.cap`.
     """
 
-    def __init__(self, noise: Noise, rows: Array, radius: float, alpha: float) -> None:
+    def __init__(
+        self, noise: Noise, rows: Array, radius: float, alpha: float, is_capped: bool = False
+    ) -> None:
         first, rest = _split(row_norms(rows))
         self._least = float(first.min())
         mean = float((rest - self._least).clip(0.0).mean())
-        self._limit = mean + margin(noise, mean, noise.largest, len(rest), alpha) + radius
+        confidence = margin(noise, mean, noise.largest, len(rest), alpha)
+        self._limit = mean + confidence + radius
+        self._cap = covered_cap(confidence, len(rest), alpha) if is_capped else math.inf
 
     def ratio(self, norm: float) -> float:
         """Take an episode's ‖w‖, and return its statistic over the limit."""
-        return max(norm - self._least, 0.0) / self._limit
+        return min(max(norm - self._least, 0.0), self._cap) / self._limit
 
 
 class MeanShift:

@@ -1,16 +1,20 @@
 """A certificate in words, for the terminal and the reports."""
 
+import math
 import textwrap
 from decimal import ROUND_CEILING, Context
 
-from ct_adapt.sls.certificate import HOLD_OUT, MODEL_BASED, PAC_BAYES
+from ct_adapt.sls.certificate import HOLD_OUT, MODEL_BASED, PAC_BAYES, STEADY
 from ct_adapt.sls.paper import PaperCertificate
-from ct_adapt.sls.posterior import Posterior
+from ct_adapt.sls.posterior import EPISODES, Posterior
+from ct_adapt.sls.promised_signals import limits, loads, promised_signals
+from ct_adapt.sls.promises import WARM_UP
 from ct_adapt.sls.responses import LONGEST_MARGIN
 
 PARTS_HEADINGS = ("", "Back to back", "One episode")
 _FAR_ABOVE = 10  # running_bound over bound
 _FITS = {
+    STEADY: "one LQR gain at every sample",
     MODEL_BASED: "fitted to the size of the noise alone",
     HOLD_OUT: "fitted on the earlier episodes, and bounded on the later half",
     PAC_BAYES: "the mean of the paper's posterior",
@@ -22,19 +26,131 @@ def rounded_up(bound: float) -> float:
     return float(Context(4, ROUND_CEILING).create_decimal(repr(bound)))
 
 
+def promise_sentences(posterior: Posterior) -> list[str]:
+    """Return a sentence for each signal that has a promise."""
+    problem, signals = posterior.problem, promised_signals(posterior.problem)
+    centres = ["its reference"] * (len(signals.names) - problem.command_size)
+    centres += ["the command that holds the reference"] * problem.command_size
+    return [
+        f"With {_percent(1 - problem.delta)} confidence, {name} stays within "
+        f"±{_amount(rounded_up(bound), unit)} of {centre} in "
+        f"{_percent(posterior.promise_share or 0)} of samples."
+        for (name, bound), unit, centre in zip(
+            posterior.promises.items(), signals.units, centres, strict=False
+        )
+    ]
+
+
+def promise_notes(posterior: Posterior) -> list[str]:
+    """Return what the promises cover and assume, or why there are none, and what to do next."""
+    promised = posterior.promised
+    if posterior.promises:
+        notes = [_covered_shift(posterior), _assumptions(posterior), _limits_verdict(posterior)]
+    else:
+        notes = [f"No promise is made for single signals: {promised.lack}."]
+    if promised.blocks < promised.blocks_wanted:
+        notes.append(_data_needed(posterior))
+    return list(filter(None, notes))
+
+
+def _covered_shift(posterior: Posterior) -> str:
+    problem, signals = posterior.problem, promised_signals(posterior.problem)
+    scale, nu = problem.promise.disturbance_scale, problem.command_size
+    covered = [
+        f"disturbances {f'up to {scale:g} times' if scale > 1 else 'like'} the recorded ones"
+    ]
+    pushes = zip(signals.names[-nu:], loads(problem), signals.units[-nu:], strict=True)
+    if added := [f"{_amount(load, unit)} on {name}" for name, load, unit in pushes if load]:
+        covered.append(f"any added load of up to {', '.join(added)}")
+    if problem.rho:
+        covered.append(f"any change of norm up to rho = {problem.rho:.4g} in each episode's")
+    return f"That is for continuous running under {', plus '.join(covered)}."
+
+
+def _assumptions(posterior: Posterior) -> str:
+    problem, promised = posterior.problem, posterior.promised
+    if posterior.promise_from == EPISODES:
+        memory = "each episode's disturbances are independent of the last one's"
+    else:
+        memory = (
+            f"the disturbances are stationary and forget within {promised.block * problem.dt:.3g} s"
+        )
+    plant = "exactly A and B"
+    if problem.model_error:
+        plant += " (model_error widens only the bounds on the cost)"
+    return (
+        f"It assumes that the plant is {plant} with {_samples(problem.delay)} of delay, that no "
+        f"command saturates, and that {memory}. Each promise has that confidence by itself."
+    )
+
+
+def _limits_verdict(posterior: Posterior) -> str:
+    if not posterior.problem.promise.limits:
+        return ""
+    used = list(posterior.promises.values()) / limits(posterior.problem)
+    name, most = list(posterior.promises)[used.argmax()], rounded_up(float(used.max()))
+    if most <= 1:
+        return (
+            f"The limits are met. The closest is that of {name}, with {_percent(most)} of it used."
+        )
+    return (
+        f"The limits are NOT met: all must widen by a factor of {most:g}. The furthest is {name}."
+    )
+
+
+def _data_needed(posterior: Posterior) -> str:
+    problem, promised = posterior.problem, posterior.promised
+    missing = promised.blocks_wanted - promised.blocks + (0 if promised.blocks else WARM_UP)
+    samples = missing * promised.block / (1 - problem.leave_out)
+    if posterior.promise_from == EPISODES:
+        samples *= len(posterior.disturbances) / len(posterior.certificate.rows)
+        more = f"{math.ceil(samples / problem.horizon):,} more episodes"
+    else:
+        more = f"{math.ceil(samples * problem.dt):,} s more of unbroken recording"
+    return (
+        f"A promise for {_percent(problem.promise.share)} of samples needs about {more}: "
+        f"{promised.blocks_wanted:,} blocks of {_samples(promised.block)}, where there are "
+        f"{promised.blocks:,}."
+    )
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.15g}%"
+
+
+def _amount(value: float, unit: str) -> str:
+    return f"{value:g} {unit}".rstrip()
+
+
 def promise(posterior: Posterior) -> str:
-    """Return one sentence on what is promised, and under which assumptions."""
+    """Return one sentence on the bound on the cost, and on what it assumes."""
     problem, error = posterior.problem, posterior.problem.model_error
     plant = f"within {error.A:g} of A and {error.B:g} of B" if error else "exactly A and B"
     shift = f"within Wasserstein distance rho = {problem.rho:.4g} of" if problem.rho else "drawn as"
+    cap, noise = "", f" and {problem.noise}"
+    if posterior.certificate.is_capped:
+        cap = (
+            f" if the disturbances of no one episode count for more than "
+            f"{posterior.running_cost_cap:.4g} (without a declared size for the noise, nothing "
+            "bounds rarer and larger ones)"
+        )
+        noise = ""
     return (
-        f"With confidence {100 * (1 - problem.delta):.15g}%, the long-run mean cost per episode "
+        f"With confidence {_percent(1 - problem.delta)}, the long-run mean cost per episode "
         f"({problem.horizon} samples of {problem.dt:g} s) is at most "
-        f"{rounded_up(posterior.running_bound):g}, provided that the plant is {plant} with "
+        f"{rounded_up(posterior.running_bound):g}{cap}, provided that the plant is {plant} with "
         f"{_samples(problem.delay)} of delay, no command saturates, the "
-        f"{len(posterior.disturbances):,} episodes of data are independent and {problem.noise}, "
+        f"{len(posterior.disturbances):,} episodes of data are independent{noise}, "
         f"and the robot's disturbances are {shift} theirs."
     )
+
+
+def cost_in_brief(posterior: Posterior) -> str:
+    """Return the bound on the cost in a few words."""
+    capped = (
+        f", capped at {posterior.running_cost_cap:.4g}," if posterior.certificate.is_capped else ""
+    )
+    return f"mean cost per episode{capped} at most {rounded_up(posterior.running_bound):g}"
 
 
 def _samples(count: int) -> str:
@@ -77,6 +193,8 @@ def facts(posterior: Posterior) -> list[tuple[str, str]]:
     if posterior.running_bound > _FAR_ABOVE * posterior.bound and posterior.spectral_radius > 0.5:
         cure = "lengthen the horizon" if isinstance(problem.terminal, str) else "set terminal: lqr"
         found["Decay"] += f", which is slow: for a lower bound back to back, {cure}"
+    if certificate.is_capped:
+        found["One episode"] += f"; its cost is capped at {posterior.cost_cap:.4g}"
     if isinstance(certificate, PaperCertificate):
         found["Posterior"] = (
             f"KL {certificate.kl:.4g}, standard deviation {certificate.std:.3g}, "
@@ -90,8 +208,10 @@ def facts(posterior: Posterior) -> list[tuple[str, str]]:
 
 
 def certificate_text(posterior: Posterior) -> str:
-    """Return the promise, the bounds' parts and the facts, as lines for a terminal."""
+    """Return the promises, the bounds' parts and the facts, as lines for a terminal."""
     rows = [PARTS_HEADINGS, *((n, f"{a:.4g}", f"{b:.4g}") for n, a, b in parts_rows(posterior))]
     table = [f"{name:<28}{running:>14}{single:>14}" for name, running, single in rows]
     lines = [f"{name + ':':<20}{text}" for name, text in facts(posterior)]
-    return "\n".join([*textwrap.wrap(promise(posterior), 100), "", *table, "", *lines])
+    notes = [textwrap.fill(note, 100) for note in promise_notes(posterior)]
+    cost = textwrap.fill(promise(posterior), 100)
+    return "\n".join([*promise_sentences(posterior), *notes, "", cost, "", *table, "", *lines])

@@ -115,7 +115,7 @@ def test_a_mistake_gets_one_line_and_writes_nothing(command, rows, line, cause):
     assert not Path("o.npz").exists() and np.array_equal(np.load("w.npy"), rows)
 
 
-@pytest.mark.parametrize("page", ["certificate.md", "paper_certificate.md"])
+@pytest.mark.parametrize("page", ["certificate.md", "paper_certificate.md", "promises.md"])
 def test_the_docs_examples_run(command, page):
     Path("config").mkdir()
     shutil.copy(ROOT / "config" / "lti_problem.yaml", "config")

@@ -1,0 +1,140 @@
+"""The closed loop in continuous running.
+
+Its signals are the states and then the commands. A controller whose gains vary within an episode
+makes the loop periodic, so everything here works one period at a time.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ct_adapt.arrays import Array
+from ct_adapt.sls.linalg import row_norms, spectral_radius, square_root
+from ct_adapt.sls.problem import Problem
+from ct_adapt.sls.promised_signals import loads
+from ct_adapt.sls.responses import Gains
+
+SLOWEST_DECAY = 1e-5  # per sample; a slower loop counts as unstable
+_NEGLIGIBLE = 1e-9  # of an impulse response, where its sums end
+_TAIL_ENERGY = 0.01  # of an impulse response, beyond `memory`
+_REPLAY_STEPS = 64  # samples that a time-invariant loop is stepped, in many places at once
+_VALUES_AT_ONCE = 2**18
+
+
+class ClosedLoop:
+    """x[k+1] = A x[k] + B u[k − delay] + w[k] under `gains`, with no limit on u."""
+
+    def __init__(self, problem: Problem, gains: Gains) -> None:
+        self._problem, self._gains = problem, gains
+        self.period = 1 if gains.is_time_invariant else problem.horizon
+        self._size = problem.augmented_size
+        self._signal_count = problem.state_size + problem.command_size
+        with np.errstate(all="ignore"):
+            from_start, self._repeat = self._run(np.eye(self._size), self.period)
+        self._from_start = from_start.reshape(-1, self._size)
+        self.decay = spectral_radius(self._repeat) ** (1 / self.period)  # per sample
+        self.is_stable = self.decay < 1 - SLOWEST_DECAY
+
+    def replay(self, w: Array) -> Array:
+        """Return the signals (n, nx + nu) under the disturbances w (n, nx), from rest."""
+        steps = _REPLAY_STEPS if self.period == 1 else self.period
+        pieces = np.pad(w, ((0, -len(w) % steps), (0, 0))).reshape(-1, steps, w.shape[1])
+        pieces = np.ascontiguousarray(pieces.transpose(1, 2, 0))
+        starts = np.zeros((self._size, pieces.shape[-1]))
+        starts[:, 1:] = self._run(starts, steps, pieces)[1][:, :-1]
+        power, lag = np.linalg.matrix_power(self._repeat, steps // self.period), 1
+        while lag < starts.shape[1] and power.any():  # start[i] += F·start[i − 1], by doubling
+            starts[:, lag:] += power @ starts[:, :-lag]
+            power, lag = power @ power, 2 * lag
+        signals = self._run(starts, steps, pieces)[0]
+        return signals.transpose(2, 0, 1).reshape(-1, self._signal_count)[: len(w)]
+
+    def shift_allowance(self) -> Array:
+        """Return the most that the problem's load and its ρ add to each signal."""
+        allowance, rho = self.load_peaks(loads(self._problem)), self._problem.rho
+        return allowance + rho * self.shift_peaks() if rho else allowance
+
+    def load_peaks(self, load: Array) -> Array:
+        """Return Σⱼ bⱼ·Σₖ|gᵢⱼ[k]|: the most that loads within ±b (nu,) add to each signal."""
+        if not load.any():
+            return np.zeros(self._signal_count)
+        own, end = self._respond(self._problem.B * load)
+        sums = np.abs(own).sum(axis=1) + sum(np.abs(e).sum(axis=(0, 2)) for e in self._echoes(end))
+        return np.asarray(sums.reshape(self.period, -1).max(axis=0))
+
+    def shift_peaks(self) -> Array:
+        """Return the most that a change of norm 1 in every episode's w adds to each signal."""
+        own, end = self._respond(np.eye(self._problem.state_size))
+        energy = self._energy_by_lag(own, end)
+        if self.period > 1:
+            return np.asarray(np.sqrt(energy).sum(axis=0).reshape(self.period, -1).max(axis=0))
+        # The lags that share an episode depend on the sample's place in its own.
+        horizon = self._problem.horizon
+        before = np.cumsum(np.pad(energy, ((1, 2 * horizon), (0, 0))), axis=0)
+        by_place = [
+            np.sqrt(np.diff(before[place::horizon], axis=0, prepend=0.0)).sum(axis=0)
+            for place in range(horizon)
+        ]
+        return np.asarray(np.max(by_place, axis=0))
+
+    def deviations(self, moment: Array) -> Array:
+        """Return each signal's RMS under white w of this second moment (nx, nx)."""
+        return np.sqrt(self._signal_energy(moment).sum(axis=0) / self.period)
+
+    def memory(self, moment: Array) -> int:
+        """Return the lag in samples that leaves under 1% of every signal's response energy."""
+        left = np.cumsum(self._signal_energy(moment)[::-1], axis=0)[::-1]
+        return self.period * max(int((left > _TAIL_ENERGY * left[0]).any(axis=1).sum()) - 1, 1)
+
+    def _signal_energy(self, moment: Array) -> Array:
+        energy = self._energy_by_lag(*self._respond(_scaled_root(moment)))
+        return energy.reshape(len(energy), self.period, -1).sum(axis=1)
+
+    def _energy_by_lag(self, own: Array, end: Array) -> Array:
+        """Return (lags, period × signals): the squared response to one period's inputs."""
+        echoes = self._echoes(_scaled_root(end @ end.T))  # as much energy, in fewer columns
+        return np.vstack([row_norms(own)[None], *map(row_norms, echoes)]) ** 2
+
+    def _respond(self, inputs: Array) -> tuple[Array, Array]:
+        """Return one period's signals and its last state, for each column of w at each sample."""
+        units = np.asarray(np.kron(np.eye(self.period), inputs), float)
+        units = units.reshape(self.period, len(inputs), -1)
+        signals, end = self._run(np.zeros((self._size, units.shape[-1])), self.period, units)
+        return signals.reshape(-1, units.shape[-1]), end
+
+    def _echoes(self, start: Array) -> Iterator[Array]:
+        """Yield the signals of the periods that follow `start` (nz, n), as (periods, ·, n)."""
+        fading = math.log(_NEGLIGIBLE) / math.log(max(self.decay**self.period, _NEGLIGIBLE))
+        periods = self._size // self.period + math.ceil(fading)
+        states, power = start[None], self._repeat
+        at_once = min(periods, _VALUES_AT_ONCE // (len(self._from_start) * start.shape[1]))
+        while len(states) < at_once:
+            states, power = np.concatenate([states, power @ states]), power @ power
+        for _ in range(0, periods, len(states)):
+            yield self._from_start @ states
+            states = power @ states
+
+    def _run(self, start: Array, steps: int, w: Array | None = None) -> tuple[Array, Array]:
+        """Step n runs from `start` (nz, n). Return the signals (steps, ·, n) and the last z."""
+        nx, nu, nz = self._problem.state_size, self._problem.command_size, self._size
+        feedback, history = self._gains.feedback, self._gains.history
+        (A, B, _), z = self._problem.augmented, start
+        signals = np.empty((steps, nx + nu, start.shape[1]))
+        for k in range(steps):
+            command = -feedback[k % self.period] @ z
+            if self.period > 1:
+                command += history[k, :, :nz] @ start
+                if w is not None:
+                    command += history[k, :, nz : nz + k * nx] @ w[:k].reshape(k * nx, z.shape[1])
+            signals[k, :nx], signals[k, nx:] = z[:nx], command
+            z = A @ z + B @ command
+            if w is not None:
+                z[:nx] += w[k]
+        return signals, z
+
+
+def _scaled_root(moment: Array) -> Array:
+    """Return S with SSᵀ = `moment`, as accurate in a small unit as in a large one."""
+    scale = np.sqrt(np.diag(moment)) + 1e-150
+    return scale[:, None] * square_root(moment / scale / scale[:, None])

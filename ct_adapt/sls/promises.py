@@ -1,0 +1,138 @@
+"""Bounds on each state and command in its own unit, for continuous running.
+
+    tᵢ = Γ·qᵢ + Σⱼ bⱼ·Σₖ|gᵢⱼ[k]| + ρ·sᵢ
+
+qᵢ bounds a quantile of |signal i| when the recorded disturbances are replayed through the closed
+loop. gᵢⱼ is the impulse response from a load on command j, and sᵢ is `ClosedLoop.shift_peaks`.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ct_adapt.arrays import Array
+from ct_adapt.sls.closed_loop import ClosedLoop
+from ct_adapt.sls.linalg import spectral_radius
+from ct_adapt.sls.problem import Problem
+from ct_adapt.sls.promised_signals import promised_signals
+from ct_adapt.sls.quantile import blocks_needed, quantile_bound, supported_share
+from ct_adapt.sls.recorded import Segment
+from ct_adapt.sls.responses import Gains
+
+WARM_UP = 2  # blocks that are dropped at the start of each stretch
+UNSTABLE_HEADROOM = 3.0  # on the commands of an unstable plant: a rule of thumb
+_UNSTABLE_GROWTH = 1.5  # in one block, without control
+_NEIGHBOUR_CORRELATION = 0.2  # about what the loop's own memory leaves between blocks
+_FEWEST_TO_CORRELATE = 4
+
+
+class Evidence(NamedTuple):
+    """The data behind the promises, which the controller's design has not seen.
+
+    `stretches` are unbroken parts of a recording. Without them, the disturbances of independent
+    episodes, `rows`, are put back to back.
+    """
+
+    stretches: Sequence[Segment] = ()
+    rows: Array | None = None
+
+    def disturbances(self, model: Problem) -> list[Array]:
+        """Return w (n, nx) of each stretch, if the plant is this model."""
+        if self.rows is not None:
+            return [self.rows[:, model.state_size :].reshape(-1, model.state_size)]
+        return [
+            model.disturbances(x[model.delay :], u[: max(len(x) - model.delay - 1, 0)])
+            for x, u in self.stretches
+        ]
+
+
+class Promises(NamedTuple):
+    """Each signal stays within ± its bound in `share` of samples. If there are none, see `lack`."""
+
+    bounds: dict[str, float]
+    share: float | None = None
+    block: int = 0  # samples
+    blocks: int = 0
+    blocks_wanted: int = 0  # for the share that the problem asks for
+    lack: str = ""
+
+
+def signal_bounds(
+    model: Problem, gains: Gains, evidence: Evidence, block: int, share: float, delta: float
+) -> Array:
+    """Return tᵢ of each promised signal if the plant is this model; infinite if it is unstable."""
+    loop, columns = ClosedLoop(model, gains), promised_signals(model).columns
+    if not loop.is_stable:
+        return np.full(len(columns), math.inf)
+    sizes = np.abs(_cut(_replayed(loop, evidence.disturbances(model), columns), block))
+    quantiles = np.array([quantile_bound(each, share, delta) for each in sizes])
+    return np.asarray(model.promise.disturbance_scale * quantiles + loop.shift_allowance()[columns])
+
+
+def make_promises(problem: Problem, gains: Gains, evidence: Evidence, delta: float) -> Promises:
+    """Return what the evidence supports. Each bound is wrong with probability at most `delta`."""
+    loop, signals = ClosedLoop(problem, gains), promised_signals(problem)
+    if not loop.is_stable:
+        return Promises({}, lack="the loop takes over 100,000 samples to settle")
+    stretches = evidence.disturbances(problem)
+    w = np.vstack(stretches)
+    replayed = _replayed(loop, stretches, signals.columns)
+    step = loop.period if evidence.rows is None else problem.horizon
+    block = _independent_block(replayed, loop.memory(w.T @ w / max(len(w), 1)), step)
+    blocks = _cut(replayed, block).shape[1]
+    share = supported_share(problem.promise.share, blocks, delta)
+    empty = Promises({}, None, block, blocks, blocks_needed(problem.promise.share, delta))
+    if share is None:
+        return empty._replace(lack="the data are too short")
+    bounds = signal_bounds(problem, gains, evidence, block, share, delta)
+    if lack := _saturation(problem, bounds[-problem.command_size :], block):
+        return empty._replace(lack=lack)
+    return empty._replace(
+        bounds=dict(zip(signals.names, bounds.tolist(), strict=True)), share=share
+    )
+
+
+def _replayed(loop: ClosedLoop, stretches: list[Array], columns: list[int]) -> list[Array]:
+    """Return the signals (n, ·) of each stretch. They run as one, and each warms up anew."""
+    signals = loop.replay(np.vstack(stretches))[:, columns]
+    return np.split(signals, np.cumsum([len(w) for w in stretches[:-1]], dtype=int))
+
+
+def _cut(stretches: list[Array], block: int) -> Array:
+    """Return (signals, blocks, block), without each stretch's warm-up."""
+    kept = np.vstack([each[WARM_UP * block : len(each) // block * block] for each in stretches])
+    return kept.T.reshape(kept.shape[1], len(kept) // block, block)
+
+
+def _independent_block(stretches: list[Array], shortest: int, step: int) -> int:
+    """Return a multiple of `step`, at which a block's mean and size do not foretell the next's."""
+    block = step * math.ceil(shortest / step)
+    while (blocks := _cut(stretches, block)).shape[1] >= _FEWEST_TO_CORRELATE:
+        means = np.vstack([blocks.mean(axis=2), np.abs(blocks).mean(axis=2)])
+        change = means - means.mean(axis=1, keepdims=True)
+        # A signal that is constant but for rounding errors has no say.
+        power = (change**2).sum(axis=1) + 1e-12 * (means**2).sum(axis=1) + 1e-300
+        correlation = (change[:, 1:] * change[:, :-1]).sum(axis=1) / power
+        if correlation.max() < _NEIGHBOUR_CORRELATION + 1 / math.sqrt(means.shape[1]):
+            break
+        block = step * math.ceil(1.25 * block / step)
+    return block
+
+
+def _saturation(problem: Problem, commands: Array, block: int) -> str:
+    """Say which command needs more room than its limits leave, since saturation voids a promise."""
+    robot, names = problem.robot, promised_signals(problem).names[-problem.command_size :]
+    holding = problem.holding_command(robot.reference)
+    room = np.minimum(robot.highest - holding, holding - robot.lowest)
+    is_unstable = spectral_radius(problem.A) > _UNSTABLE_GROWTH ** (1 / block)
+    needed = commands * (UNSTABLE_HEADROOM if is_unstable else 1.0)
+    for j in np.flatnonzero(needed > room):
+        why = f" ({UNSTABLE_HEADROOM:g} times its bound, as the plant is unstable)"
+        return (
+            f"{names[j]} would saturate. It needs ±{needed[j]:.3g}{why if is_unstable else ''}, "
+            f"and its limits leave ±{max(room[j], 0.0):.3g}. Widen them, cover a smaller shift, or "
+            "design for a smaller command"
+        )
+    return ""
