@@ -28,7 +28,7 @@ def coverage(rng, plant, noise, sets, blocks=1000, truth_samples=2_000_000):
 
     def promised(samples):
         recording = robots.record(problem, plant.force * noise(rng, samples))
-        return make_promises(problem, gains, Evidence([recording]), problem.delta)
+        return make_promises(problem, gains, Evidence(problem, [recording]), problem.delta)
 
     samples = (blocks + 2) * promised(200_000).block + 1
     made = [each for each in (promised(samples) for _ in range(sets)) if each.share == 0.99]
@@ -107,7 +107,9 @@ def watched(rng, plant, noise, blocks, excess=1.0, alpha=0.01):
     """
     problem = plant.problem()
     recording = robots.record(problem, plant.force * noise(rng, 80_000))
-    promised = make_promises(problem, steady_gains(problem), Evidence([recording]), problem.delta)
+    promised = make_promises(
+        problem, steady_gains(problem), Evidence(problem, [recording]), problem.delta
+    )
     force = plant.force * noise(rng, max(blocks + 2, 400) * promised.block)
     signals = robots.respond(problem, robots.lqr(problem), force)
     if excess > 1:

@@ -65,6 +65,7 @@ def _add_signals(page: Page, posterior: Posterior) -> None:
 def _add_gains(page: Page, posterior: Posterior) -> None:
     problem, names = posterior.problem, promised_signals(posterior.problem).names
     inputs, commands = names[: -problem.command_size], names[-problem.command_size :]
+    inputs += [f"{name}[k − {lag}]" for lag in range(1, problem.order) for name in names]
     inputs += [f"{name}[k − {lag}]" for lag in range(problem.delay, 0, -1) for name in commands]
     page.heading("Gains")
     text = (

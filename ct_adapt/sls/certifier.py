@@ -18,7 +18,7 @@ from ct_adapt.sls.posterior import EPISODES, Posterior, PromiseData
 from ct_adapt.sls.problem import Problem
 from ct_adapt.sls.promised_signals import limits, loads
 from ct_adapt.sls.promises import Evidence
-from ct_adapt.sls.recorded import Segment, split_recording, split_segments
+from ct_adapt.sls.recorded import Segment, split_recording, split_segments, with_history
 from ct_adapt.sls.synthesis import Synthesis, shrunk_moment
 
 METHODS = ("steady", "structured", "paper")
@@ -31,7 +31,8 @@ def certify(problem: Problem, disturbances: ArrayLike, method: str | None = None
 
     `disturbances` has one row for each independent episode: x0, w0, ..., w(T-1). If the problem
     gives limits, or no size for the noise, the first quarter serves for those and is left out.
-    The method is by default "steady" if the problem gives limits, and else "structured".
+    The method is by default "steady" if the problem has limits or is from `identify`, and else
+    "structured".
     """
     problem = leaving_out(_checked(problem))
     return certify_split(problem, *split_rows(problem, disturbances), method)
@@ -40,11 +41,12 @@ def certify(problem: Problem, disturbances: ArrayLike, method: str | None = None
 def certify_recording(problem: Problem, states: ArrayLike, commands: ArrayLike) -> Posterior:
     """Certify the steady controller on one unbroken recording, measured from the operating point.
 
-    `commands` (n, nu) are those that were sent in answer to `states` (n, nx).
+    `commands` (n, nu) are those that were sent in answer to `states`, or to the outputs.
     """
     problem = leaving_out(_checked(problem), estimates_more=True)
-    x = finite_array("states", states, (None, problem.state_size))
-    recording = [Segment(x, finite_array("commands", commands, (len(x), problem.command_size)))]
+    x = finite_array("states", states, (None, problem.measured_size))
+    u = finite_array("commands", commands, (len(x), problem.command_size))
+    recording = with_history(problem, [Segment(x, u)])
     return certify_split(problem, *split_recording(problem, recording)[:2], None, recording)
 
 
@@ -81,8 +83,9 @@ def certify_split(
     If they were cut from a `recording`, the promises rest on that, unbroken.
     """
     limits(problem), loads(problem)  # refuse mistakes in these before the work begins
+    is_fitted = bool(problem.outputs or problem.model_spread)
     if method is None:
-        method = "steady" if recording or problem.promise.limits else "structured"
+        method = "steady" if recording or is_fitted or problem.promise.limits else "structured"
     if method not in METHODS:
         raise unknown_name("method", method, METHODS)
     if len(rows) < FEWEST_EPISODES:
@@ -95,17 +98,19 @@ def certify_split(
     expected = _expected_moment(problem, spent)
     problem = with_noise_size(problem, spent, rows)
     check_assumptions(problem, rows)
-    fitted, kept = split_segments(recording, problem.leave_out)
+    measured = [Segment(x[:, : problem.measured_size], u) for x, u in recording]
+    fitted, kept = split_segments(measured, problem.leave_out)
     try:
         if problem.promise.limits:
-            seen = Evidence(fitted) if recording else Evidence(rows=spent)
+            seen = Evidence(problem, fitted, None if recording else spent)
             problem = with_weights_for_limits(problem, np.vstack(seen.disturbances(problem)))
         if method == "paper":
             return Posterior(_paper(problem, rows), {})
         if method == "steady":
             certificate = Certificate(problem, steady_gains(problem), rows, STEADY)
             return Posterior(certificate, {}, _storable(kept) if recording else EPISODES)
-        return _best(_structured(problem, expected, spent, rows), None if recording else EPISODES)
+        candidates = _structured(problem, expected, spent, rows)
+        return _best(candidates, None if recording or is_fitted else EPISODES)
     except np.linalg.LinAlgError:
         raise InputError(
             "A, B, Q and R are too ill-conditioned to certify: choose units that bring their "

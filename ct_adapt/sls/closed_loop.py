@@ -1,7 +1,7 @@
 """The closed loop in continuous running.
 
-Its signals are the states and then the commands. A controller whose gains vary within an episode
-makes the loop periodic, so everything here works one period at a time.
+Its signals are the m measured ones and then the nu commands, and w acts on the measured ones. Gains
+that vary within an episode make the loop periodic, so everything here works one period at a time.
 """
 
 import math
@@ -18,7 +18,7 @@ from ct_adapt.sls.responses import Gains
 SLOWEST_DECAY = 1e-5  # per sample; a slower loop counts as unstable
 _NEGLIGIBLE = 1e-9  # of an impulse response, where its sums end
 _TAIL_ENERGY = 0.01  # of an impulse response, beyond `memory`
-_REPLAY_STEPS = 64  # samples that a time-invariant loop is stepped, in many places at once
+_FEWEST_STEPS, _MOST_STEPS = 8, 32  # samples of a time-invariant loop that are replayed as one
 _VALUES_AT_ONCE = 2**18
 
 
@@ -29,7 +29,7 @@ class ClosedLoop:
         self._problem, self._gains = problem, gains
         self.period = 1 if gains.is_time_invariant else problem.horizon
         self._size = problem.augmented_size
-        self._signal_count = problem.state_size + problem.command_size
+        self._signal_count = problem.measured_size + problem.command_size
         with np.errstate(all="ignore"):
             from_start, self._repeat = self._run(np.eye(self._size), self.period)
         self._from_start = from_start.reshape(-1, self._size)
@@ -37,18 +37,21 @@ class ClosedLoop:
         self.is_stable = self.decay < 1 - SLOWEST_DECAY
 
     def replay(self, w: Array) -> Array:
-        """Return the signals (n, nx + nu) under the disturbances w (n, nx), from rest."""
-        steps = _REPLAY_STEPS if self.period == 1 else self.period
-        pieces = np.pad(w, ((0, -len(w) % steps), (0, 0))).reshape(-1, steps, w.shape[1])
-        pieces = np.ascontiguousarray(pieces.transpose(1, 2, 0))
-        starts = np.zeros((self._size, pieces.shape[-1]))
-        starts[:, 1:] = self._run(starts, steps, pieces)[1][:, :-1]
-        power, lag = np.linalg.matrix_power(self._repeat, steps // self.period), 1
-        while lag < starts.shape[1] and power.any():  # start[i] += F·start[i − 1], by doubling
-            starts[:, lag:] += power @ starts[:, :-lag]
+        """Return the signals (n, m + nu) under the disturbances w (n, m), from rest."""
+        measured, steps = w.shape[1], self.period
+        if steps == 1:
+            steps = min(max(2 * self._size // measured, _FEWEST_STEPS), _MOST_STEPS)
+        from_w, to_end = self._respond(np.eye(measured), steps)
+        from_start, power = self._run(np.eye(self._size), steps)
+        pieces = np.pad(w, ((0, -len(w) % steps), (0, 0))).reshape(-1, steps * measured)
+        starts, lag = np.zeros((len(pieces), self._size)), 1
+        starts[1:] = pieces[:-1] @ to_end.T
+        memory = math.log(_NEGLIGIBLE**2) / math.log(max(self.decay, _NEGLIGIBLE)) + self._size
+        while lag < min(len(starts), memory / steps + 1):  # start[i] += F·start[i − 1], by doubling
+            starts[lag:] += starts[:-lag] @ power.T
             power, lag = power @ power, 2 * lag
-        signals = self._run(starts, steps, pieces)[0]
-        return signals.transpose(2, 0, 1).reshape(-1, self._signal_count)[: len(w)]
+        signals = pieces @ from_w.T + starts @ from_start.reshape(-1, self._size).T
+        return np.asarray(signals.reshape(-1, self._signal_count)[: len(w)])
 
     def shift_allowance(self) -> Array:
         """Return the most that the problem's load and its ρ add to each signal."""
@@ -59,13 +62,18 @@ class ClosedLoop:
         """Return Σⱼ bⱼ·Σₖ|gᵢⱼ[k]|: the most that loads within ±b (nu,) add to each signal."""
         if not load.any():
             return np.zeros(self._signal_count)
-        own, end = self._respond(self._problem.B * load)
+        taps = self._problem.load_taps[:, : self._problem.measured_size] * load
+        if len(taps) == 1:
+            own, end = self._respond(taps[0], self.period)
+        else:  # with outputs, whose promises need a time-invariant gain
+            signals, end = self._run(np.zeros((self._size, len(load))), len(taps), taps)
+            own = np.hstack(list(signals))
         sums = np.abs(own).sum(axis=1) + sum(np.abs(e).sum(axis=(0, 2)) for e in self._echoes(end))
         return np.asarray(sums.reshape(self.period, -1).max(axis=0))
 
     def shift_peaks(self) -> Array:
         """Return the most that a change of norm 1 in every episode's w adds to each signal."""
-        own, end = self._respond(np.eye(self._problem.state_size))
+        own, end = self._respond(np.eye(self._problem.measured_size), self.period)
         energy = self._energy_by_lag(own, end)
         if self.period > 1:
             return np.asarray(np.sqrt(energy).sum(axis=0).reshape(self.period, -1).max(axis=0))
@@ -79,7 +87,7 @@ class ClosedLoop:
         return np.asarray(np.max(by_place, axis=0))
 
     def deviations(self, moment: Array) -> Array:
-        """Return each signal's RMS under white w of this second moment (nx, nx)."""
+        """Return each signal's RMS under white w of this second moment (m, m)."""
         return np.sqrt(self._signal_energy(moment).sum(axis=0) / self.period)
 
     def memory(self, moment: Array) -> int:
@@ -88,7 +96,7 @@ class ClosedLoop:
         return self.period * max(int((left > _TAIL_ENERGY * left[0]).any(axis=1).sum()) - 1, 1)
 
     def _signal_energy(self, moment: Array) -> Array:
-        energy = self._energy_by_lag(*self._respond(_scaled_root(moment)))
+        energy = self._energy_by_lag(*self._respond(_scaled_root(moment), self.period))
         return energy.reshape(len(energy), self.period, -1).sum(axis=1)
 
     def _energy_by_lag(self, own: Array, end: Array) -> Array:
@@ -96,11 +104,10 @@ class ClosedLoop:
         echoes = self._echoes(_scaled_root(end @ end.T))  # as much energy, in fewer columns
         return np.vstack([row_norms(own)[None], *map(row_norms, echoes)]) ** 2
 
-    def _respond(self, inputs: Array) -> tuple[Array, Array]:
-        """Return one period's signals and its last state, for each column of w at each sample."""
-        units = np.asarray(np.kron(np.eye(self.period), inputs), float)
-        units = units.reshape(self.period, len(inputs), -1)
-        signals, end = self._run(np.zeros((self._size, units.shape[-1])), self.period, units)
+    def _respond(self, inputs: Array, steps: int) -> tuple[Array, Array]:
+        """Return the signals of some samples and the last z, for each column of w at each one."""
+        units = np.asarray(np.kron(np.eye(steps), inputs), float).reshape(steps, len(inputs), -1)
+        signals, end = self._run(np.zeros((self._size, units.shape[-1])), steps, units)
         return signals.reshape(-1, units.shape[-1]), end
 
     def _echoes(self, start: Array) -> Iterator[Array]:
@@ -117,13 +124,13 @@ class ClosedLoop:
 
     def _run(self, start: Array, steps: int, w: Array | None = None) -> tuple[Array, Array]:
         """Step n runs from `start` (nz, n). Return the signals (steps, ·, n) and the last z."""
-        nx, nu, nz = self._problem.state_size, self._problem.command_size, self._size
+        nx, nz = self._problem.measured_size, self._size
         feedback, history = self._gains.feedback, self._gains.history
         (A, B, _), z = self._problem.augmented, start
-        signals = np.empty((steps, nx + nu, start.shape[1]))
+        signals = np.empty((steps, self._signal_count, start.shape[1]))
         for k in range(steps):
             command = -feedback[k % self.period] @ z
-            if self.period > 1:
+            if self.period > 1:  # then the whole state is measured
                 command += history[k, :, :nz] @ start
                 if w is not None:
                     command += history[k, :, nz : nz + k * nx] @ w[:k].reshape(k * nx, z.shape[1])

@@ -10,7 +10,7 @@ from ct_adapt.sls.closed_loop import ClosedLoop
 from ct_adapt.sls.linalg import stationary_gain
 from ct_adapt.sls.parametrisation import stabilising_gain
 from ct_adapt.sls.problem import Problem
-from ct_adapt.sls.promised_signals import limits, promised_signals
+from ct_adapt.sls.promised_signals import limits
 from ct_adapt.sls.responses import Gains
 
 _ROUNDS, _ROUNDS_PER_REPLAY = 25, 9
@@ -31,11 +31,13 @@ def steady_gains(problem: Problem, gain: Array | None = None) -> Gains:
 def with_weights_for_limits(problem: Problem, w: Array) -> Problem:
     """Return the problem with the Q and R whose LQR leaves the most room inside its limits.
 
-    Each round predicts the promises under disturbances like w (n, nx), and lowers the weights of
+    Each round predicts the promises under disturbances like w (n, m), and lowers the weights of
     the signals that have the most room. The prediction is Gaussian, and no certificate trusts it.
     """
-    limit, columns = limits(problem), promised_signals(problem).columns
+    limit = limits(problem)
     is_limited, w = np.isfinite(limit), w[-_MOST_SAMPLES:]
+    if len(w) < 2:
+        raise InputError("the data that are left out are too short to design for limits")
     moment, asked = w.T @ w / len(w), problem.promise
     reach = asked.disturbance_scale * NormalDist().inv_cdf((1 + asked.share) / 2)
     emphasis, colour = is_limited.astype(float), np.ones(len(limit))
@@ -44,11 +46,11 @@ def with_weights_for_limits(problem: Problem, w: Array) -> Problem:
         weights = emphasis / limit**2
         if (loop := _regulated(problem, weights)) is None:
             break
-        deviations = loop.deviations(moment)[columns]
+        deviations = loop.deviations(moment)
         if turn % _ROUNDS_PER_REPLAY == 0:  # correct for disturbances that are not white
-            replayed = np.sqrt(np.mean(loop.replay(w)[:, columns] ** 2, axis=0))
+            replayed = np.sqrt(np.mean(loop.replay(w) ** 2, axis=0))
             colour = replayed / (deviations + 1e-300)
-        used = (reach * colour * deviations + loop.shift_allowance()[columns]) / limit + 1e-300
+        used = (reach * colour * deviations + loop.shift_allowance()) / limit + 1e-300
         tried.append((float(used.max()), weights))
         lowered = emphasis * np.clip(used / used.max(), _SMALLEST_STEP, 1.0) ** 2
         lowered = is_limited * np.maximum(lowered / lowered.max(), _LEAST_WEIGHT)
@@ -61,7 +63,7 @@ def with_weights_for_limits(problem: Problem, w: Array) -> Problem:
             "drift or fall, and check that the commands reach it"
         )
     Q, R = _weight_matrices(problem, min(tried, key=lambda each: each[0])[1])
-    named = len(columns) - problem.command_size
+    named = problem.measured_size
     return problem.replace(Q=Q[:named, :named], R=R, terminal="lqr")
 
 

@@ -13,7 +13,6 @@ from ct_adapt.settings import Settings, setting
 from ct_adapt.sls.certificate import Certificate
 from ct_adapt.sls.exceedances import Exceedances
 from ct_adapt.sls.linalg import row_norms
-from ct_adapt.sls.promised_signals import promised_signals
 from ct_adapt.sls.promises import Promises
 from ct_adapt.sls.sequential import Growth, MeanShift, SequentialTest
 from ct_adapt.sls.values import sample
@@ -106,7 +105,7 @@ class Monitor:
         self._settings = MonitorSettings(alpha, window)
         problem = self._problem = certificate.problem
         self._bound, self._loss = running_bound, certificate.running_loss
-        self._promises, self._columns = promises, promised_signals(problem).columns
+        self._promises = promises
         self._test_alpha = self._settings.alpha / (4 if promises.bounds else 2)
         self._start_cost = certificate.responses.cost[:, : problem.augmented_size].copy()
 
@@ -168,8 +167,8 @@ class Monitor:
     def _finish_episode(self) -> None:
         problem, states, commands = self._problem, self._states, self._commands
         if self._exceedances:
-            signals = np.hstack([states[:-1], commands[problem.delay :]])
-            self._exceedances.add(signals[:, self._columns])
+            measured = states[:-1, : problem.measured_size]
+            self._exceedances.add(np.hstack([measured, commands[problem.delay :]]))
         if self._pending_known:
             self._judge(problem.disturbances(states, commands[: problem.horizon]).ravel())
         states[0], commands[: problem.delay] = states[-1], commands[problem.horizon :]

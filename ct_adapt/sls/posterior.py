@@ -16,7 +16,8 @@ from ct_adapt.sls.paper import PaperCertificate
 from ct_adapt.sls.problem import Problem
 from ct_adapt.sls.promises import Evidence, Promises, make_promises
 from ct_adapt.sls.recorded import Segment
-from ct_adapt.sls.responses import Gains, delay_margin
+from ct_adapt.sls.responses import Gains, delay_margin, growth
+from ct_adapt.sls.sampled_models import largest_over_models
 from ct_adapt.storage import PathLike, load_archive, save_archive
 
 if TYPE_CHECKING:
@@ -70,15 +71,22 @@ class Posterior:
         self.promise_from = promise_from
         self.promised = self._make_promises()
         self.promises, self.promise_share = dict(self.promised.bounds), self.promised.share
+        if self.problem.model_samples and not self.promises:  # a promise would have checked this
+            largest_over_models(self.problem, self._zero_if_stable)
+
+    def _zero_if_stable(self, A: Array, B: Array) -> Array:
+        is_stable = growth(self.problem, self.gains, self.problem.delay, (A, B)) < 1
+        return np.array([0.0 if is_stable else math.inf])
 
     def _make_promises(self) -> Promises:
         problem, source = self.problem, self.promise_from
         if source is None:
             lack = "no data were kept for them. Certify again, with the default method"
             return Promises({}, lack=lack)
-        evidence = (
-            Evidence(rows=self.certificate.rows) if isinstance(source, str) else Evidence(source)
-        )
+        if isinstance(source, str):
+            evidence = Evidence(problem, rows=self.certificate.rows)
+        else:
+            evidence = Evidence(problem, source)
         candidates = 1 if self.candidate == STEADY else 2  # the same data chose between two
         return make_promises(problem, self.gains, evidence, problem.delta / candidates)
 
@@ -195,6 +203,8 @@ class Posterior:
                 raise unknown_name("candidate", name, _CANDIDATES)
         if candidate != PAC_BAYES:
             source = _read_promise_data(problem, arrays) if "promises" in metadata else None
+            if candidate == STEADY and not gains.is_time_invariant:
+                raise InputError("its steady controller has gains that vary")
             return cls(Certificate(problem, gains, rows, candidate), others, source)
         std = float(metadata["posterior_std"])
         if not 1e-12 < std < 1e12:
@@ -206,7 +216,7 @@ def _read_promise_data(problem: Problem, arrays: Mapping[str, Array]) -> Promise
     if "recording" not in arrays:
         return EPISODES
     lengths, nu = arrays["stretches"], problem.command_size
-    shape = int(lengths.sum()), problem.state_size + nu
+    shape = int(lengths.sum()), problem.measured_size + nu
     stretches = np.split(
         finite_array("its recording", arrays["recording"], shape), lengths.cumsum()
     )

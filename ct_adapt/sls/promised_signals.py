@@ -12,11 +12,10 @@ from ct_adapt.sls.problem import Problem
 
 
 class Signals(NamedTuple):
-    """The states and then the commands. `columns` are their places in (x, u)."""
+    """The measured signals and then the commands."""
 
     names: list[str]
     units: list[str]  # empty where none is declared
-    columns: list[int]
 
 
 def promised_signals(problem: Problem) -> Signals:
@@ -28,7 +27,7 @@ def promised_signals(problem: Problem) -> Signals:
     units = list(problem.robot.settings.units) or [""] * len(names)
     if len(units) != len(names):
         raise InputError(f"units must give one unit for each of {', '.join(names)}")
-    return Signals(names, units, [*range(len(states)), *range(nx, nx + nu)])
+    return Signals(names, units)
 
 
 def loads(problem: Problem) -> Array:

@@ -18,8 +18,9 @@ from ct_adapt.sls.linalg import spectral_radius
 from ct_adapt.sls.problem import Problem
 from ct_adapt.sls.promised_signals import promised_signals
 from ct_adapt.sls.quantile import blocks_needed, quantile_bound, supported_share
-from ct_adapt.sls.recorded import Segment
+from ct_adapt.sls.recorded import Segment, with_history
 from ct_adapt.sls.responses import Gains
+from ct_adapt.sls.sampled_models import largest_over_models
 
 WARM_UP = 2  # blocks that are dropped at the start of each stretch
 UNSTABLE_HEADROOM = 3.0  # on the commands of an unstable plant: a rule of thumb
@@ -28,24 +29,28 @@ _NEIGHBOUR_CORRELATION = 0.2  # about what the loop's own memory leaves between 
 _FEWEST_TO_CORRELATE = 4
 
 
-class Evidence(NamedTuple):
+class Evidence:
     """The data behind the promises, which the controller's design has not seen.
 
-    `stretches` are unbroken parts of a recording. Without them, the disturbances of independent
-    episodes, `rows`, are put back to back.
+    `stretches` are unbroken parts of a recording of the problem's measured signals and commands.
+    Without them, the disturbances of independent episodes, `rows`, are put back to back.
     """
 
-    stretches: Sequence[Segment] = ()
-    rows: Array | None = None
+    def __init__(
+        self, problem: Problem, stretches: Sequence[Segment] = (), rows: Array | None = None
+    ) -> None:
+        self._stretches, self.rows = with_history(problem, stretches), rows
 
     def disturbances(self, model: Problem) -> list[Array]:
-        """Return w (n, nx) of each stretch, if the plant is this model."""
+        """Return w (n, m) of the measured signals in each stretch, if the plant is this model."""
+        nx, m, delay = model.state_size, model.measured_size, model.delay
         if self.rows is not None:
-            return [self.rows[:, model.state_size :].reshape(-1, model.state_size)]
+            return [self.rows[:, nx:].reshape(-1, nx)[:, :m]]
+        A, B = model.A[:m], model.B[:m]
         return [
-            model.disturbances(x[model.delay :], u[: max(len(x) - model.delay - 1, 0)])
-            for x, u in self.stretches
-        ]
+            x[delay + 1 :, :m] - x[delay:-1] @ A.T - u[: max(len(x) - delay - 1, 0)] @ B.T
+            for x, u in self._stretches
+        ] or [np.empty((0, m))]
 
 
 class Promises(NamedTuple):
@@ -63,12 +68,12 @@ def signal_bounds(
     model: Problem, gains: Gains, evidence: Evidence, block: int, share: float, delta: float
 ) -> Array:
     """Return tᵢ of each promised signal if the plant is this model; infinite if it is unstable."""
-    loop, columns = ClosedLoop(model, gains), promised_signals(model).columns
+    loop = ClosedLoop(model, gains)
     if not loop.is_stable:
-        return np.full(len(columns), math.inf)
-    sizes = np.abs(_cut(_replayed(loop, evidence.disturbances(model), columns), block))
+        return np.full(model.measured_size + model.command_size, math.inf)
+    sizes = np.abs(_cut(_replayed(loop, evidence.disturbances(model)), block))
     quantiles = np.array([quantile_bound(each, share, delta) for each in sizes])
-    return np.asarray(model.promise.disturbance_scale * quantiles + loop.shift_allowance()[columns])
+    return np.asarray(model.promise.disturbance_scale * quantiles + loop.shift_allowance())
 
 
 def make_promises(problem: Problem, gains: Gains, evidence: Evidence, delta: float) -> Promises:
@@ -76,9 +81,13 @@ def make_promises(problem: Problem, gains: Gains, evidence: Evidence, delta: flo
     loop, signals = ClosedLoop(problem, gains), promised_signals(problem)
     if not loop.is_stable:
         return Promises({}, lack="the loop takes over 100,000 samples to settle")
+    if problem.model_samples:
+        delta -= 1 / (len(problem.model_samples) + 1)  # the true model may be worse than all
+        if delta < 1e-6:
+            return Promises({}, lack="the sampled models need a delta above 0.01")
     stretches = evidence.disturbances(problem)
     w = np.vstack(stretches)
-    replayed = _replayed(loop, stretches, signals.columns)
+    replayed = _replayed(loop, stretches)
     step = loop.period if evidence.rows is None else problem.horizon
     block = _independent_block(replayed, loop.memory(w.T @ w / max(len(w), 1)), step)
     blocks = _cut(replayed, block).shape[1]
@@ -86,7 +95,11 @@ def make_promises(problem: Problem, gains: Gains, evidence: Evidence, delta: flo
     empty = Promises({}, None, block, blocks, blocks_needed(problem.promise.share, delta))
     if share is None:
         return empty._replace(lack="the data are too short")
-    bounds = signal_bounds(problem, gains, evidence, block, share, delta)
+    bare = problem.replace(model_spread=None, noise=None)  # quick to copy
+    bounds = largest_over_models(
+        problem,
+        lambda A, B: signal_bounds(bare.replace(A=A, B=B), gains, evidence, block, share, delta),
+    )
     if lack := _saturation(problem, bounds[-problem.command_size :], block):
         return empty._replace(lack=lack)
     return empty._replace(
@@ -94,9 +107,9 @@ def make_promises(problem: Problem, gains: Gains, evidence: Evidence, delta: flo
     )
 
 
-def _replayed(loop: ClosedLoop, stretches: list[Array], columns: list[int]) -> list[Array]:
+def _replayed(loop: ClosedLoop, stretches: list[Array]) -> list[Array]:
     """Return the signals (n, ·) of each stretch. They run as one, and each warms up anew."""
-    signals = loop.replay(np.vstack(stretches))[:, columns]
+    signals = loop.replay(np.vstack(stretches))
     return np.split(signals, np.cumsum([len(w) for w in stretches[:-1]], dtype=int))
 
 

@@ -46,12 +46,12 @@ def simulate(
     feedback: Array,
     start: Array,
     added: Callable[[int], Array] | None = None,
-    disturbance: Callable[[int, Array], Array] | None = None,
+    disturbance: Callable[[int, Array, Array], Array] | None = None,
 ) -> tuple[Array, Array]:
     """Return z (T + 1, nz, n) and u (T, nu, n) of n episodes side by side, from `start` (nz, n).
 
     u[k] = −feedback[k]·z[k] + added(k)
-    x[k+1] = A x[k] + B u[k − delay] + disturbance(k, u[k])
+    x[k+1] = A x[k] + B u[k − delay] + disturbance(k, z[k], u[k])
     """
     A, B, _ = problem.augmented
     states = np.empty((problem.horizon + 1, *start.shape))
@@ -63,7 +63,7 @@ def simulate(
             commands[k] += added(k)
         states[k + 1] = A @ states[k] + B @ commands[k]
         if disturbance:
-            states[k + 1, : problem.state_size] += disturbance(k, commands[k])
+            states[k + 1, : problem.state_size] += disturbance(k, states[k], commands[k])
     return states, commands
 
 
@@ -73,7 +73,7 @@ def unit_responses(
     """Return `simulate`'s z and u, where the first columns are a unit of each of (z0, w)."""
     nx, nz = problem.state_size, problem.augmented_size
     start = np.eye(nz, columns)
-    return simulate(problem, feedback, start, added, lambda k, _: np.eye(nx, columns, nz + k * nx))
+    return simulate(problem, feedback, start, added, lambda k, *_: np.eye(nx, columns, nz + k * nx))
 
 
 def respond(problem: Problem, gains: Gains) -> Responses:
@@ -95,21 +95,29 @@ def respond(problem: Problem, gains: Gains) -> Responses:
     )
 
 
-def growth(problem: Problem, gains: Gains, true_delay: int) -> float:
+def growth(
+    problem: Problem, gains: Gains, true_delay: int, plant: tuple[Array, Array] | None = None
+) -> float:
     """Return the factor by which the state grows per episode, on a plant with this delay.
 
-    To the controller, the wrong delay is a disturbance: w[k] = B(u[k − true] − u[k − delay]).
+    To the controller, the wrong delay is a load of u[k − true] − u[k − delay]. The error of its A
+    and B, if the true ones are `plant`, is a disturbance too.
     """
     nx, nu, nz = problem.state_size, problem.command_size, problem.augmented_size
-    remembered = max(true_delay, problem.delay)
+    taps = problem.load_taps if true_delay != problem.delay else problem.load_taps[:0]
+    remembered = max(true_delay, problem.delay) + max(len(taps) - 1, 0)
     units = np.eye(nx + remembered * nu)  # of x, and of each command sent before the episode
     sent = [units[nx + i * nu : nx + (i + 1) * nu] for i in range(remembered)]
     start = np.vstack([units[:nx], *sent[remembered - problem.delay :]])
     seen = np.vstack([start, np.zeros((problem.horizon * nx, len(units)))])
 
-    def disturbance(k: int, command: Array) -> Array:
+    def disturbance(k: int, z: Array, command: Array) -> Array:
         sent.append(command)
-        w = problem.B @ (sent[-1 - true_delay] - sent[-1 - problem.delay])
+        w = np.zeros((nx, len(units)))
+        for lag, tap in enumerate(taps, 1):
+            w += tap @ (sent[-lag - true_delay] - sent[-lag - problem.delay])
+        if plant is not None:
+            w += (plant[0] - problem.A) @ z[:nx] + (plant[1] - problem.B) @ sent[-1 - true_delay]
         seen[nz + k * nx : nz + (k + 1) * nx] = w
         return w
 

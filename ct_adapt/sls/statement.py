@@ -76,10 +76,18 @@ def _assumptions(posterior: Posterior) -> str:
             f"the disturbances are stationary and forget within {promised.block * problem.dt:.3g} s"
         )
     plant = "exactly A and B"
-    if problem.model_error:
+    if problem.model_samples:
+        count = len(problem.model_samples)
+        plant = (
+            f"linear and no worse than {count} models drawn around the fit (an approximate "
+            "allowance for its error, and no bound)"
+        )
+    elif problem.model_error:
         plant += " (model_error widens only the bounds on the cost)"
+    if not problem.outputs:
+        plant += f" with {_samples(problem.delay)} of delay"
     return (
-        f"It assumes that the plant is {plant} with {_samples(problem.delay)} of delay, that no "
+        f"It assumes that the plant is {plant}, that no "
         f"command saturates, and that {memory}. Each promise has that confidence by itself."
     )
 

@@ -78,7 +78,7 @@ def test_promises_are_true_and_tight(rng, noise, loosest):
 
 
 def test_blocks_outlast_the_disturbances_memory(joint):
-    drifting = Evidence([recording(100_000, noise=robots.drifting)])
+    drifting = Evidence(joint.problem, [recording(100_000, noise=robots.drifting)])
     assert joint.promised.block < 40
     assert make_promises(joint.problem, joint.gains, drifting, 0.05).block > 400
 
@@ -87,7 +87,7 @@ def test_no_block_spans_a_break_in_the_recording(joint):
     x, u = recording()
     pieces = [Segment(x[k : k + 1000], u[k : k + 1000]) for k in range(0, 30_000, 2000)]
     made = make_promises(
-        joint.problem, joint.gains, Evidence([*pieces, Segment(x[:1], u[:1])]), 0.05
+        joint.problem, joint.gains, Evidence(joint.problem, [*pieces, Segment(x[:1], u[:1])]), 0.05
     )
     assert made.blocks == 15 * (999 // made.block - 2)
     assert made.bounds["q"] == pytest.approx(joint.promises["q"], rel=0.15)
