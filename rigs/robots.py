@@ -126,7 +126,7 @@ def _from_outputs(rows):
         segments, horizon=5, dt=0.02, terminal="lqr", outputs=["cart", "pole"]
     ).problem
     episodes = split_recording(problem, with_history(problem, segments))[1]
-    return certify(problem.replace(leave_out=0, model_spread=None), episodes)
+    return certify(problem.replace(leave_out=0, model_spread=None), episodes, "steady")
 
 
 @cache
