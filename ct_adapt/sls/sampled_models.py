@@ -28,6 +28,6 @@ def largest_over_models(problem: Problem, promises_for: Callable[[Array, Array],
         raise InputError(
             f"the model is too uncertain: the loop is unstable on {is_unstable.sum()} of "
             f"{len(found) - 1} models that fit the recording. Record for longer, with a larger "
-            "random signal added to each command, or ask for a gentler controller"
+            "random signal added to each command, or choose other weights or limits"
         )
     return np.asarray(found.max(axis=0))
