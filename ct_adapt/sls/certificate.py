@@ -17,6 +17,7 @@ STEADY, MODEL_BASED, HOLD_OUT, PAC_BAYES = "steady", "model-based", "hold-out", 
 SLOWEST_DECAY = 1 - 1e-9  # a spectral radius above this may be 1, rounded
 SIZE_SHARE = 0.1  # of δ, for a Gaussian noise size that was estimated from data
 _EXACT_ECHOES = 16
+_CAP_OVER_MEAN = 10.0
 _NORM_SHARE = 0.2  # of δ, for the bound on E‖w‖ that a model error needs
 
 
@@ -147,11 +148,15 @@ class Certificate:
         return covered_cap(parts.confidence, len(self.rows), self.model_shift(0.0, delta / 2)[1])
 
     def _parts(self, loss: Loss, amplification: float, delta: float) -> Parts:
-        noise, mean = self.problem.noise, loss.mean(self.rows)
+        noise, values = self.problem.noise, loss.values(self.rows)
+        mean = float(values.mean())
         is_paper = self.candidate == PAC_BAYES  # else the better of two, which share δ
         added, delta = self.model_shift(amplification, delta if is_paper else delta / 2)
         if is_paper:
             confidence = uniform_margin(noise, loss, self.rows, mean, delta)
+        elif self.is_capped and self.candidate == STEADY:  # a cap that no state's unit changes
+            cap = max(_CAP_OVER_MEAN * mean, float(values.max()))
+            confidence = cap / covered_cap(1.0, len(self.rows), delta)
         else:
             confidence = margin(noise, mean, loss.spread(noise), len(self.rows), delta)
         return Parts(mean, confidence, self.problem.rho * loss.lipschitz, added * loss.lipschitz)

@@ -96,7 +96,7 @@ def certify_split(
     if method == "paper":
         check_paper_size(problem, len(rows))
     expected = _expected_moment(problem, spent)
-    problem = with_noise_size(problem, spent, rows)
+    problem = with_noise_size(problem, spent, rows, is_steady=method == "steady")
     check_assumptions(problem, rows)
     measured = [Segment(x[:, : problem.measured_size], u) for x, u in recording]
     fitted, kept = split_segments(measured, problem.leave_out)

@@ -30,10 +30,14 @@ class Loss:
         outputs = w[..., -self._stacked.shape[1] :] @ self._stacked.T
         return np.sqrt(np.add.reduceat(outputs * outputs, self._starts, axis=-1))
 
+    def values(self, rows: Array) -> Array:
+        """Return f of each row."""
+        starts = range(0, len(rows), _ROWS_AT_ONCE)
+        return np.concatenate([self.each(rows[i : i + _ROWS_AT_ONCE]).sum(axis=1) for i in starts])
+
     def mean(self, rows: Array) -> float:
         """Return the mean of f over the rows."""
-        starts = range(0, len(rows), _ROWS_AT_ONCE)
-        return sum(float(self.each(rows[i : i + _ROWS_AT_ONCE]).sum()) for i in starts) / len(rows)
+        return float(self.values(rows).mean())
 
     @cached_property
     def norms(self) -> list[float]:

@@ -18,14 +18,19 @@ FEWEST_TO_ESTIMATE = 8
 _HEADROOM = 1.5  # on a radius or an rms, of which no data can give a confidence bound
 
 
-def with_noise_size(problem: Problem, spent: Array, rows: Array) -> Problem:
+def with_noise_size(
+    problem: Problem, spent: Array, rows: Array, is_steady: bool = False
+) -> Problem:
     """Return the problem with a size for its noise, which the rows `spent` give if it has none.
 
-    The other `rows` can only raise it, which keeps a true bound true.
+    The other `rows` can only raise it, which keeps a true bound true. The steady controller's
+    capped bound rests on no size, so it needs no rows of its own for one.
     """
     if problem.noise.is_declared:
         return problem
-    if len(spent) < FEWEST_TO_ESTIMATE:
+    if is_steady and problem.noise.kind != "gaussian" and not problem.model_error:
+        spent = rows
+    elif len(spent) < FEWEST_TO_ESTIMATE:
         raise InputError(
             f"the size of the noise is not declared, and the {len(spent)} episodes set aside are "
             f"too few to estimate it ({FEWEST_TO_ESTIMATE} are needed): declare it under `noise`, "

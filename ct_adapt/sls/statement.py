@@ -196,6 +196,8 @@ def facts(posterior: Posterior) -> list[tuple[str, str]]:
         ),
         "Decay": f"an error shrinks by a factor of {posterior.spectral_radius:.3g} per episode",
     }
+    if len(posterior.candidates) == 1:
+        del found["Candidates' bounds"]
     if posterior.bound > min(posterior.candidates.values()):
         found["Candidates' bounds"] += "; the other costs more, or is not certified back to back"
     if posterior.running_bound > _FAR_ABOVE * posterior.bound and posterior.spectral_radius > 0.5:

@@ -110,6 +110,7 @@ def test_a_change_of_units_changes_each_promise_by_its_factor_alone():
         )
         posterior = certify_recording(problem, x * of_x, u * of_u)
         found.append([*(list(posterior.promises.values()) / factors), posterior.promise_share])
+        found[-1] += [posterior.bound, posterior.running_bound, posterior.delay_margin]
     assert found[1] == pytest.approx(found[0], rel=1e-4)
 
 
@@ -226,7 +227,8 @@ def test_promises_are_recomputed_on_loading(joint, tmp_path, edit):
         Posterior.load(path)
 
 
-def test_without_a_noise_size_the_bound_is_on_a_capped_cost(rng):
+@pytest.mark.parametrize("method", ["steady", "structured"])
+def test_without_a_noise_size_the_bound_is_on_a_capped_cost(rng, method):
     problem, false = plants.reference(noise=None, rho=0.0), np.zeros(2)
 
     def draw(episodes):
@@ -236,7 +238,7 @@ def test_without_a_noise_size_the_bound_is_on_a_capped_cost(rng):
 
     fresh = draw(20_000)
     for _ in range(20):
-        posterior = certify(problem, draw(256))
+        posterior = certify(problem, draw(256), method)
         costs = np.linalg.norm(fresh @ plants.cost_matrix(problem, posterior.gains).T, axis=1)
         false += (
             np.array([costs.mean(), costs.clip(0, posterior.cost_cap).mean()]) > posterior.bound
