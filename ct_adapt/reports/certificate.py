@@ -77,6 +77,8 @@ def _add_gains(page: Page, posterior: Posterior) -> None:
             f" They apply at the first sample of each episode of {problem.horizon}. Later samples "
             "have gains of their own, also on the disturbances seen so far."
         )
+    if problem.promise.load_time:
+        text += " It also cancels the estimated load."
     page.paragraph(text)
     gain = -posterior.certificate.responses.first_command
     rows = [(name, *column) for name, column in zip(inputs, gain.T.tolist(), strict=True)]
@@ -115,9 +117,11 @@ def _add_cost(page: Page, posterior: Posterior) -> None:
 
 def lqr_posterior(posterior: Posterior) -> Posterior:
     """Certify finite-horizon LQR on the same problem and data."""
-    controllers = Parametrisation(posterior.problem)
+    problem = posterior.problem
+    problem = problem.replace(promise=vars(problem.promise) | {"load_time": None})
+    controllers = Parametrisation(problem)
     gains = controllers.repeatable_gains(np.zeros(controllers.causal.shape))
-    return Posterior(Certificate(posterior.problem, gains, posterior.disturbances, MODEL_BASED), {})
+    return Posterior(Certificate(problem, gains, posterior.disturbances, MODEL_BASED), {})
 
 
 def rho_figure(controllers: Mapping[str, Posterior]) -> Figure:

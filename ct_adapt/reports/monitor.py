@@ -154,7 +154,7 @@ class MonitorReport:
         problem, responses = self._posterior.problem, self._posterior.certificate.responses
         horizon, delay = problem.horizon, problem.delay
         k = np.arange(delay, delay + (len(block.t) - delay) // horizon * horizon)
-        if len(k) < 2 * horizon:
+        if len(k) < 2 * horizon or self._posterior.gains.is_time_invariant:
             return 0
         z = np.hstack([block.errors[k], *(block.commands[k - j] for j in range(delay, 0, -1))])
         expected = z @ responses.first_command.T

@@ -31,8 +31,8 @@ def certify(problem: Problem, disturbances: ArrayLike, method: str | None = None
 
     `disturbances` has one row for each independent episode: x0, w0, ..., w(T-1). If the problem
     gives limits, or no size for the noise, the first quarter serves for those and is left out.
-    The method is by default "steady" if the problem has limits or is from `identify`, and else
-    "structured".
+    The method is by default "steady" if the problem has limits or a `load_time`, or is from
+    `identify`, and else "structured".
     """
     problem = leaving_out(_checked(problem))
     return certify_split(problem, *split_rows(problem, disturbances), method)
@@ -85,7 +85,8 @@ def certify_split(
     limits(problem), loads(problem)  # refuse mistakes in these before the work begins
     is_fitted = bool(problem.outputs or problem.model_spread)
     if method is None:
-        method = "steady" if recording or is_fitted or problem.promise.limits else "structured"
+        needs_steady = problem.promise.limits or problem.promise.load_time
+        method = "steady" if recording or is_fitted or needs_steady else "structured"
     if method not in METHODS:
         raise unknown_name("method", method, METHODS)
     if len(rows) < FEWEST_EPISODES:

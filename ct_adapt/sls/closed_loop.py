@@ -11,6 +11,7 @@ import numpy as np
 
 from ct_adapt.arrays import Array
 from ct_adapt.sls.linalg import row_norms, spectral_radius, square_root
+from ct_adapt.sls.load_observer import load_observer
 from ct_adapt.sls.problem import Problem
 from ct_adapt.sls.promised_signals import loads
 from ct_adapt.sls.responses import Gains
@@ -23,12 +24,16 @@ _VALUES_AT_ONCE = 2**18
 
 
 class ClosedLoop:
-    """x[k+1] = A x[k] + B u[k − delay] + w[k] under `gains`, with no limit on u."""
+    """x[k+1] = A x[k] + B u[k − delay] + w[k] under `gains`, with no limit on u.
 
-    def __init__(self, problem: Problem, gains: Gains) -> None:
+    `nominal` is the problem that the controller was made for, where `problem` is another plant.
+    """
+
+    def __init__(self, problem: Problem, gains: Gains, nominal: Problem | None = None) -> None:
+        self._observer = load_observer(nominal or problem, gains.feedback[0])
         self._problem, self._gains = problem, gains
         self.period = 1 if gains.is_time_invariant else problem.horizon
-        self._size = problem.augmented_size
+        self._size = problem.augmented_size + (problem.command_size if self._observer else 0)
         self._signal_count = problem.measured_size + problem.command_size
         with np.errstate(all="ignore"):
             from_start, self._repeat = self._run(np.eye(self._size), self.period)
@@ -124,21 +129,27 @@ class ClosedLoop:
 
     def _run(self, start: Array, steps: int, w: Array | None = None) -> tuple[Array, Array]:
         """Step n runs from `start` (nz, n). Return the signals (steps, ·, n) and the last z."""
-        nx, nz = self._problem.measured_size, self._size
+        nx, nz = self._problem.measured_size, self._problem.augmented_size
         feedback, history = self._gains.feedback, self._gains.history
-        (A, B, _), z = self._problem.augmented, start
+        (A, B, _), observer = self._problem.augmented, self._observer
+        z, load = start[:nz], start[nz:]
         signals = np.empty((steps, self._signal_count, start.shape[1]))
         for k in range(steps):
             command = -feedback[k % self.period] @ z
+            if observer:
+                command -= observer.effect @ load
             if self.period > 1:  # then the whole state is measured
                 command += history[k, :, :nz] @ start
                 if w is not None:
                     command += history[k, :, nz : nz + k * nx] @ w[:k].reshape(k * nx, z.shape[1])
             signals[k, :nx], signals[k, nx:] = z[:nx], command
-            z = A @ z + B @ command
+            before, z = z, A @ z + B @ command
             if w is not None:
                 z[:nx] += w[k]
-        return signals, z
+            if observer:
+                unexplained = observer.unexplained(np.vstack([before, command]), z[:nx])
+                load = observer.updated(load, unexplained)
+        return signals, np.vstack([z, load])
 
 
 def _scaled_root(moment: Array) -> Array:

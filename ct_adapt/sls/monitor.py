@@ -205,6 +205,8 @@ class Monitor:
 
     def _cost_of_start(self) -> float:
         """The certified controller never pays more than this plus the cost of w by itself."""
+        if self._problem.promise.load_time:
+            return math.inf  # it depends on the load estimate, which only the controller knows
         start = np.append(self._states[0], self._commands[: self._problem.delay])
         return float(np.linalg.norm(self._start_cost @ start))
 

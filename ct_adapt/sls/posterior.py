@@ -98,8 +98,10 @@ class Posterior:
     def controller(self) -> "Controller":
         """Return a new controller, at the start of an episode."""
         from ct_adapt.sls.controller import Controller  # verifying needs no Numba
+        from ct_adapt.sls.load_controller import LoadRejectingController
 
-        return Controller(self.problem, self.gains)
+        kind = LoadRejectingController if self.problem.promise.load_time else Controller
+        return kind(self.problem, self.gains)
 
     def monitor(self, alpha: float = 0.01, window: int = 20) -> Monitor:
         """Return a new monitor, whose chance of ever raising a false alarm is at most `alpha`."""

@@ -11,7 +11,7 @@ from ct_adapt.sls.values import LARGEST_ENTRY, known_keys
 
 @dataclass(frozen=True)
 class PromiseSettings(Settings):
-    """The share of samples, the shift to cover, and the limits to design for."""
+    """The share of samples, the shift to cover, and what to design for."""
 
     share: float = setting(
         0.99, "Share of samples in which a promise is to hold.", minimum=0.5, maximum=0.9999
@@ -27,6 +27,13 @@ class PromiseSettings(Settings):
     )
     limits: tuple[str, ...] = setting(
         (), "NAME=LIMIT for each command and at least one state. They replace Q and R."
+    )
+    load_time: float | None = setting(
+        None,
+        "Cancel a steady load, with this time constant. Unset, a load leaves an error.",
+        unit="s",
+        above=0,
+        maximum=1000,
     )
 
     def __post_init__(self) -> None:

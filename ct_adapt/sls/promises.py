@@ -65,10 +65,9 @@ class Promises(NamedTuple):
 
 
 def signal_bounds(
-    model: Problem, gains: Gains, evidence: Evidence, block: int, share: float, delta: float
+    model: Problem, loop: ClosedLoop, evidence: Evidence, block: int, share: float, delta: float
 ) -> Array:
-    """Return tᵢ of each promised signal if the plant is this model; infinite if it is unstable."""
-    loop = ClosedLoop(model, gains)
+    """Return tᵢ of each signal in the loop around this model; infinite if it is unstable."""
     if not loop.is_stable:
         return np.full(model.measured_size + model.command_size, math.inf)
     sizes = np.abs(_cut(_replayed(loop, evidence.disturbances(model)), block))
@@ -89,17 +88,23 @@ def make_promises(problem: Problem, gains: Gains, evidence: Evidence, delta: flo
     w = np.vstack(stretches)
     replayed = _replayed(loop, stretches)
     step = loop.period if evidence.rows is None else problem.horizon
-    block = _independent_block(replayed, loop.memory(w.T @ w / max(len(w), 1)), step)
+    load_samples = math.ceil((problem.promise.load_time or 0) / problem.dt)
+    memory = max(loop.memory(w.T @ w / max(len(w), 1)), load_samples)
+    block = _independent_block(replayed, memory, step)
     blocks = _cut(replayed, block).shape[1]
     share = supported_share(problem.promise.share, blocks, delta)
     empty = Promises({}, None, block, blocks, blocks_needed(problem.promise.share, delta))
     if share is None:
         return empty._replace(lack="the data are too short")
     bare = problem.replace(model_spread=None, noise=None)  # quick to copy
-    bounds = largest_over_models(
-        problem,
-        lambda A, B: signal_bounds(bare.replace(A=A, B=B), gains, evidence, block, share, delta),
-    )
+
+    def on_plant(A: Array, B: Array) -> Array:
+        model = bare.replace(A=A, B=B)
+        return signal_bounds(
+            model, ClosedLoop(model, gains, problem), evidence, block, share, delta
+        )
+
+    bounds = largest_over_models(problem, on_plant)
     if lack := _saturation(problem, bounds[-problem.command_size :], block):
         return empty._replace(lack=lack)
     return empty._replace(

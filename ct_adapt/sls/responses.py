@@ -11,6 +11,7 @@ import numpy as np
 
 from ct_adapt.arrays import Array
 from ct_adapt.sls.linalg import spectral_radius
+from ct_adapt.sls.load_observer import load_observer
 from ct_adapt.sls.problem import Problem
 
 LONGEST_MARGIN = 20  # samples; the search for the delay margin ends here
@@ -32,7 +33,10 @@ class Gains(NamedTuple):
 
 
 class Responses(NamedTuple):
-    """The closed loop over one episode. The last axis of each array is (z0, w0, ..., w(T-1))."""
+    """The closed loop over one episode. The last axis of each array is (z0, w0, ..., w(T-1)).
+
+    With a load observer, z0 ends with its estimate.
+    """
 
     cost: Array  # M: an episode costs ‖M·(z0, w)‖
     end: Array  # [F, H]: the next episode's z0
@@ -79,16 +83,26 @@ def unit_responses(
 def respond(problem: Problem, gains: Gains) -> Responses:
     """Return the closed loop's response to a unit of each start value and each disturbance."""
     nx, nz = problem.state_size, problem.augmented_size
-    columns = nz + problem.horizon * nx
+    observer = load_observer(problem, gains.feedback[0])
+    known, estimates = nz + problem.horizon * nx, problem.command_size if observer else 0
+    columns = known + estimates
+    loads = [np.eye(estimates, columns, known)]
 
-    def from_history(k: int) -> Array:  # the model is exact, so ŵ = w
-        return np.where(np.arange(columns) < nz + k * nx, gains.history[k], 0.0)
+    def added(k: int) -> Array:  # the model is exact, so ŵ = w
+        if not observer:
+            return np.where(np.arange(columns) < nz + k * nx, gains.history[k], 0.0)
+        loads.append(observer.updated(loads[k], np.eye(nx, columns, nz + k * nx)))
+        return -observer.effect @ loads[k]
 
-    states, commands = unit_responses(problem, gains.feedback, from_history, columns)
+    states, commands = unit_responses(problem, gains.feedback, added, columns)
+    end = np.vstack([states[-1], loads[-1]])
+    if observer:
+        order = np.r_[:nz, known:columns, nz:known]
+        states, commands, end = states[..., order], commands[..., order], end[:, order]
     acting = states[:-1, nx : nx + problem.command_size] if problem.delay else commands
     return Responses(
         problem.weigh(states, commands),
-        states[-1].copy(),
+        end,
         states[:-1, :nx].reshape(-1, columns),
         acting.reshape(-1, columns),
         commands[0, :, :nz].copy(),
@@ -106,7 +120,10 @@ def growth(
     nx, nu, nz = problem.state_size, problem.command_size, problem.augmented_size
     taps = problem.load_taps if true_delay != problem.delay else problem.load_taps[:0]
     remembered = max(true_delay, problem.delay) + max(len(taps) - 1, 0)
-    units = np.eye(nx + remembered * nu)  # of x, and of each command sent before the episode
+    observer = load_observer(problem, gains.feedback[0])
+    # Of x, of each command sent before the episode, and of the observer's estimate.
+    units = np.eye(nx + remembered * nu + (nu if observer else 0))
+    loads = [units[nx + remembered * nu :]]
     sent = [units[nx + i * nu : nx + (i + 1) * nu] for i in range(remembered)]
     start = np.vstack([units[:nx], *sent[remembered - problem.delay :]])
     seen = np.vstack([start, np.zeros((problem.horizon * nx, len(units)))])
@@ -119,13 +136,16 @@ def growth(
         if plant is not None:
             w += (plant[0] - problem.A) @ z[:nx] + (plant[1] - problem.B) @ sent[-1 - true_delay]
         seen[nz + k * nx : nz + (k + 1) * nx] = w
+        if observer:
+            loads.append(observer.updated(loads[k], w))
         return w
 
+    def added(k: int) -> Array:
+        return -observer.effect @ loads[k] if observer else gains.history[k] @ seen
+
     with np.errstate(all="ignore"):
-        states, _ = simulate(
-            problem, gains.feedback, start, lambda k: gains.history[k] @ seen, disturbance
-        )
-    return spectral_radius(np.vstack([states[-1, :nx], *sent[len(sent) - remembered :]]))
+        states, _ = simulate(problem, gains.feedback, start, added, disturbance)
+    return spectral_radius(np.vstack([states[-1, :nx], *sent[len(sent) - remembered :], loads[-1]]))
 
 
 def delay_margin(problem: Problem, gains: Gains) -> int:

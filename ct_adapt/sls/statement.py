@@ -203,6 +203,8 @@ def facts(posterior: Posterior) -> list[tuple[str, str]]:
     if posterior.running_bound > _FAR_ABOVE * posterior.bound and posterior.spectral_radius > 0.5:
         cure = "lengthen the horizon" if isinstance(problem.terminal, str) else "set terminal: lqr"
         found["Decay"] += f", which is slow: for a lower bound back to back, {cure}"
+    if problem.promise.load_time:
+        found["Steady load"] = f"cancelled with a time constant of {problem.promise.load_time:g} s"
     if certificate.is_capped:
         found["One episode"] += f"; its cost is capped at {posterior.cost_cap:.4g}"
     if isinstance(certificate, PaperCertificate):

@@ -15,11 +15,9 @@ from ct_adapt.network.model import Network
 from ct_adapt.plants.base import JointLimits
 from ct_adapt.robot import Robot, as_limits
 from ct_adapt.settings import one_or_each
-from ct_adapt.sls.certificate import MODEL_BASED, Certificate
 from ct_adapt.sls.certifier import certify
 from ct_adapt.sls.identification import fewest_samples, fit_simulation
 from ct_adapt.sls.linear import actuated_states, linear_inverse, regulator
-from ct_adapt.sls.parametrisation import Parametrisation
 from ct_adapt.sls.posterior import Posterior
 from ct_adapt.sls.problem import Problem
 from ct_adapt.sls.recorded import Segment
@@ -88,11 +86,10 @@ class Preparation:
         radius = max(float(np.linalg.norm(windows, axis=1).max()), 1e-9)
         problem = self.problem.replace(noise={"kind": "bounded", "radius": radius})
         rows = windows[random.integers(len(windows), size=EPISODES)]
-        if self._setup.settings.fit_feedback:
-            return certify(problem, rows)
-        # LQR, since a fitted controller resets every horizon: a constant load gives a sawtooth.
-        gains = Parametrisation(problem).gains()
-        return Posterior(Certificate(problem, gains, rows, MODEL_BASED), {})
+        method = "structured" if self._setup.settings.fit_feedback else "steady"
+        posterior = certify(problem, rows, method)
+        # No promises: on the robot each window resembles the last, which these rows hide.
+        return Posterior(posterior.certificate, posterior.candidates)
 
     def _random(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([self._setup.settings.seed, 3, stream])
