@@ -53,9 +53,9 @@ def impulses(plant, regulator, length=1000):
     return np.array(responses)
 
 
-def designed(rng, name, samples=30_000):
+def designed(rng, name):
     """Return the largest true promise over its limit for our design, and its CPU seconds."""
-    plant = plants.PLANTS[name]
+    plant, samples = plants.PLANTS[name], SAMPLES[name]
     problem, recording = identified(rng, plant, samples)
     limits = dict(zip([*problem.outputs, "u0"], LIMITS[name], strict=True))
     problem = problem.replace(promise={"limits": limits, "load": LOAD * plant.force_noise})
@@ -125,7 +125,7 @@ def _design_rows(rng):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sets", type=int, default=8, help="recordings of each plant")
+    parser.add_argument("--sets", type=int, default=20, help="recordings of each plant")
     sets = parser.parse_args().sets
     headings = ["Plant", "Limit used", "Oracle", "Ratio", "CPU (s)", "Oracle's CPU (s)"]
     print_table(headings, _design_rows(np.random.default_rng(0)))

@@ -106,7 +106,9 @@ class ClosedLoop:
 
     def _energy_by_lag(self, own: Array, end: Array) -> Array:
         """Return (lags, period × signals): the squared response to one period's inputs."""
-        echoes = self._echoes(_scaled_root(end @ end.T))  # as much energy, in fewer columns
+        if end.shape[1] > len(end):
+            end = _scaled_root(end @ end.T)  # as much energy, in fewer columns
+        echoes = self._echoes(end)
         return np.vstack([row_norms(own)[None], *map(row_norms, echoes)]) ** 2
 
     def _respond(self, inputs: Array, steps: int) -> tuple[Array, Array]:
@@ -119,13 +121,14 @@ class ClosedLoop:
         """Yield the signals of the periods that follow `start` (nz, n), as (periods, ·, n)."""
         fading = math.log(_NEGLIGIBLE) / math.log(max(self.decay**self.period, _NEGLIGIBLE))
         periods = self._size // self.period + math.ceil(fading)
-        states, power = start[None], self._repeat
-        at_once = min(periods, _VALUES_AT_ONCE // (len(self._from_start) * start.shape[1]))
+        states, power, count = start.T, self._repeat.T, start.shape[1]
+        at_once = min(periods * count, _VALUES_AT_ONCE // max(self._from_start.shape))
         while len(states) < at_once:
-            states, power = np.concatenate([states, power @ states]), power @ power
-        for _ in range(0, periods, len(states)):
-            yield self._from_start @ states
-            states = power @ states
+            states, power = np.vstack([states, states @ power]), power @ power
+        for done in range(0, periods * count, len(states)):
+            states = states @ power if done else states
+            signals = states @ self._from_start.T
+            yield signals.reshape(-1, count, signals.shape[1]).transpose(0, 2, 1)
 
     def _run(self, start: Array, steps: int, w: Array | None = None) -> tuple[Array, Array]:
         """Step n runs from `start` (nz, n). Return the signals (steps, ·, n) and the last z."""
