@@ -70,11 +70,6 @@ class AdaptiveFeedForward(FeedForward):
         self._since_pause, self._paused_for = math.inf, 0.0  # samples
         self._pause = Mode.OSCILLATING
 
-    @property
-    def is_adapting(self) -> bool:
-        """Whether what the predictor learns is in use."""
-        return self.mode is Mode.ADAPTING
-
     def offer(self, adaptation: Adaptation) -> None:
         """Take the predictor's latest result. One that makes no sense is counted and left out."""
         if (
@@ -101,7 +96,8 @@ class AdaptiveFeedForward(FeedForward):
     def command(self, t: float, motion: Motion, reference: Array, state: Array) -> Array:
         """Return f₀ plus the correction."""
         model, self.mode = self.model, self._mode_at(t)
-        self._in_use = self._latest if self.mode is Mode.ADAPTING else None
+        self.is_adapting = self.mode is Mode.ADAPTING
+        self._in_use = self._latest if self.is_adapting else None
         self.delay = self._in_use.delay if self._in_use else model.delay
         ahead = t + self.delay * model.dt
         frozen, self._features = self._evaluate(motion.at(ahead), motion.at(ahead + model.dt))
@@ -126,7 +122,7 @@ class AdaptiveFeedForward(FeedForward):
         self._since_pause += 1
         oscillates = self._swings.add(feedback)
         harms = self._harm.add(feedback, self.correction)
-        if (oscillates or harms) and self.mode is Mode.ADAPTING:
+        if (oscillates or harms) and self.is_adapting:
             self._begin_pause(Mode.OSCILLATING if oscillates else Mode.HARMFUL)
 
     def give_up(self, t: float) -> None:

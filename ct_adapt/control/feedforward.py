@@ -10,6 +10,8 @@ from ct_adapt.sls.problem import Problem
 class FeedForward:
     """The command that the reference needs by the linear model: B·u = r⁺ − A·r."""
 
+    is_adapting = False  # whether it takes up a lasting load by itself
+
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._held: Array | None = None

@@ -226,7 +226,7 @@ class ControlLoop:
 
     def _check_sensors(self) -> None:
         if self._stuck.repeats * self.problem.dt >= self._outage - 1e-9:
-            self._stop("")
+            self._stop("sensor stuck")
         elif self._has_started and (i := max(self.intake.wrapped, self.motion.wrapped)) >= 0:
             self._stop(f"{self._name(i)} jumped by a whole turn: set angles, or robot_type linear")
 

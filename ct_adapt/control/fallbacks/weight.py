@@ -154,7 +154,7 @@ class CarryWeight(Fallback):
     def _present_weight(self) -> _Weight:
         travel = self._recent[_FURTHEST_UP] - self._recent[_FURTHEST_DOWN]
         # What a learner leaves to the feedback is no load, but an obstacle or friction.
-        load = self._recent[_LOAD] * (not getattr(self._feedforward, "is_adapting", False))
+        load = self._recent[_LOAD] * (not self._feedforward.is_adapting)
         return _Weight(self._feedforward.holding(), load, travel)
 
 

@@ -106,12 +106,7 @@ def _step(
     _measure(record, rows, reference, error, feedback, states, reach, scale, response)
     has_moved = abs(record.move) > MOVE * record.lag + NOISE
     if has_moved or (record.push < NOISE and record.travel > NOISE):
-        record.is_loaded, anchors[0] = record.travel < abs(record.move) / 2, weights
-        record.move = record.lead = record.travel = record.tried = 0.0
-        rows[_HEADING], rows[_LAST_PLACE] = rows[_PLACE] - rows[_LAST_PLACE], rows[_PLACE]
-        record.moves += 1
-        if record.push < GENTLE or record.is_loaded or record.moves >= FREE_MOVES:
-            record.suspect, record.moves, anchors[1] = 0.0, 0.0, weights
+        _note_move(record, rows, reach, scale, anchors, weights)
     elif record.lead > NOISE and record.is_resting:  # a load may have come on the way: try again
         record.move = record.lead = record.travel = record.tried = 0.0
 
@@ -120,7 +115,7 @@ def _step(
     if is_blocked:
         anchors[0] = anchors[1]
     for j, push in enumerate(rows[_PUSH]):
-        is_onward = np.sign(push) * rows[_HEADING, j] / reach[j] > NOISE / 4
+        is_onward = push * rows[_HEADING, j] * reach[j] > 0
         may_stick = is_carrying or not is_onward
         is_pushing |= abs(push) > (STICTION if may_stick else GENTLE) * scale[j]
         trial = max(TRIAL_SHARE * abs(push), LEAST_TRIAL * scale[j])
@@ -132,6 +127,28 @@ def _step(
     is_left_behind = is_pushing and record.lead - max(record.move, 0.0) > NOISE
     record.tried = record.tried + is_at_limit + 3 * is_left_behind if record.push > NOISE else 0.0
     return record.suspect if is_blocked else 0.0
+
+
+@jit()
+def _note_move(
+    record: Any, rows: Array, reach: Array, scale: Array, anchors: Array, weights: Array
+) -> None:
+    """Keep the present θ of each joint, but for one that stalled while the others moved."""
+    record.is_loaded = record.travel < abs(record.move) / 2
+    record.move = record.lead = record.travel = record.tried = 0.0
+    record.moves += 1
+    is_free = record.moves >= FREE_MOVES
+    for j in range(scale.size):
+        step = rows[_PLACE, j] - rows[_LAST_PLACE, j]
+        has_moved = abs(step / reach[j]) > NOISE / 4
+        if has_moved:
+            rows[_HEADING, j], rows[_LAST_PLACE, j] = step, rows[_PLACE, j]
+        if has_moved or record.is_loaded or abs(rows[_PUSH, j]) < GENTLE * scale[j]:
+            anchors[0, j] = weights[j]
+        else:
+            is_free = False
+    if is_free or record.is_loaded or record.push < GENTLE:
+        record.suspect, record.moves, anchors[1] = 0.0, 0.0, weights
 
 
 @jit()
