@@ -17,7 +17,6 @@ _ROUNDS, _ROUNDS_PER_REPLAY = 25, 6
 _BALANCED = 0.02  # no weight moves by more than this share, so the search is over
 _SMALLEST_STEP = 0.3  # of a weight's square root, in one round
 _LEAST_WEIGHT = 1e-4  # of 1/limit², so that a signal with room to spare is still regulated
-_REPLAY_SCATTER = 0.04  # of an RMS that is replayed from white disturbances
 _MOST_SAMPLES = 2**15
 
 
@@ -51,7 +50,6 @@ def with_weights_for_limits(problem: Problem, w: Array) -> Problem:
         if turn % _ROUNDS_PER_REPLAY == 0:  # correct for disturbances that are not white
             replayed = np.sqrt(np.mean(loop.replay(w) ** 2, axis=0))
             colour = replayed / (deviations + 1e-300)
-            colour[np.abs(colour - 1) < _REPLAY_SCATTER] = 1.0
         used = (reach * colour * deviations + loop.shift_allowance()) / limit + 1e-300
         tried.append((float(used.max()), weights))
         lowered = emphasis * np.clip(used / used.max(), _SMALLEST_STEP, 1.0) ** 2
