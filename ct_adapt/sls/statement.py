@@ -212,8 +212,9 @@ def facts(posterior: Posterior) -> list[tuple[str, str]]:
             f"KL {certificate.kl:.4g}, standard deviation {certificate.std:.3g}, "
             f"in {certificate.dimension:,} dimensions"
         )
-    if problem.estimated:
-        found["Estimates"] = f"{', '.join(problem.estimated)}: taken from data, and assumed to hold"
+    needs_size = not certificate.is_capped or problem.model_error
+    if assumed := [name for name in problem.estimated if name != "noise" or needs_size]:
+        found["Estimates"] = f"{', '.join(assumed)}: taken from data, and assumed to hold"
     if problem.leave_out:
         found["Left out"] = f"the first {problem.leave_out:.0%} of the data, for estimates"
     return list(found.items())
