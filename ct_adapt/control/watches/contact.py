@@ -20,6 +20,7 @@ from ct_adapt.sls.problem import Problem
 TRIAL_SHARE = 0.2  # of the feedback
 MOVE = 0.12  # of the error: a robot that goes this far has moved
 FREE_MOVES = 3  # sliding along an obstacle makes fewer moves than this
+RETRY = 4.0  # response times, after which a load that did not yield is tried again
 PATIENCE = 2.0  # response times for which a trial may move nothing
 # In standard deviations of the command, or in the distance at which the feedback gives one:
 NOISE = 0.03
@@ -110,9 +111,11 @@ def _step(
     elif record.lead > NOISE and record.is_resting:  # a load may have come on the way: try again
         record.move = record.lead = record.travel = record.tried = 0.0
 
-    is_blocked, is_at_limit, is_pushing = record.tried > PATIENCE * response, False, False
     is_carrying = record.is_loaded and record.travel < NOISE
-    if is_blocked:
+    if is_carrying and record.suspect > RETRY * response:
+        record.tried = 0.0
+    is_blocked, is_at_limit, is_pushing = record.tried > PATIENCE * response, False, False
+    if is_blocked and not is_carrying:
         anchors[0] = anchors[1]
     for j, push in enumerate(rows[_PUSH]):
         is_onward = push * rows[_HEADING, j] * reach[j] > 0
@@ -120,8 +123,9 @@ def _step(
         is_pushing |= abs(push) > (STICTION if may_stick else GENTLE) * scale[j]
         trial = max(TRIAL_SHARE * abs(push), LEAST_TRIAL * scale[j])
         trial += STICTION * scale[j] if may_stick else 0.0
-        target = anchors[0, j] if is_blocked else goal[j]
-        is_at_limit |= _follow(weights[j], target, anchors[0, j], features[j], trial, response)
+        target = anchors[1, j] if is_blocked else goal[j]
+        excess = _follow(weights[j], target, anchors[0, j], features[j], trial, response)
+        is_at_limit |= excess * push > 0 if is_carrying else excess != 0
     if is_carrying and not is_blocked:  # taking the trial back would drop the load
         record.suspect, anchors[1] = 0.0, weights
     is_left_behind = is_pushing and record.lead - max(record.move, 0.0) > NOISE
@@ -146,7 +150,7 @@ def _note_move(
         if has_moved or record.is_loaded or abs(rows[_PUSH, j]) < GENTLE * scale[j]:
             anchors[0, j] = weights[j]
         else:
-            is_free = False
+            is_free = record.moves >= 2 * FREE_MOVES
     if is_free or record.is_loaded or record.push < GENTLE:
         record.suspect, record.moves, anchors[1] = 0.0, 0.0, weights
 
@@ -195,10 +199,10 @@ def _measure(
 @jit()
 def _follow(
     weights: Array, goal: Array, anchor: Array, features: Array, allowed: float, response: float
-) -> bool:
+) -> float:
     """Low-pass one command's θ, keeping θ·φ within `allowed` of the anchor's, or nearer to zero.
 
-    Return True if that held it back.
+    Return by how much that held θ·φ back.
     """
     correction = anchored = 0.0
     for i in range(weights.size):
@@ -210,4 +214,4 @@ def _follow(
         share = (limited - anchored) / (correction - anchored)
         for i in range(weights.size):
             weights[i] = anchor[i] + share * (weights[i] - anchor[i])
-    return limited != correction
+    return correction - limited
