@@ -16,8 +16,9 @@ endif
 demo: .venv/installed
 	$(BIN)/ct-adapt run van_der_pol --out out/demo
 
+# Node tests mostly wait, so three workers keep two cores busy.
 test: lint
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 3
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check . scripts/*

@@ -60,6 +60,8 @@ class ControlLoop:
         self.reference = self._goal(settings.reference)
         self.motion = chosen_motion(problem, envelope, self.reference, settings, model)
         self.feedforward = FeedForward(problem)
+        if model and problem.promise.load_time:
+            raise InputError("a model and load_time would both take up a load; certify without it")
         if model:
             if problem.outputs:
                 raise InputError("a model needs a problem with states, and this has outputs")

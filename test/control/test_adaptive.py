@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
-from ct_adapt import Network
+from ct_adapt import InputError, Network, certify
 from ct_adapt.adaptation.inverse_model import InverseModel
 from ct_adapt.adaptation.laws.closed_loop import Adaptation
 from ct_adapt.control.adaptive import Mode
+from ct_adapt.control.loop import ControlLoop
+from ct_adapt.control.settings import ControlSettings
 from ct_adapt.trial.controllers import Controller
 from rigs.robots import Bench, model_of, posterior_of
 
@@ -183,6 +185,13 @@ def test_it_beats_frozen_on_random_robots_and_motions(seed):
         each.body.scale, each.body.friction, each.noise = scale, friction, noise * each.noise
         errors.append(each.run(15).rmse)
     assert errors[1] < 0.7 * errors[0]
+
+
+def test_a_posterior_that_cancels_loads_itself_is_refused(model):
+    shipped = posterior_of("pendulum_posterior")
+    problem = shipped.problem.replace(promise={"load_time": 1.0})
+    with pytest.raises(InputError, match="load_time"):
+        ControlLoop(certify(problem, shipped.disturbances), ControlSettings(), model)
 
 
 def test_a_preview_steers_to_the_reference_and_teaches_nothing():
