@@ -39,5 +39,5 @@ def filled(page: Path) -> str:
 
 
 if __name__ == "__main__":
-    for page in Path(__file__).parent.glob("*.md"):
+    for page in Path(__file__).parent.glob("**/*.md"):
         page.write_text(filled(page), encoding="utf-8")

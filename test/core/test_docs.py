@@ -10,8 +10,8 @@ from ct_adapt import cli
 from docs.settings_tables import filled
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
-pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
+pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def prose(page):
@@ -36,9 +36,13 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(file), f"{target}#{anchor}"
 
 
-def test_the_readme_lists_every_page():
-    listed = re.findall(r"\(docs/(\w+\.md)\)", PAGES[0].read_text())
-    assert set(listed) == {page.name for page in PAGES[2:]}
+def test_another_page_links_to_each_page():
+    linked = {
+        (page.parent / target).resolve()
+        for page in PAGES
+        for target in re.findall(r"\]\(([^)#\s]+)", prose(page))
+    }
+    assert set(PAGES[1:]) <= linked
 
 
 def test_every_command_shown_has_valid_options_and_every_benchmark_exists():
