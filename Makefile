@@ -37,7 +37,7 @@ docs: .venv/installed
 	touch $@
 
 .venv/installed-for-tests: .venv/installed requirements-dev.txt
-	$(BIN)/pip install --quiet --requirement requirements-dev.txt --editable '.[train,test]'
+	$(BIN)/pip install --quiet --requirement requirements-dev.txt --editable '.[train,arms,test]'
 	touch $@
 
 .gazebo/bin/gz:

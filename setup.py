@@ -18,6 +18,8 @@ REQUIRED = [
 ]
 # Before 2.6, a checkpoint can run code in torch.load in spite of `weights_only`.
 TRAIN = ["torch>=2.6.0", "onnx>=1.19.0", "protobuf>=4.25.1"]
+# Rigid-body physics from a URDF. rosdep calls the first `pinocchio`.
+ARMS = ["pin>=3.0.0", "xacro>=2.1.1"]
 # A recent Numba fails to import beside the old coverage that comes with ROS's developer tools.
 SOURCED = ["coverage>=7.6.1"]
 # Community wheels of ROS 2 Kilted. They must not be installed beside a sourced ROS.
@@ -29,7 +31,7 @@ STANDALONE = [
     *(f"ros-{name}==5.5.1" for name in ("sensor-msgs", "std-msgs", "std-srvs", "trajectory-msgs")),
 ]
 # What the tests and benchmarks compare against.
-PEERS = ["control", "cvxpy", "padasip", "filterpy"]
+PEERS = ["control", "cvxpy", "padasip", "filterpy", "mujoco", "onnxruntime"]
 
 setup(
     name="ct_adapt",
@@ -44,7 +46,9 @@ setup(
         "standalone": STANDALONE,
         "sourced": SOURCED,
         "train": TRAIN,
+        "arms": ARMS,
         "test": ["pytest", "pytest-xdist", "hypothesis", "mcap", *PEERS],
+        "benchmarks": ["example-robot-data"],
     },
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/ct_adapt"]),

@@ -21,6 +21,7 @@ VERBS = {
     "certify": ("certify", "fit a controller to disturbances, and certify it"),
     "verify": ("verify", "recompute a posterior's certificate"),
     "trial": ("trial", "compare five controllers from simulation to a shifted world"),
+    "compile": ("compile", "compile the kernels now, so that the nodes start quickly"),
 }
 
 

@@ -30,6 +30,14 @@ class FeedForward:
             self._held, self._holding = reference, problem.holding_command(reference)
         return self._holding
 
+    def scheduled(self, feedback: Array) -> Array:
+        """Return the linear controller's feedback (nu,), scaled for the pose of the last sample."""
+        return feedback
+
+    def unscheduled(self, feedback: Array) -> Array:
+        """Undo `scheduled`."""
+        return feedback
+
     def observe(
         self, t: float, reference: Array, error: Array, feedback: Array, command: Array
     ) -> None:

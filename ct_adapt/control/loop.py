@@ -65,9 +65,9 @@ class ControlLoop:
         if model:
             if problem.outputs:
                 raise InputError("a model needs a problem with states, and this has outputs")
-            from ct_adapt.control import adaptive  # only a model pays for importing it
+            from ct_adapt.control import learning  # only a model pays for importing it
 
-            self.feedforward = adaptive.AdaptiveFeedForward(problem, model, settings)
+            self.feedforward = learning.feedforward_for(problem, model, settings)
         self.fallback = chosen_fallback(problem, envelope, self.feedforward)
         self.intake = Intake(robot, problem.dt, settings.decimation, envelope.usual_step)
         self.monitor = posterior.monitor(alpha=settings.alpha)
@@ -79,6 +79,7 @@ class ControlLoop:
 
         self.saturated_samples = self.gaps = 0
         self.error, self.feedback = np.zeros(robot.state_size), np.zeros(robot.command_size)
+        self._applied = self.feedback  # as the linear model sees it
         self.state: Array | None = None  # the latest that was believed
         self._unobserved: tuple[float, Array, Array, Array] | None = None
         self.engage()
@@ -159,7 +160,7 @@ class ControlLoop:
         if any(map(gt, map(abs, error.tolist()), self._error_limit)):
             return self._beyond_limit(t, elapsed)
         feedforward = self.feedforward.command(t, self.motion, reference, state)
-        command = wanted = feedforward + self._controller.step(error)
+        command = wanted = feedforward + self.feedforward.scheduled(self._controller.step(error))
         values = wanted.tolist()  # on so few numbers, Python is quicker than NumPy
         if any(map(lt, values, self._lowest)) or any(map(gt, values, self._highest)):
             command = np.clip(wanted, self.robot.lowest, self.robot.highest)
@@ -178,10 +179,11 @@ class ControlLoop:
             return
         (t, feedforward, wanted, command), self._unobserved = self._unobserved, None
         self.feedback, is_saturated = command - feedforward, command is not wanted
+        self._applied = self.feedforward.unscheduled(self.feedback)
         if is_saturated:
             self.saturated_samples += 1
-            self._controller.record_applied(self.feedback)
-        self.monitor.step(self._controller.state, self.feedback, is_saturated)
+            self._controller.record_applied(self._applied)
+        self.monitor.step(self._controller.state, self._applied, is_saturated)
         self.feedforward.observe(t, self.reference, self.error, self.feedback, command)
         elapsed = min(self._since_command, self._outage)
         self.fallback.note(elapsed, self._believed_state(), command, self.feedback)
@@ -250,7 +252,7 @@ class ControlLoop:
 
     def _bridge_gap(self, missed: int) -> None:
         """Begin a new episode that knows the commands on their way. The robot held the latest."""
-        self._controller.skip(missed, self.feedback)
+        self._controller.skip(missed, self._applied)
         self.monitor.interrupt(MISSED)
 
     def _beyond_limit(self, t: float, elapsed: float) -> Array | None:

@@ -167,12 +167,14 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         if not self.settings.model:
             self._loop = ControlLoop(posterior, self.settings)
             return
-        from ct_adapt.adaptation.inverse_model import InverseModel
+        from ct_adapt.control.learning import inverse_model
         from ct_adapt.network.model import Network
         from ct_adapt.nodes import predictor_link
 
         network = Network.load(needed_file("model", self.settings.model))
-        self._loop = ControlLoop(posterior, self.settings, InverseModel(network, posterior.problem))
+        self._loop = ControlLoop(
+            posterior, self.settings, inverse_model(network, posterior.problem)
+        )
         self._predictor = predictor_link.PredictorLink(self, self._loop.adaptive, commands)
 
     def _subscribe_to_motion(self, commands: tuple[str, ...]) -> None:

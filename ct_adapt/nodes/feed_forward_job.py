@@ -4,9 +4,9 @@ import time
 
 import numpy as np
 
-from ct_adapt.adaptation.inverse_model import InverseModel
-from ct_adapt.adaptation.laws.closed_loop import Learner, Sample
+from ct_adapt.adaptation.laws.closed_loop import Sample
 from ct_adapt.arrays import Array
+from ct_adapt.control.learning import inverse_model, learner_for
 from ct_adapt.control.lessons import Lesson, Student
 from ct_adapt.network.model import Network
 from ct_adapt.nodes.base import OK, WARN, Health, ManagedNode
@@ -30,7 +30,7 @@ class FeedForwardJob:
 
     def start_from(self, network: Network) -> None:
         """Begin afresh with this network."""
-        self.learner = Learner(InverseModel(network, self._problem), self._node.settings)
+        self.learner = learner_for(inverse_model(network, self._problem), self._node.settings)
         self._student = Student(self.learner)
         self._samples = 0
 

@@ -1,0 +1,61 @@
+"""`ct-adapt compile`: fill Numba's cache, so that no node has to compile as it starts."""
+
+import argparse
+import time
+
+import numpy as np
+
+from ct_adapt.adaptation.laws.closed_loop import Sample
+from ct_adapt.adaptation.predictor import Predictor
+from ct_adapt.adaptation.settings import LAWS
+from ct_adapt.control.learning import inverse_model, learner_for
+from ct_adapt.control.loop import ControlLoop
+from ct_adapt.control.settings import ControlSettings
+from ct_adapt.estimation.estimator import Estimator
+from ct_adapt.network.model import Network
+from ct_adapt.scenarios.paths import config_folder
+from ct_adapt.sls.posterior import Posterior
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """This verb has no options."""
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Run each part once, on the shipped models."""
+    for name, run_part in PARTS.items():
+        start = time.monotonic()
+        run_part()
+        print(f"{name}: ready after {time.monotonic() - start:.1f} s", flush=True)
+
+
+def _estimator() -> None:
+    estimator = Estimator(1)
+    estimator.step(0.0, [0.0])
+    estimator.run([1.0, 2.0], [0.0, 0.0])
+
+
+def _predictor() -> None:
+    network = Network.load(config_folder() / "van_der_pol.npz")
+    inputs, labels = np.zeros((2, len(network.inputs))), np.zeros((2, len(network.targets)))
+    stamps = np.arange(2.0)
+    for law in LAWS:
+        Predictor(network, law=law).run(stamps, inputs, stamps, labels, np.arange(2))
+
+
+def _tracking() -> None:
+    posterior = Posterior.load(config_folder() / "pendulum_posterior.npz")
+    model = inverse_model(Network.load(config_folder() / "pendulum_model.npz"), posterior.problem)
+    learner = learner_for(model)
+    robot = {"robot_type": "effort_joints", "command_min": [-10.0], "command_max": [10.0]}
+    for motion in ({}, {"sine_amplitude": [0.1]}, {"trajectory_topic": "trajectory"}):
+        loop = ControlLoop(posterior, ControlSettings.from_mapping(robot | motion), model)
+        for t in model.dt * np.arange(5):
+            if (command := loop.step(t, np.zeros(2))) is not None and (
+                adaptation := learner.update(Sample(t, loop.reference, loop.error, command))
+            ):
+                loop.adaptive.offer(adaptation)
+        loop.without_state(model.dt)
+
+
+PARTS = {"estimator": _estimator, "predictor": _predictor, "tracking": _tracking}
