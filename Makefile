@@ -2,6 +2,7 @@ PYTHON ?= python3
 MICROMAMBA ?= micromamba
 BIN := .venv/bin
 GAZEBO := gz-sim9 gz-sim9-python gz-transport14-python gz-msgs11-python gz-math8-python
+QUICK := $(addprefix test/,core robot samples scenarios control estimation plants)
 
 # A sourced ROS brings its own rclpy, and the wheels of `standalone` would crash beside it.
 ifdef ROS_DISTRO
@@ -11,19 +12,26 @@ else
 PACKAGE := '.[standalone]'
 endif
 
-.PHONY: demo test lint gazebo docs
+.PHONY: demo test quick lint compile gazebo docs
 
-demo: .venv/installed
+demo: compile
 	$(BIN)/ct-adapt run van_der_pol --out out/demo
 
 # Node tests mostly wait, so three workers keep two cores busy.
-test: lint
+test: lint compile
 	$(BIN)/python -m pytest -n 3
+
+# The tests that start no node and no simulator, and train nothing.
+quick: lint compile
+	$(BIN)/python -m pytest -n 2 $(QUICK)
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check . scripts/*
 	$(BIN)/ruff format --check . scripts/*
 	$(BIN)/mypy
+
+compile: .venv/installed
+	$(BIN)/ct-adapt compile
 
 gazebo: .gazebo/bin/gz
 

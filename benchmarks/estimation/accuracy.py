@@ -6,32 +6,17 @@ derivative, after the first 100 samples.
 
 import numpy as np
 
-from benchmarks.estimation.cases import SEEN, UNSEEN
-from benchmarks.estimation.peers import PEERS
-from ct_adapt.estimation.estimator import Estimator
-from ct_adapt.estimation.settings import METHODS, EstimatorSettings
+from ct_adapt.estimation.settings import METHODS
+from rigs.differentiators import PEERS, untuned
+from rigs.known_derivatives import SEEN, UNSEEN, rmse, runs
 
-SKIPPED = 100
 TUNING_SEEDS, TEST_SEEDS = (0, 1), (10, 11, 12, 13, 14)
-
-
-def runs(case, seeds):
-    return [case(np.random.default_rng(seed)) for seed in seeds]
-
-
-def rmse(estimate, runs):
-    errors = [(estimate(t, x) - derivative)[SKIPPED:] for t, x, derivative in runs]
-    return float(np.median([np.sqrt(np.mean(error**2)) for error in errors]))
 
 
 def best_peer(tuning, test):
     """Tune each kind of peer, and return the name and RMSE of the one that then tests best."""
     tuned = {name: min(grid, key=lambda peer: rmse(peer, tuning)) for name, grid in PEERS.items()}
     return min(((name, rmse(peer, test)) for name, peer in tuned.items()), key=lambda pair: pair[1])
-
-
-def untuned(method):
-    return lambda t, x: Estimator(1, EstimatorSettings(method=method)).run(t, x)[1]
 
 
 def table(cases):

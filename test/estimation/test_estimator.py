@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter, savgol_coeffs
 
-from benchmarks.estimation import accuracy, cases, peers
 from ct_adapt import InputError
 from ct_adapt.estimation.estimator import Estimator
 from ct_adapt.estimation.settings import METHODS, EstimatorSettings
+from rigs import differentiators as peers
+from rigs import known_derivatives as cases
 
 T = np.arange(1500) / 100
 NOISE = np.random.default_rng(0).standard_normal(len(T))
@@ -44,9 +45,9 @@ def test_levant_is_exact_on_a_parabola_and_does_not_chatter():
 @pytest.mark.parametrize("share", ["0.1%", "1.0%", "5.0%"])
 @pytest.mark.parametrize("signal", ["Van der Pol", "Lorenz"])
 def test_untuned_is_close_to_the_best_kalman_filter_in_hindsight(signal, share):
-    runs = accuracy.runs((cases.SEEN | cases.UNSEEN)[f"{signal}, {share}"], [7])
-    best = min(accuracy.rmse(peer, runs) for peer in peers.PEERS["Kalman"][50::2])
-    assert accuracy.rmse(accuracy.untuned("kalman"), runs) < 1.1 * best
+    runs = cases.runs((cases.SEEN | cases.UNSEEN)[f"{signal}, {share}"], [7])
+    best = min(cases.rmse(peer, runs) for peer in peers.PEERS["Kalman"][50::2])
+    assert cases.rmse(peers.untuned("kalman"), runs) < 1.1 * best
 
 
 def test_each_signal_gets_its_own_noise_and_bandwidth():

@@ -7,7 +7,9 @@ import numpy as np
 from numba import njit
 from scipy.signal import lfilter, savgol_coeffs
 
+from ct_adapt.estimation.estimator import Estimator
 from ct_adapt.estimation.levant import levant_update
+from ct_adapt.estimation.settings import EstimatorSettings
 
 
 def filtered_difference(t, x, weight):
@@ -94,3 +96,7 @@ PEERS = {
     ],
     "Levant": [partial(levant, lipschitz=bound) for bound in np.geomspace(1e-3, 1e5, 60)],
 }
+
+
+def untuned(method):
+    return lambda t, x: Estimator(1, EstimatorSettings(method=method)).run(t, x)[1]

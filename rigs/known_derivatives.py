@@ -5,6 +5,7 @@ from scipy.integrate import solve_ivp
 from scipy.signal import lsim
 
 DURATION = 30.0
+SKIPPED = 100  # samples, before the score begins
 
 
 def stamps(rate=100.0, duration=DURATION):
@@ -156,3 +157,12 @@ SEEN = at_each_noise(
     "Encoder at 1 kHz, 300 counts": encoder(lambda random: moves(random, 1000.0), 300),
 }
 UNSEEN = at_each_noise({"Lorenz": lorenz, "Pendulum": pendulum, "FitzHugh-Nagumo": relaxation})
+
+
+def runs(case, seeds):
+    return [case(np.random.default_rng(seed)) for seed in seeds]
+
+
+def rmse(estimate, runs):
+    errors = [(estimate(t, x) - derivative)[SKIPPED:] for t, x, derivative in runs]
+    return float(np.median([np.sqrt(np.mean(error**2)) for error in errors]))
