@@ -1,41 +1,42 @@
 """The commands and examples of the pages on signals, run as written."""
 
-import os
-import re
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from ct_adapt.signals.bags import open_bag
+from rigs.pages import blocks, run_commands
 
-DOCS = Path(__file__).resolve().parents[2] / "docs"
+GUIDE = "guides/bag.md"
 
 
-def blocks(page, language):
-    text = (DOCS / page).read_text(encoding="utf-8")
-    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture
-def shell(public_data, tmp_path, monkeypatch):
-    """Return a function that runs a page's commands, in a folder that holds the public files."""
-    pytest.importorskip("torch")
+def public_files(public_data, tmp_path):
     for path in [*public_data.glob("bags/*.bag"), *public_data.glob("recordings/*.csv")]:
         (tmp_path / path.name).symlink_to(path.resolve())
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 
-    def run(page):
-        script = re.sub(r"(?m)^ros2 .*", "", "".join(blocks(page, "bash")))
-        command = ["bash", "-eo", "pipefail", "-c", script]
-        result = subprocess.run(command, capture_output=True, text=True, timeout=900)
-        assert result.returncode == 0, result.stderr
-        return result.stdout
 
-    return run
+def write_skidding_base(bags, count):
+    """Write the guide's topics: a base that turns less than its wheels say, the faster it goes."""
+    random = np.random.default_rng(0)
+    speed, turn = lfilter([0.2], [1, -0.9], random.normal(size=(2, count)))
+    yaw_rate = turn * (0.7 - 0.1 * np.tanh(speed)) + random.normal(0, 0.01, count)
+    entries = []
+    for k in range(count):
+        stamp = 1_700_000_000 * 10**9 + k * 10**8
+        twist = {"twist": {"linear": {"x": speed[k]}, "angular": {"z": turn[k]}}}
+        odometry = bags.message("nav_msgs/msg/Odometry", header=stamp, twist=twist)
+        imu = bags.message("sensor_msgs/msg/Imu", header=stamp, angular_velocity={"y": yaw_rate[k]})
+        entries += [("/husky_velocity_controller/odom", stamp, odometry), ("/imu/data", stamp, imu)]
+    bags.write(entries, "ros1", name="husky_outdoors")
 
 
 def table(path):
@@ -46,12 +47,20 @@ def rmse(rows, column):
     return np.sqrt(np.nanmean((rows[:, column] - rows[:, 1]) ** 2))
 
 
-def test_the_tutorial_works_word_for_word(shell):
+def test_the_guide_works_on_a_simulated_bag(ros1_bags):
+    write_skidding_base(ros1_bags, 600)
+    follow_the_guide(600)
+
+
+def test_the_guide_works_word_for_word(public_files):
+    assert blocks(GUIDE, "text")[0] in follow_the_guide(3952)
+
+
+def follow_the_guide(count):
     pytest.importorskip("rclpy")
-    output = shell("tutorial.md")
-    assert blocks("tutorial.md", "text")[0] in output
+    output = run_commands(GUIDE, Path.cwd())
     offline, late = table("replay/predictions.csv"), table("replay_late/predictions.csv")
-    assert len(offline) == 3952
+    assert len(offline) == count
     assert rmse(offline, 2) == pytest.approx(rmse(offline, 3), rel=0.25)
     assert rmse(late, 2) < np.sqrt(np.nanmean((late[11:, 1] - late[:-11, 1]) ** 2)) / 2
     messages = open_bag("live/bag").messages(["/replay/predictor/prediction"])
@@ -60,10 +69,11 @@ def test_the_tutorial_works_word_for_word(shell):
     np.testing.assert_allclose(live, offline[: len(live), 2], atol=1e-9)
     assert Path("live/report.html").exists() and not Path("yaw_adapted.npz").exists()
     assert open_bag("husky_ros2").counts == open_bag("husky_outdoors.bag").counts
+    return output
 
 
-def test_adapting_beats_the_frozen_network_on_the_cut_propeller(shell, capsys):
-    shell("replay.md")
+def test_adapting_beats_the_frozen_network_on_the_cut_propeller(public_files, capsys):
+    run_commands("replay.md", Path.cwd())
     rows = table("cut/predictions.csv")
     last_label = np.r_[rows[0, 3], rows[:-1, 1]]
     errors = [rmse(np.column_stack([rows, last_label]), column) for column in (2, 3, 4)]
