@@ -11,9 +11,9 @@ from rclpy.serialization import serialize_message
 from sensor_msgs.msg import JointState
 
 from benchmarks.nodes import subjects
-from benchmarks.nodes.harness import session
 from ct_adapt.scenarios.isolation import isolated_environment
 from ct_adapt.scenarios.settings import NodeSettings
+from rigs.ros import session
 
 JOINTS = 6
 CYCLE = 20_000  # different samples

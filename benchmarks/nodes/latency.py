@@ -11,8 +11,8 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 
 from benchmarks.nodes import subjects
-from benchmarks.nodes.harness import session
 from ct_adapt.scenarios.isolation import isolated_environment
+from rigs.ros import session
 
 ROUND = 250  # samples; the nodes take turns, so that all meet the same load on the machine
 

@@ -7,8 +7,8 @@ import numpy as np
 from std_msgs.msg import Float64MultiArray
 
 from benchmarks.nodes import subjects
-from benchmarks.nodes.harness import session
 from ct_adapt.scenarios.isolation import isolated_environment
+from rigs.ros import session
 
 SAFE, TIMEOUT = 0.123, 0.1
 

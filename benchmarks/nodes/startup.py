@@ -5,8 +5,8 @@ from functools import partial
 from statistics import median
 
 from benchmarks.nodes import subjects
-from benchmarks.nodes.harness import session
 from ct_adapt.scenarios.isolation import isolated_environment
+from rigs.ros import session
 
 REPEATS = 7  # and one more before them, which warms the caches
 BARE = "bare rclpy node and `import numba`"

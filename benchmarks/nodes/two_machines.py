@@ -14,8 +14,8 @@ from functools import partial
 import numpy as np
 
 from benchmarks import certificate_plants
-from benchmarks.nodes.harness import session
 from ct_adapt import Network, certify
+from rigs.ros import session
 
 DT = 0.01
 STATES = ["state/x0/position", "state/x1/position"]

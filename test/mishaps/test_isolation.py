@@ -82,7 +82,7 @@ def test_nor_does_the_harness_of_tests_and_benchmarks(ros, server, tmp_path):
     program = f"""
 import sys
 sys.path.insert(0, {str(ROOT)!r})
-from benchmarks.nodes.harness import session
+from rigs.ros import session
 from ct_adapt.scenarios.isolation import isolated_environment
 with session(isolated_environment()) as ros:
     ros.start("plant")
