@@ -42,7 +42,7 @@ def pytest_pycollect_makemodule(module_path, parent):
 def ros_domain():
     if not HAS_ROS:
         pytest.skip(NO_ROS)
-    from benchmarks.nodes.harness import ros_context
+    from rigs.ros import ros_context
 
     environment = isolated_environment()
     with ros_context(environment) as context:
@@ -52,7 +52,7 @@ def ros_domain():
 @pytest.fixture
 def ros(ros_domain, tmp_path):
     """Starts nodes and talks to them, in a namespace of the test's own."""
-    from benchmarks.nodes.harness import Ros
+    from rigs.ros import Ros
 
     with closing(Ros(*ros_domain, tmp_path)) as harness:
         yield harness
