@@ -11,7 +11,8 @@ from xml.etree.ElementTree import Element
 
 from ct_adapt.errors import InputError, unknown_name
 from ct_adapt.plants.base import JointLimits, PlantSettings
-from ct_adapt.plants.sdf_file import read_xml, remove_all, resolve
+from ct_adapt.plants.sdf_file import remove_all, resolve
+from ct_adapt.robot.urdf.xml_file import read_xml
 from ct_adapt.settings import one_or_each, setting
 from ct_adapt.storage import existing_file
 

@@ -12,12 +12,11 @@ from pathlib import Path
 from urllib.parse import unquote
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
-from xml.parsers import expat
 
 from ct_adapt.errors import InputError
 from ct_adapt.plants.gazebo_install import gazebo_environment, gazebo_missing
+from ct_adapt.robot.urdf.xml_file import MAX_BYTES, NUMBER, parse_xml, read_xml
 
-MAX_BYTES = 4 * 2**20  # of a file together with all that it includes
 MAX_INCLUDE_DEPTH = 32
 _PARSER_TIMEOUT = 60.0  # s
 
@@ -25,17 +24,12 @@ _PARSER_TIMEOUT = 60.0  # s
 _NUMBERS = ("inertial/mass", "inertial/inertia/*", "density", "axis/dynamics/*", "axis/limit/*")
 
 
-def read_xml(path: Path) -> Element:
-    """Return the root of an XML file, as it is written."""
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path.name} is over the limit of {MAX_BYTES >> 20} MiB")
-    return _parse(path.read_bytes(), path.name)
-
-
 def resolve(path: Path) -> Element:
     """Return the file as one `<sdf>` element, with no include and no relative collision mesh."""
     with tempfile.TemporaryDirectory(prefix="ct_adapt_sdf_") as folder:
-        root = _parse(_print(_Copier(Path(folder)).copy(path.absolute())), "Gazebo's reading of it")
+        root = parse_xml(
+            _print(_Copier(Path(folder)).copy(path.absolute())), "Gazebo's reading of it"
+        )
     for uri in root.iterfind(".//collision//uri"):
         uri.text = str(_locate(uri.text, path.absolute().parent))
     return root
@@ -76,19 +70,6 @@ class _Copier:
         return copy
 
 
-def _parse(xml: bytes, name: str) -> Element:
-    """Parse as leniently as Gazebo: it allows `--` in a comment, and undeclared prefixes."""
-    xml = re.sub(rb"(?s)<!--.*?(-->|\Z)", lambda comment: b"\n" * comment[0].count(b"\n"), xml)
-    builder, parser = ElementTree.TreeBuilder(), expat.ParserCreate()
-    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
-    parser.CharacterDataHandler = builder.data
-    try:
-        parser.Parse(xml.lstrip(), True)
-    except (expat.ExpatError, LookupError, ValueError) as error:
-        raise InputError(f"{name} is not valid XML: {error}") from None
-    return builder.close()
-
-
 def _print(path: Path) -> bytes:
     try:
         result = subprocess.run(
@@ -119,8 +100,7 @@ def _check_numbers(root: Element) -> None:
             for element in owner.iterfind(f".//{pattern}"):
                 text = (element.text or "").strip()
                 is_unlimited = pattern == "axis/limit/*" and text.lower().lstrip("+-") == "inf"
-                is_number = re.fullmatch(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", text)
-                if text and not (is_number or is_unlimited):
+                if text and not (NUMBER.fullmatch(text) or is_unlimited):
                     name = owner.get("name")
                     raise InputError(f"{element.tag} of {name!r} is not a number: {text[:40]!r}")
 
