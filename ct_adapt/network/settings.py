@@ -17,6 +17,7 @@ MAX_LAYERS = 64
 MAX_WIDTH = 4096
 MAX_WEIGHTS = 2**23
 MAX_TRAINING_INPUTS = 2048
+MAX_DELAY = 200  # samples, of an input
 MAX_FILE_BYTES = 512 * 2**20  # of a file to import
 
 
