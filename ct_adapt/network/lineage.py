@@ -31,6 +31,7 @@ def fingerprint(network: "Network") -> str:
         "sample_period": network.sample_period,
         "features": {name: value for name, value in asdict(network.features).items() if value},
         "robot": network.robot and network.robot.to_mapping(),
+        "body": network.body and network.body.to_mapping(),
     }
     given = {name: value for name, value in described.items() if value}
     digest = hashlib.sha256(json.dumps(given, sort_keys=True).encode())

@@ -16,6 +16,7 @@ from ct_adapt.network import kernels, lineage
 from ct_adapt.network.features import Features
 from ct_adapt.network.settings import ACTIVATIONS, LARGEST_SLOPES, MAX_TRAINING_INPUTS, check_size
 from ct_adapt.robot import Robot
+from ct_adapt.robot.rigid_body import RigidBody
 from ct_adapt.storage import PathLike, load_archive, save_archive
 
 FORMAT_VERSION = 2
@@ -24,7 +25,8 @@ _CODES = {name: getattr(kernels, name.upper()) for name in ACTIVATIONS}
 _FINGERPRINT = re.compile("[0-9a-f]{64}")
 _METADATA = ("activation", "inputs", "targets", "gamma", "sample_period", "origin")
 _OPTIONAL_ARRAYS = ("readout", "training_inputs", "target_std")
-_FIELDS = ("weights", "biases", "features", "adaptation", "robot", *_METADATA, *_OPTIONAL_ARRAYS)
+_FIELDS: tuple[str, ...] = ("weights", "biases", "features", "adaptation", "robot", "body")
+_FIELDS += (*_METADATA, *_OPTIONAL_ARRAYS)
 
 
 class Network:
@@ -42,6 +44,7 @@ class Network:
     target_std, sample_period: of the training data; the period is in seconds.
     adaptation: an update law's state, kept with the model so that the law can resume.
     robot: the robot that it models, if one was declared.
+    body: that robot's URDF and joints, for the laws that take its physics as their prior.
     origin: of an adapted model, the `fingerprint` of the model that it started from.
     """
 
@@ -61,6 +64,7 @@ class Network:
         sample_period: float | None = None,
         adaptation: Mapping[str, NDArray[Any]] | None = None,
         robot: Robot | None = None,
+        body: RigidBody | None = None,
         origin: str | None = None,
     ) -> None:
         self.weights, self.biases = _layers(weights, biases)
@@ -92,9 +96,11 @@ class Network:
         )
         if not (robot is None or isinstance(robot, Robot)):
             raise InputError(f"robot must be a Robot, not a {type(robot).__name__}")
+        if not (body is None or isinstance(body, RigidBody)):
+            raise InputError(f"body must be a RigidBody, not a {type(body).__name__}")
         if not (origin is None or (isinstance(origin, str) and _FINGERPRINT.fullmatch(origin))):
             raise InputError("origin must be another model's fingerprint")
-        self.robot, self.origin = robot, origin
+        self.robot, self.body, self.origin = robot, body, origin
         self._packed = self.packed()
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -214,6 +220,8 @@ class Network:
         metadata = {name: getattr(self, name) for name in _METADATA}
         metadata["features"] = asdict(self.features)
         metadata["robot"] = None if self.robot is None else self.robot.to_mapping()
+        if self.body is not None:
+            metadata["body"] = self.body.to_mapping()
         save_archive(path, "model", FORMAT_VERSION, metadata, self.arrays())
 
     @classmethod
@@ -228,6 +236,8 @@ class Network:
             fields |= {name: arrays.get(name) for name in _OPTIONAL_ARRAYS}
             if metadata["robot"] is not None:
                 fields["robot"] = Robot.from_mapping(metadata["robot"])
+            if "body" in metadata:
+                fields["body"] = RigidBody.from_mapping(metadata["body"])
             return cls(
                 [arrays[f"weight_{i}"] for i in layers],
                 [arrays[f"bias_{i}"] for i in layers],
