@@ -115,7 +115,10 @@ def watched(rng, plant, noise, blocks, excess=1.0, alpha=0.01):
     if excess > 1:
         quantiles = np.quantile(np.abs(signals), 1 - excess * (1 - promised.share), axis=0)
         signals *= (list(promised.bounds.values()) / quantiles).min()
-    counter, answers = Exceedances(promised, alpha / 4), []  # the monitor's part of α
+    counter, answers = (
+        Exceedances(promised, alpha / 4, 2 * promised.block),
+        [],
+    )  # the monitor's part of α
     for block in signals.reshape(-1, promised.block, signals.shape[1])[: blocks + 2]:
         counter.add(block)
         answers.append((counter.doubtful >= 0, counter.broken >= 0))

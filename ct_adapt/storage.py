@@ -26,6 +26,10 @@ MAX_ARCHIVE_BYTES = 512 * 2**20
 MAX_ARCHIVE_ARRAYS = 4096
 MAX_YAML_BYTES = 4 * 2**20
 MAX_YAML_VALUES = 10**6
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),  # the container
+    *(ValueError, KeyError, TypeError, OverflowError, SyntaxError, TokenError),  # its members
+)
 
 
 def existing_file(path: PathLike, kind: str) -> Path:
@@ -128,10 +132,7 @@ def load_archive(
         checksum = header.pop("sha256")
     except InputError as error:
         raise InputError(f"{kind} {path} {error}") from None
-    except (
-        *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),  # the container
-        *(ValueError, KeyError, TypeError, OverflowError, SyntaxError, TokenError),  # its members
-    ) as error:
+    except _DAMAGE as error:
         raise InputError(f"{path} is damaged or is not a ct_adapt {kind}: {error}") from None
     if found_kind != kind:
         raise InputError(f"{path} holds a {found_kind}, not a {kind}")
@@ -140,6 +141,14 @@ def load_archive(
     if checksum != _checksum(header, arrays):
         raise InputError(f"{kind} {path} was edited or damaged: its checksum does not match")
     return header, arrays
+
+
+def archive_kind(path: PathLike) -> str:
+    """Return the kind that an archive states; nothing if it is none, which loading explains."""
+    try:
+        return str(json.loads(str(_read_members(Path(path))["metadata"]))["kind"])
+    except _DAMAGE:
+        return ""
 
 
 def _read_members(path: Path) -> dict[str, NDArray[Any]]:

@@ -19,7 +19,8 @@ VERBS = {
     "replay": ("replay", "adapt a model on a recording, and report what it gains"),
     "identify": ("identify", "fit A and B to a recording, and write a problem file"),
     "certify": ("certify", "fit a controller to disturbances, and certify it"),
-    "verify": ("verify", "recompute a posterior's certificate"),
+    "promise": ("promise", "bound a running loop's errors and commands, from its own recording"),
+    "verify": ("verify", "recompute the certificate of a posterior or a promise"),
     "trial": ("trial", "compare five controllers from simulation to a shifted world"),
     "compile": ("compile", "compile the kernels now, so that the nodes start quickly"),
 }

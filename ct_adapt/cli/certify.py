@@ -8,13 +8,12 @@ import numpy as np
 from ct_adapt.arrays import Array
 from ct_adapt.cli.options import add_recording, add_settings, given_recording, print_notes
 from ct_adapt.cli.recorded_loop import add_loop_arguments, with_options
-from ct_adapt.cli.verify import add_report_argument, show
+from ct_adapt.cli.verify import add_report_argument, refuse_overwriting, show
 from ct_adapt.errors import InputError
 from ct_adapt.settings import declarations
 from ct_adapt.sls.problem import Problem
 from ct_adapt.sls.promise_settings import PromiseSettings
 from ct_adapt.sls.recorded import Segment, split_recording
-from ct_adapt.storage import refuse_overwrite
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -59,10 +58,7 @@ def run(arguments: argparse.Namespace) -> None:
     from ct_adapt.sls.certifier import certify_split
     from ct_adapt.sls.estimates import suggest_rho
 
-    outputs = [arguments.out, *filter(None, [arguments.report])]
-    refuse_overwrite(outputs, [arguments.problem, *arguments.disturbances, *arguments.robot])
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise InputError("--out and --report name the same file")
+    refuse_overwriting(arguments, [arguments.problem, *arguments.disturbances, *arguments.robot])
     if (arguments.gap or 0) < 0:
         raise InputError(f"--gap must be 0 or more, not {arguments.gap}")
     problem = with_options(Problem.load(arguments.problem), arguments)

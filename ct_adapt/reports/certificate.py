@@ -26,12 +26,9 @@ from ct_adapt.sls.statement import (
 _COLOURS = ("#0072b2", "#e69f00")
 
 
-def add_certificate(page: Page, posterior: Posterior) -> None:
-    """Add the whole certificate to a page."""
-    if posterior.promises:
-        page.summary(promise_sentences(posterior))
-    for note in promise_notes(posterior):
-        page.paragraph(note)
+def add_certificate(page: Page, posterior: Posterior, is_answer: bool = False) -> None:
+    """Add the whole certificate to a page. If it `is_answer`, its promises open the page."""
+    page.statement(promise_sentences(posterior), promise_notes(posterior), is_answer)
     _add_signals(page, posterior)
     _add_gains(page, posterior)
     _add_cost(page, posterior)

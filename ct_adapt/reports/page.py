@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Iterable, Sequence
 from html import escape
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -11,9 +12,12 @@ from matplotlib.text import Text
 
 from ct_adapt.storage import PathLike, atomic_path
 
+_LEGEND_CHARACTERS = 110  # across a page-wide plot
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff;
        max-width: 60rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
+.answer { font-size: 1.2rem; font-weight: 600; margin: 0; padding: .3rem .9rem;
+          background: #eef4fa; border-left: 4px solid #0072b2 }
 h2 { margin-top: 2.5rem; border-bottom: 1px solid #d5dae1 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin: 1rem 0;
         display: block; overflow-x: auto }
@@ -31,25 +35,46 @@ def stacked_axes(rows: int = 1, row_height: float = 2.6) -> tuple[Figure, list[A
     return figure, axes
 
 
+def legend_above(plot: Axes) -> None:
+    """Put the legend over the plot's top edge, where it hides no data, in rows that fit."""
+    handles, labels = plot.get_legend_handles_labels()
+    if labels:
+        columns = max(_LEGEND_CHARACTERS // (max(map(len, labels)) + 8), 1)
+        place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}
+        plot.legend(handles, labels, ncol=columns, fontsize=9, frameon=False, **place)
+
+
 class Page:
     """A report, built from top to bottom and then written as one file that works offline."""
 
     def __init__(self, title: str) -> None:
         self._title = escape(title)
-        self._parts = [f"<h1>{self._title}</h1>"]
+        self._answers: list[str] = []
+        self._parts: list[str] = []
 
     def heading(self, text: str) -> None:
         """Start a section."""
         self._parts.append(f"<h2>{escape(text)}</h2>")
 
+    def answer(self, text: str) -> None:
+        """Open the page with its answer, in large type. Several follow one another."""
+        self._answers.append(f'<p class="answer">{escape(text)}</p>')
+
     def summary(self, findings: Iterable[str]) -> None:
-        """List the findings at the top, under the title."""
+        """List the findings at the top, under the answer."""
         items = "".join(f"<li>{escape(finding)}</li>" for finding in findings)
-        self._parts.insert(1, f"<ul>{items}</ul>")
+        self._parts.insert(0, f"<ul>{items}</ul>")
 
     def paragraph(self, text: str) -> None:
         """Add plain text."""
         self._parts.append(f"<p>{escape(text)}</p>")
+
+    def statement(self, claims: Iterable[str], notes: Iterable[str], is_answer: bool) -> None:
+        """Add claims, as the page's answer or else in place, and then the notes on them."""
+        for claim in claims:
+            (self.answer if is_answer else self.paragraph)(claim)
+        for note in notes:
+            self.paragraph(note)
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         """Add a table; floats are shown to four digits."""
@@ -78,7 +103,8 @@ class Page:
             f"<title>{self._title}</title><style>{_STYLE}</style>"
         )
         with atomic_path(path) as scratch:
-            scratch.write_text("\n".join([head, *self._parts, "</html>"]), encoding="utf-8")
+            parts = [head, f"<h1>{self._title}</h1>", *self._answers, *self._parts, "</html>"]
+            scratch.write_text("\n".join(parts), encoding="utf-8")
 
 
 def _cell(value: object) -> str:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from ct_adapt.arrays import Array
-from ct_adapt.sls.promises import WARM_UP, Promises
+from ct_adapt.sls.quantile import Promises
 from ct_adapt.sls.sequential import SequentialTest
+from ct_adapt.sls.verdict import Reason
 
 RECENT_BLOCKS = 20
 _DOUBTFUL = 4.0  # times the allowed share of the recent blocks
@@ -17,8 +18,9 @@ class Exceedances:
     a sequential test has convicted, and `doubtful` one that was often outside lately; or −1.
     """
 
-    def __init__(self, promises: Promises, alpha: float) -> None:
+    def __init__(self, promises: Promises, alpha: float, settling: int) -> None:
         assert promises.share is not None
+        self._names = list(promises.bounds)
         self._bounds = np.array(list(promises.bounds.values()))
         self._block, self._allowed, self._alpha = promises.block, 1 - promises.share, alpha
         doubtful_share = min(_DOUBTFUL * self._allowed, (1 + self._allowed) / 2)
@@ -26,7 +28,7 @@ class Exceedances:
         self.counts, self.samples = np.zeros(len(self._bounds), int), 0
         self.broken = self.doubtful = -1
         self._recent = np.zeros((RECENT_BLOCKS, len(self._bounds)), int)
-        self._settling = WARM_UP * self._block  # the promise is for a loop that has settled
+        self._settling = settling  # samples still to skip: the promise is for a settled loop
         self._new_test()
 
     def add(self, signals: Array) -> None:
@@ -44,6 +46,14 @@ class Exceedances:
                 self._judge(number, current)
         recent = self._recent.sum(axis=0)
         self.doubtful = int(recent.argmax()) if recent.max() > self._doubtful_count else -1
+
+    def objection(self) -> dict[Reason, str]:
+        """Return the gravest finding, in words; or nothing."""
+        if self.broken >= 0:
+            return {Reason.EXCEEDED: f"{Reason.EXCEEDED} for {self._names[self.broken]}"}
+        if self.doubtful >= 0:
+            return {Reason.OFTEN_OUTSIDE: f"{self._names[self.doubtful]} {Reason.OFTEN_OUTSIDE}"}
+        return {}
 
     def _new_test(self) -> None:
         self._test = SequentialTest(2 * len(self._bounds), self._alpha)

@@ -1,89 +1,31 @@
 """Watch a running loop for evidence that its certificate no longer applies."""
 
 import math
-from dataclasses import dataclass
-from enum import Enum
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ct_adapt.arrays import Array
-from ct_adapt.settings import Settings, setting
 from ct_adapt.sls.certificate import Certificate
 from ct_adapt.sls.exceedances import Exceedances
 from ct_adapt.sls.linalg import row_norms
-from ct_adapt.sls.promises import Promises
+from ct_adapt.sls.promises import WARM_UP
+from ct_adapt.sls.quantile import Promises
 from ct_adapt.sls.sequential import Growth, MeanShift, SequentialTest
 from ct_adapt.sls.values import sample
+from ct_adapt.sls.verdict import (
+    ALARMS,
+    COST,
+    MISSED,
+    SATURATION,
+    SHIFT,
+    MonitorSettings,
+    Reason,
+    Status,
+    Verdict,
+)
 
-
-class Reason(str, Enum):
-    """Why a loop is not certified. Each value is the text that users read."""
-
-    SHIFT = "shift beyond rho"
-    COST = "cost above the bound"
-    EXCEEDED = "promise broken"
-    OFTEN_OUTSIDE = "often outside its promise lately"
-    MEAN_COST = "mean cost so far above the bound"
-    SATURATION = "saturation"
-    MISSED = "missed samples"  # any call of `interrupt`, which may give a text of its own
-
-    def __str__(self) -> str:
-        return self.value
-
-
-SHIFT, COST, SATURATION, MISSED = Reason.SHIFT, Reason.COST, Reason.SATURATION, Reason.MISSED
-_ALARMS = frozenset([SHIFT, COST, Reason.EXCEEDED])
-
-
-class Verdict(str, Enum):
-    """The monitor's answer. Only the first is `certified`."""
-
-    HOLDS = "holds"
-    IN_DOUBT = "in doubt"  # the certificate does not apply, or the loop looks worse than it says
-    BROKEN = "broken"  # wrongly so with probability at most α
-
-    def __str__(self) -> str:
-        return self.value
-
-
-@dataclass(frozen=True)
-class MonitorSettings(Settings):
-    """The arguments of `Posterior.monitor`."""
-
-    alpha: float = setting(
-        0.01, "Chance of ever raising a false alarm.", minimum=1e-15, maximum=0.5
-    )
-    window: int = setting(
-        20, "Span of the shift estimate.", unit="episodes", minimum=2, maximum=10_000
-    )
-
-
-class Status(NamedTuple):
-    """What the monitor has seen since its last reset."""
-
-    certified: bool = True
-    reason: str = ""  # why not, in words
-    episodes: int = 0  # whole ones
-    mean_cost: float = 0.0  # realised, to compare with running_bound
-    shift_estimate: float = 0.0  # of W1 from the data, over the window: an estimate, not a bound
-    last_cost: float = 0.0
-    reasons: tuple[Reason, ...] = ()  # why not, for programs
-    exceedances: tuple[int, ...] = ()  # samples outside each promise, in the order of `promises`
-    samples: int = 0  # that those were counted over
-
-    @property
-    def has_alarm(self) -> bool:
-        """Whether the certificate is shown to be broken, as opposed to being in doubt."""
-        return not _ALARMS.isdisjoint(self.reasons)
-
-    @property
-    def verdict(self) -> Verdict:
-        """Holds, in doubt, or broken."""
-        if self.has_alarm:
-            return Verdict.BROKEN
-        return Verdict.IN_DOUBT if self.reasons else Verdict.HOLDS
+__all__ = ["COST", "MISSED", "SATURATION", "SHIFT", "Monitor", "Reason", "Status", "Verdict"]
 
 
 class Monitor:
@@ -127,9 +69,10 @@ class Monitor:
     def reset(self) -> None:
         """Forget everything, a standing alarm included. The next sample starts an episode."""
         self.status = Status(exceedances=(0,) * len(self._promises.bounds))
-        self._exceedances = (
-            Exceedances(self._promises, self._test_alpha) if self._promises.bounds else None
-        )
+        self._exceedances = None
+        if self._promises.bounds:
+            settling = WARM_UP * self._promises.block
+            self._exceedances = Exceedances(self._promises, self._test_alpha, settling)
         self._total_loss = 0.0
         self._recent = np.zeros((self._settings.window, len(self._usual_mean) + 3))
         self._test = SequentialTest(3, self._test_alpha)
@@ -234,15 +177,11 @@ class Monitor:
         texts = {each: each.value for each in (self._alarm, self._fault) if each}
         if MISSED in texts:
             texts[MISSED] = self._interruption
-        names = list(self._promises.bounds)
-        if counted and counted.broken >= 0 and _ALARMS.isdisjoint(texts):
-            texts[Reason.EXCEEDED] = f"{Reason.EXCEEDED} for {names[counted.broken]}"
-        if counted and counted.doubtful >= 0 and not texts:
-            texts[Reason.OFTEN_OUTSIDE] = f"{names[counted.doubtful]} {Reason.OFTEN_OUTSIDE}"
+        for reason, text in counted.objection().items() if counted else ():
+            if not texts or (reason in ALARMS and ALARMS.isdisjoint(texts)):
+                texts[reason] = text
         # Unlike the cost, the loss leaves out a start far from the reference.
         mean_loss = self._total_loss / max(status.episodes, 1)
         if min(status.mean_cost, mean_loss) > self._bound and not texts:
             texts[Reason.MEAN_COST] = Reason.MEAN_COST.value
-        self.status = status._replace(
-            certified=not texts, reason="; ".join(texts.values()), reasons=tuple(texts)
-        )
+        self.status = status.with_objections(texts)

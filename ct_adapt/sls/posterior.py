@@ -14,7 +14,8 @@ from ct_adapt.sls.checks import check_assumptions, episode_rows
 from ct_adapt.sls.monitor import Monitor
 from ct_adapt.sls.paper import PaperCertificate
 from ct_adapt.sls.problem import Problem
-from ct_adapt.sls.promises import Evidence, Promises, make_promises
+from ct_adapt.sls.promises import Evidence, make_promises
+from ct_adapt.sls.quantile import Promises
 from ct_adapt.sls.recorded import Segment
 from ct_adapt.sls.responses import Gains, delay_margin, growth
 from ct_adapt.sls.sampled_models import largest_over_models

@@ -1,12 +1,14 @@
 """The signals that get a promise, with the names, units, loads and limits that a problem gives."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError, unknown_name
+from ct_adapt.robot import Robot
 from ct_adapt.settings import one_or_each
 from ct_adapt.sls.problem import Problem
 
@@ -19,12 +21,16 @@ class Signals(NamedTuple):
 
 
 def promised_signals(problem: Problem) -> Signals:
-    """Return the problem's signals. Unnamed ones are x0, x1, ... and u0, ...."""
-    nx, nu = problem.state_size, problem.command_size
-    states = list(problem.states) or [f"x{i}" for i in range(nx)]
-    commands = list(problem.commands) or [f"u{j}" for j in range(nu)]
+    """Return the problem's signals."""
+    return named_signals(problem.robot, problem.states, problem.commands)
+
+
+def named_signals(robot: Robot, states: Sequence[str], commands: Sequence[str]) -> Signals:
+    """Return a robot's signals. Unnamed ones are x0, x1, ... and u0, ...."""
+    states = list(states) or [f"x{i}" for i in range(robot.state_size)]
+    commands = list(commands) or [f"u{j}" for j in range(robot.command_size)]
     names = states + [f"{name} command" if name in states else name for name in commands]
-    units = list(problem.robot.settings.units) or [""] * len(names)
+    units = list(robot.settings.units) or [""] * len(names)
     if len(units) != len(names):
         raise InputError(f"units must give one unit for each of {', '.join(names)}")
     return Signals(names, units)

@@ -8,16 +8,16 @@ loop. gᵢⱼ is the impulse response from a load on command j, and sᵢ is `Clo
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from ct_adapt.arrays import Array
+from ct_adapt.sls.blocks import cut, independent_block
 from ct_adapt.sls.closed_loop import ClosedLoop
 from ct_adapt.sls.linalg import spectral_radius
 from ct_adapt.sls.problem import Problem
 from ct_adapt.sls.promised_signals import promised_signals
-from ct_adapt.sls.quantile import blocks_needed, quantile_bound, supported_share
+from ct_adapt.sls.quantile import Promises, blocks_needed, quantile_bound, supported_share
 from ct_adapt.sls.recorded import Segment, with_history
 from ct_adapt.sls.responses import Gains
 from ct_adapt.sls.sampled_models import largest_over_models
@@ -25,8 +25,6 @@ from ct_adapt.sls.sampled_models import largest_over_models
 WARM_UP = 2  # blocks that are dropped at the start of each stretch
 UNSTABLE_HEADROOM = 3.0  # on the commands of an unstable plant: a rule of thumb
 _UNSTABLE_GROWTH = 1.5  # in one block, without control
-_NEIGHBOUR_CORRELATION = 0.2  # about what the loop's own memory leaves between blocks
-_FEWEST_TO_CORRELATE = 4
 
 
 class Evidence:
@@ -53,24 +51,13 @@ class Evidence:
         ] or [np.empty((0, m))]
 
 
-class Promises(NamedTuple):
-    """Each signal stays within ± its bound in `share` of samples. If there are none, see `lack`."""
-
-    bounds: dict[str, float]
-    share: float | None = None
-    block: int = 0  # samples
-    blocks: int = 0
-    blocks_wanted: int = 0  # for the share that the problem asks for
-    lack: str = ""
-
-
 def signal_bounds(
     model: Problem, loop: ClosedLoop, evidence: Evidence, block: int, share: float, delta: float
 ) -> Array:
     """Return tᵢ of each signal in the loop around this model; infinite if it is unstable."""
     if not loop.is_stable:
         return np.full(model.measured_size + model.command_size, math.inf)
-    sizes = np.abs(_cut(_replayed(loop, evidence.disturbances(model)), block))
+    sizes = np.abs(cut(_replayed(loop, evidence.disturbances(model)), block, WARM_UP))
     quantiles = np.array([quantile_bound(each, share, delta) for each in sizes])
     return np.asarray(model.promise.disturbance_scale * quantiles + loop.shift_allowance())
 
@@ -90,8 +77,9 @@ def make_promises(problem: Problem, gains: Gains, evidence: Evidence, delta: flo
     step = loop.period if evidence.rows is None else problem.horizon
     load_samples = math.ceil((problem.promise.load_time or 0) / problem.dt)
     memory = max(loop.memory(w.T @ w / max(len(w), 1)), load_samples)
-    block = _independent_block(replayed, memory, step)
-    blocks = _cut(replayed, block).shape[1]
+    settled = [each[WARM_UP * memory :] for each in replayed]
+    block = independent_block(settled, problem.promise.share, delta, memory, step)
+    blocks = cut(replayed, block, WARM_UP).shape[1]
     share = supported_share(problem.promise.share, blocks, delta)
     empty = Promises({}, None, block, blocks, blocks_needed(problem.promise.share, delta))
     if share is None:
@@ -116,27 +104,6 @@ def _replayed(loop: ClosedLoop, stretches: list[Array]) -> list[Array]:
     """Return the signals (n, ·) of each stretch. They run as one, and each warms up anew."""
     signals = loop.replay(np.vstack(stretches))
     return np.split(signals, np.cumsum([len(w) for w in stretches[:-1]], dtype=int))
-
-
-def _cut(stretches: list[Array], block: int) -> Array:
-    """Return (signals, blocks, block), without each stretch's warm-up."""
-    kept = np.vstack([each[WARM_UP * block : len(each) // block * block] for each in stretches])
-    return kept.T.reshape(kept.shape[1], len(kept) // block, block)
-
-
-def _independent_block(stretches: list[Array], shortest: int, step: int) -> int:
-    """Return a multiple of `step`, at which a block's mean and size do not foretell the next's."""
-    block = step * math.ceil(shortest / step)
-    while (blocks := _cut(stretches, block)).shape[1] >= _FEWEST_TO_CORRELATE:
-        means = np.vstack([blocks.mean(axis=2), np.abs(blocks).mean(axis=2)])
-        change = means - means.mean(axis=1, keepdims=True)
-        # A signal that is constant but for rounding errors has no say.
-        power = (change**2).sum(axis=1) + 1e-12 * (means**2).sum(axis=1) + 1e-300
-        correlation = (change[:, 1:] * change[:, :-1]).sum(axis=1) / power
-        if correlation.max() < _NEIGHBOUR_CORRELATION + 1 / math.sqrt(means.shape[1]):
-            break
-        block = step * math.ceil(1.25 * block / step)
-    return block
 
 
 def _saturation(problem: Problem, commands: Array, block: int) -> str:

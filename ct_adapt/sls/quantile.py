@@ -6,6 +6,7 @@ Markov's inequality it reaches 1/δ with probability at most δ, whatever the ta
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,17 @@ from ct_adapt.arrays import Array
 
 _STAKE = 0.9  # of the wealth, lost on a block that is above t throughout
 _SHARES = (0.999, 0.995, 0.99, 0.98, 0.95, 0.9, 0.8, 0.7, 0.5)
+
+
+class Promises(NamedTuple):
+    """Each signal stays within ± its bound in `share` of samples. If there are none, see `lack`."""
+
+    bounds: dict[str, float]
+    share: float | None = None
+    block: int = 0  # samples
+    blocks: int = 0
+    blocks_wanted: int = 0  # for the share that the problem asks for
+    lack: str = ""
 
 
 def blocks_needed(share: float, delta: float) -> int:
@@ -24,6 +36,16 @@ def supported_share(wanted: float, blocks: int, delta: float) -> float | None:
     """Return the wanted share, or the highest round one below it that the blocks support."""
     shares = (wanted, *(share for share in _SHARES if share < wanted))
     return next((share for share in shares if blocks >= blocks_needed(share, delta)), None)
+
+
+def harmless_cluster(wanted: float, blocks: int, delta: float) -> float:
+    """Return a length, in blocks, of clusters of exceedances that win the bet by chance under δ.
+
+    With clusters of c blocks the log-wealth has a variance of s² = blocks·c·λ²(1 − ε)/ε. Taken as
+    Gaussian, it reaches ln(1/δ) with probability at most δ if s² ≤ ln(1/δ)/2.
+    """
+    share = supported_share(wanted, blocks, delta) or _SHARES[-1]
+    return math.log(1 / delta) / 2 / (blocks * _STAKE**2 * (1 - share) / share)
 
 
 def quantile_bound(sizes: Array, share: float, delta: float) -> float:

@@ -2,7 +2,6 @@
 
 import math
 import textwrap
-from decimal import ROUND_CEILING, Context
 
 from ct_adapt.sls.certificate import HOLD_OUT, MODEL_BASED, PAC_BAYES, STEADY
 from ct_adapt.sls.paper import PaperCertificate
@@ -10,6 +9,7 @@ from ct_adapt.sls.posterior import EPISODES, Posterior
 from ct_adapt.sls.promised_signals import limits, loads, promised_signals
 from ct_adapt.sls.promises import WARM_UP
 from ct_adapt.sls.responses import LONGEST_MARGIN
+from ct_adapt.sls.wording import amount, percent, promise_sentence, rounded_up, samples
 
 PARTS_HEADINGS = ("", "Back to back", "One episode")
 _FAR_ABOVE = 10  # running_bound over bound
@@ -21,20 +21,13 @@ _FITS = {
 }
 
 
-def rounded_up(bound: float) -> float:
-    """Return a bound to four digits, and never below itself."""
-    return float(Context(4, ROUND_CEILING).create_decimal(repr(bound)))
-
-
 def promise_sentences(posterior: Posterior) -> list[str]:
     """Return a sentence for each signal that has a promise."""
     problem, signals = posterior.problem, promised_signals(posterior.problem)
     centres = ["its reference"] * (len(signals.names) - problem.command_size)
     centres += ["the command that holds the reference"] * problem.command_size
     return [
-        f"With {_percent(1 - problem.delta)} confidence, {name} stays within "
-        f"±{_amount(rounded_up(bound), unit)} of {centre} in "
-        f"{_percent(posterior.promise_share or 0)} of samples."
+        promise_sentence(name, bound, unit, posterior.promise_share or 0, problem.delta, centre)
         for (name, bound), unit, centre in zip(
             posterior.promises.items(), signals.units, centres, strict=False
         )
@@ -60,7 +53,7 @@ def _covered_shift(posterior: Posterior) -> str:
         f"disturbances {f'up to {scale:g} times' if scale > 1 else 'like'} the recorded ones"
     ]
     pushes = zip(signals.names[-nu:], loads(problem), signals.units[-nu:], strict=True)
-    if added := [f"{_amount(load, unit)} on {name}" for name, load, unit in pushes if load]:
+    if added := [f"{amount(load, unit, 6)} on {name}" for name, load, unit in pushes if load]:
         covered.append(f"any added load of up to {', '.join(added)}")
     if problem.rho:
         covered.append(f"any change of norm up to rho = {problem.rho:.4g} in each episode's")
@@ -85,7 +78,7 @@ def _assumptions(posterior: Posterior) -> str:
     elif problem.model_error:
         plant += " (model_error widens only the bounds on the cost)"
     if not problem.outputs:
-        plant += f" with {_samples(problem.delay)} of delay"
+        plant += f" with {samples(problem.delay)} of delay"
     return (
         f"It assumes that the plant is {plant}, that no "
         f"command saturates, and that {memory}. Each promise has that confidence by itself."
@@ -99,7 +92,7 @@ def _limits_verdict(posterior: Posterior) -> str:
     name, most = list(posterior.promises)[used.argmax()], rounded_up(float(used.max()))
     if most <= 1:
         return (
-            f"The limits are met. The closest is that of {name}, with {_percent(most)} of it used."
+            f"The limits are met. The closest is that of {name}, with {percent(most)} of it used."
         )
     return (
         f"The limits are NOT met: all must widen by a factor of {most:g}. The furthest is {name}."
@@ -109,25 +102,17 @@ def _limits_verdict(posterior: Posterior) -> str:
 def _data_needed(posterior: Posterior) -> str:
     problem, promised = posterior.problem, posterior.promised
     missing = promised.blocks_wanted - promised.blocks + (0 if promised.blocks else WARM_UP)
-    samples = missing * promised.block / (1 - problem.leave_out)
+    extra = missing * promised.block / (1 - problem.leave_out)
     if posterior.promise_from == EPISODES:
-        samples *= len(posterior.disturbances) / len(posterior.certificate.rows)
-        more = f"{math.ceil(samples / problem.horizon):,} more episodes"
+        extra *= len(posterior.disturbances) / len(posterior.certificate.rows)
+        more = f"{math.ceil(extra / problem.horizon):,} more episodes"
     else:
-        more = f"{math.ceil(samples * problem.dt):,} s more of unbroken recording"
+        more = f"{math.ceil(extra * problem.dt):,} s more of unbroken recording"
     return (
-        f"A promise for {_percent(problem.promise.share)} of samples needs about {more}: "
-        f"{promised.blocks_wanted:,} blocks of {_samples(promised.block)}, where there are "
+        f"A promise for {percent(problem.promise.share)} of samples needs about {more}: "
+        f"{promised.blocks_wanted:,} blocks of {samples(promised.block)}, where there are "
         f"{promised.blocks:,}."
     )
-
-
-def _percent(share: float) -> str:
-    return f"{100 * share:.15g}%"
-
-
-def _amount(value: float, unit: str) -> str:
-    return f"{value:g} {unit}".rstrip()
 
 
 def promise(posterior: Posterior) -> str:
@@ -144,10 +129,10 @@ def promise(posterior: Posterior) -> str:
         )
         noise = ""
     return (
-        f"With confidence {_percent(1 - problem.delta)}, the long-run mean cost per episode "
+        f"With confidence {percent(1 - problem.delta)}, the long-run mean cost per episode "
         f"({problem.horizon} samples of {problem.dt:g} s) is at most "
         f"{rounded_up(posterior.running_bound):g}{cap}, provided that the plant is {plant} with "
-        f"{_samples(problem.delay)} of delay, no command saturates, the "
+        f"{samples(problem.delay)} of delay, no command saturates, the "
         f"{len(posterior.disturbances):,} episodes of data are independent{noise}, "
         f"and the robot's disturbances are {shift} theirs."
     )
@@ -159,10 +144,6 @@ def cost_in_brief(posterior: Posterior) -> str:
         f", capped at {posterior.running_cost_cap:.4g}," if posterior.certificate.is_capped else ""
     )
     return f"mean cost per episode{capped} at most {rounded_up(posterior.running_bound):g}"
-
-
-def _samples(count: int) -> str:
-    return "1 sample" if count == 1 else f"{count} samples"
 
 
 def parts_rows(posterior: Posterior) -> list[tuple[str, float, float]]:
@@ -189,7 +170,7 @@ def facts(posterior: Posterior) -> list[tuple[str, str]]:
         "Winning candidate": f"{posterior.candidate}: {_FITS[posterior.candidate]}",
         "Candidates' bounds": bounds,
         "Delay margin": (
-            f"{'at least ' if margin == LONGEST_MARGIN else ''}{_samples(margin)} "
+            f"{'at least ' if margin == LONGEST_MARGIN else ''}{samples(margin)} "
             f"({margin * problem.dt:.3g} s) of further delay"
             if margin
             else "none: one more sample of delay makes the loop unstable"

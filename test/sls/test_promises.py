@@ -80,7 +80,7 @@ def test_promises_are_true_and_tight(rng, noise, loosest):
 def test_blocks_outlast_the_disturbances_memory(joint):
     drifting = Evidence(joint.problem, [recording(100_000, noise=robots.drifting)])
     assert joint.promised.block < 40
-    assert make_promises(joint.problem, joint.gains, drifting, 0.05).block > 400
+    assert make_promises(joint.problem, joint.gains, drifting, 0.05).block > 200
 
 
 def test_no_block_spans_a_break_in_the_recording(joint):
@@ -141,7 +141,7 @@ def test_the_commands_and_the_page_open_with_the_promises(command):
     assert "The limits are met" in command(line.format(0.008))
     printed = command("verify p.npz --report r.html")
     assert re.match(
-        r"With 95% confidence, q stays within ±0.00\d+ rad of its ref.* 95% of", printed
+        r"With 95% confidence, q stays within ±4\.\d+ mrad of its ref.* 95% of", printed
     )
     assert "any added load of up to 0.06 N·m on torque" in " ".join(printed.split())
     page = Path("r.html").read_text(encoding="utf-8")
