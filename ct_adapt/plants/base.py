@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ct_adapt.arrays import Array
 from ct_adapt.settings import Settings, setting
 
@@ -46,6 +48,15 @@ class Plant(ABC):
     def limits(self) -> dict[str, JointLimits]:
         """The declared limits of each of `names`."""
         return dict.fromkeys(self.names, JointLimits())
+
+    @property
+    def command_kind(self) -> str:
+        """The field of a JointState that holds its commands: effort, position or velocity."""
+        return "effort"
+
+    def idle_command(self) -> Array:
+        """Return what acts before the first command, and once the last one has timed out."""
+        return np.zeros(len(self.command_names))
 
     @abstractmethod
     def reset(self, settings: Any) -> None:

@@ -35,7 +35,7 @@ class FaultSettings(PlantSettings):
         0, "Wait before a command acts.", unit="samples", minimum=0, maximum=MAX_DELAY, live=True
     )
     command_timeout: float = setting(
-        0.5, "Plant time after which the last command gives way to zero.", unit="s", above=0.0
+        0.5, "Plant time until an unrenewed effort or velocity becomes zero.", unit="s", above=0.0
     )
 
 
@@ -47,7 +47,7 @@ class FaultyPlant:
         self.settings = settings  # may be replaced while running
         self.timed_out = False
         self.is_lost = False  # whether the latest measurement never reaches the controller
-        self.applied = np.zeros(len(plant.command_names))  # what acted in the latest step
+        self.applied = plant.idle_command()  # what acted in the latest step
         self._random = np.random.default_rng([settings.seed, 1])
         self._losses = np.random.default_rng([settings.seed, 2])  # so losses leave the noise alone
         self._measurements = deque([plant.measure()] * (MAX_DELAY + 1), MAX_DELAY + 1)
@@ -74,7 +74,7 @@ class FaultyPlant:
         held_for = (self._command_age or 0) * self.settings.dt
         self.timed_out = held_for > self.settings.command_timeout - 1e-9
         if command is None:
-            command = np.zeros_like(self.applied) if self.timed_out else self._commands[-1]
+            command = self.plant.idle_command() if self.timed_out else self._commands[-1]
         self._commands.append(np.array(command, dtype=float))
         self.applied = self._commands[-1 - self.settings.actuator_delay]
         self.plant.advance(self.applied)

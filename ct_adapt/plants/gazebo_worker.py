@@ -3,11 +3,9 @@
 This script runs under Gazebo's Python, so it uses the standard library alone. Its arguments are
 the two ends of the pipe. It answers each request with doubles. A request is one of
 
-    b"W" + JSON: load a world and place its joints;
-    b"S" + doubles: hold these efforts for one sample;
+    b"W" + JSON: load a world and place its joints, each with a `Drive`;
+    b"S" + doubles: hold these efforts for one sample, and tell the positions and velocities;
     b"I" + JSON: tell the inertials that Gazebo computes for some links of a world.
-
-The first two are answered with the joints' positions and then their velocities.
 """
 
 import json
@@ -15,6 +13,7 @@ import math
 import os
 import sys
 from array import array
+from dataclasses import dataclass
 from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any
@@ -70,14 +69,60 @@ def read_inertials(sim: Any, request: dict[str, Any]) -> list[float]:
     return values
 
 
+@dataclass(slots=True)
+class Drive:
+    """What acts on a joint at each step of the physics, besides Gazebo's own forces.
+
+    The motor gives u − stiffness·q − damping·v, within ±limit.
+
+    Gazebo damps a joint implicitly: a damping D in the file adds step·D to the joint's inertia.
+    So `cancelled`·v is added back here, which leaves a rotor's inertia, as Gazebo has none.
+    Gazebo's dry friction does not see that inertia. With a `grip` above zero, friction is
+    therefore a stiff spring and damper that slip at dry + stribeck·exp(−(v/v_s)²) + load·|motor|.
+    """
+
+    stiffness: float = 0.0
+    damping: float = 0.0
+    limit: float = math.inf
+    cancelled: float = 0.0
+    grip: float = 0.0  # an inertia no greater than the joint's, over the step
+    dry: float = 0.0
+    load: float = 0.0
+    stribeck: float = 0.0
+    stribeck_speed: float = 1.0
+    effort: float = 0.0  # u
+    friction: float = 0.0
+    last_velocity: float = 0.0
+
+    def force(self, position: float, velocity: float) -> float:
+        """Return the effort on the joint for the next step."""
+        motor = self.effort - self.stiffness * position - self.damping * velocity
+        if abs(motor) > self.limit:
+            motor = math.copysign(self.limit, motor)
+        ratio = velocity / self.stribeck_speed
+        stribeck = self.stribeck * math.exp(-ratio * ratio)
+        if self.grip:
+            most = self.dry + stribeck + self.load * abs(motor)
+            friction = self.friction + self.grip * (2 * velocity - self.last_velocity)
+            self.friction = friction if abs(friction) < most else math.copysign(most, friction)
+            self.last_velocity = velocity
+        else:
+            self.friction = stribeck * math.tanh(20 * ratio)
+        return motor - self.friction + self.cancelled * velocity
+
+
 class Simulation:
     """One loaded world. It takes a new one to change a mass, which Gazebo cannot do in place."""
 
-    def __init__(self, sim: Any, request: dict[str, Any]) -> None:
-        self.state: list[float] = request["position"] + request["velocity"]
+    def __init__(self, sim: Any, request: dict[str, Any], before: "Simulation | None") -> None:
+        self.position, self.velocity = request["position"], request["velocity"]
+        self.drives = [Drive(**drive) for drive in request["drives"]]
+        if before and request.get("goes_on"):
+            for drive, old in zip(self.drives, before.drives, strict=True):
+                drive.friction, drive.last_velocity = old.friction, old.last_velocity
+        self._actuated = [self.drives[request["joints"].index(n)] for n in request["actuated"]]
         self._sim, self._request = sim, request
         self._joints: list[Any] = []
-        self._efforts: dict[str, float] = {}
         self._steps_left = 0
         self._fixture = sim.TestFixture(request["path"])
         self._fixture.on_pre_update(self._before_step)
@@ -87,7 +132,8 @@ class Simulation:
 
     def advance(self, efforts: "array[float]") -> None:
         """Hold the efforts for one sample."""
-        self._efforts = dict(zip(self._request["actuated"], efforts, strict=True))
+        for drive, effort in zip(self._actuated, efforts, strict=True):
+            drive.effort = effort
         self._steps_left = self._request["steps"]
         self._server.run(True, self._steps_left, False)
         if self._steps_left:
@@ -100,15 +146,14 @@ class Simulation:
     def _before_step(self, _: Any, entities: Any) -> None:
         if not self._joints:
             self._place_joints(entities)
-        velocities = self.state[len(self._joints) :]
-        for i, joint in enumerate(self._joints):
-            effort = self._efforts.get(self._request["joints"][i], 0.0)
-            joint.set_force(entities, [effort - self._stribeck(i, velocities[i])])
+        forces = map(Drive.force, self.drives, self.position, self.velocity)
+        for joint, force in zip(self._joints, forces, strict=True):
+            joint.set_force(entities, [force])
 
     def _after_step(self, _: Any, entities: Any) -> None:
         self._steps_left -= 1
-        self.state = [joint.position(entities)[0] for joint in self._joints]
-        self.state += [joint.velocity(entities)[0] for joint in self._joints]
+        self.position = [joint.position(entities)[0] for joint in self._joints]
+        self.velocity = [joint.velocity(entities)[0] for joint in self._joints]
 
     def _place_joints(self, entities: Any) -> None:
         sim, request = self._sim, self._request
@@ -120,11 +165,6 @@ class Simulation:
             joint.reset_position(entities, [request["position"][i]])
             joint.reset_velocity(entities, [request["velocity"][i]])
             self._joints.append(joint)
-
-    def _stribeck(self, i: int, velocity: float) -> float:
-        """Return the friction that Gazebo lacks: F·sign(v)·exp(−(v/v_s)²), its sign rounded."""
-        ratio = velocity / self._request["stribeck_speed"]
-        return self._request["stribeck"][i] * math.tanh(20 * ratio) * math.exp(-ratio * ratio)
 
 
 def serve(requests: Connection, answers: Connection) -> int:
@@ -141,10 +181,10 @@ def serve(requests: Connection, answers: Connection) -> int:
                 simulation.close()
             if kind == b"S":
                 simulation.advance(array("d", content))
-                answer = simulation.state
+                answer = simulation.position + simulation.velocity
             elif kind == b"W":
-                simulation = Simulation(sim, json.loads(content))
-                answer = simulation.state
+                simulation = Simulation(sim, json.loads(content), simulation)
+                answer = []
             else:
                 answer = read_inertials(sim, json.loads(content))
             answers.send_bytes(array("d", answer))

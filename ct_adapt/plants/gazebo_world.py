@@ -11,6 +11,7 @@ from xml.etree.ElementTree import Element
 
 from ct_adapt.errors import InputError, unknown_name
 from ct_adapt.plants.base import JointLimits, PlantSettings
+from ct_adapt.plants.sdf_building import add_physics, descendant
 from ct_adapt.plants.sdf_file import remove_all, resolve
 from ct_adapt.robot.urdf.xml_file import read_xml
 from ct_adapt.settings import one_or_each, setting
@@ -65,6 +66,7 @@ class World:
 
     Joints and links of nested models have Gazebo's scoped names, such as `gripper::finger`.
 
+    sdf: the root of its file.
     joint_names: the joints that move.
     actuated: those that take an effort, which a mimic joint does not.
     auto_links: the links whose inertia Gazebo computes from their collision shapes.
@@ -75,7 +77,7 @@ class World:
         self.path, self._settings = _find(settings.world), settings
         self.steps = math.ceil(settings.dt / LARGEST_STEP - 1e-9)
         try:
-            self._root = copy.deepcopy(_read(self.path, self.path.stat().st_mtime_ns))
+            self.sdf = copy.deepcopy(_read(self.path, self.path.stat().st_mtime_ns))
             self._find_robot()
             self._read_joints()
             self._keep_physics_alone()
@@ -89,12 +91,12 @@ class World:
         frame's pose in the link, and ixx, iyy, izz, ixy, ixz and iyz in that frame.
         """
         for name, row in zip(self.auto_links, inertials, strict=True):
-            inertial = _element(self._links[name], "inertial")
+            inertial = descendant(self._links[name], "inertial")
             inertial.clear()
-            _element(inertial, "mass").text = repr(row[0])
-            _element(inertial, "pose").text = " ".join(map(repr, row[1:7]))
+            descendant(inertial, "mass").text = repr(row[0])
+            descendant(inertial, "pose").text = " ".join(map(repr, row[1:7]))
             for tag, value in zip(_INERTIA_TAGS, row[7:], strict=True):
-                _element(inertial, f"inertia/{tag}").text = repr(value)
+                descendant(inertial, f"inertia/{tag}").text = repr(value)
         scale = self._settings.inertia_scale
         for link in self._links.values():
             _change(link, "inertial/mass", 1.0, scale, payload if link is self._payload else 0.0)
@@ -104,20 +106,16 @@ class World:
             for tag, name in (("friction", "coulomb_friction"), ("damping", "viscous_friction")):
                 _change(joint, f"axis/dynamics/{tag}", 0.0, added=self.per_joint[name][i])
 
-    def write(self, path: Path) -> None:
-        """Write the SDF file."""
-        ElementTree.ElementTree(self._root).write(path)
-
     def _find_robot(self) -> None:
-        if (bare := self._root.find("model")) is not None:
-            self._root.remove(bare)
-            ElementTree.SubElement(self._root, "world", name="default").append(bare)
+        if (bare := self.sdf.find("model")) is not None:
+            self.sdf.remove(bare)
+            ElementTree.SubElement(self.sdf, "world", name="default").append(bare)
             _mount(bare)
-        if any(map(_moves, self._root.iterfind("world/joint"))):
+        if any(map(_moves, self.sdf.iterfind("world/joint"))):
             raise InputError("a joint that moves must be inside the robot's model")
         robots = [
             model
-            for model in self._root.iterfind("world/model")
+            for model in self.sdf.iterfind("world/model")
             if not _is_true(model.findtext("static")) and any(map(_moves, model.iter("joint")))
         ]
         if len(robots) != 1:
@@ -129,7 +127,7 @@ class World:
         self.auto_links = [
             name
             for name, link in self._links.items()
-            if _is_true(_element(link, "inertial").get("auto"))
+            if _is_true(descendant(link, "inertial").get("auto"))
         ]
         payloads = (link for link in self._links.values() if link.get("name") == "payload")
         self._payload = next(payloads, None)
@@ -140,8 +138,8 @@ class World:
         for name, joint in self._joints.items():
             if joint.get("type") == "continuous":  # DART would weld it
                 joint.set("type", "revolute")
-                _element(joint, "axis/limit/lower").text = "-inf"
-                _element(joint, "axis/limit/upper").text = "inf"
+                descendant(joint, "axis/limit/lower").text = "-inf"
+                descendant(joint, "axis/limit/upper").text = "inf"
             if joint.get("type") not in ("revolute", "prismatic"):
                 raise InputError(
                     f"joint {name!r} is {joint.get('type')}, and each must be fixed, continuous, "
@@ -177,18 +175,11 @@ class World:
 
     def _keep_physics_alone(self) -> None:
         """Run nothing but the physics, as fast as possible."""
-        remove_all(self._root, *_LEFT_OUT)
-        world = _element(self._root, "world")
-        for physics in world.findall("physics") or [_element(world, "physics")]:
-            physics.attrib.setdefault("type", "dart")
-            _element(physics, "max_step_size").text = repr(self._settings.dt / self.steps)
-            _element(physics, "real_time_factor").text = "0"
-        plugin = ElementTree.SubElement(
-            world, "plugin", filename="gz-sim-physics-system", name="gz::sim::systems::Physics"
-        )
+        remove_all(self.sdf, *_LEFT_OUT)
+        plugin = add_physics(descendant(self.sdf, "world"), self._settings.dt / self.steps)
         if self.actuated != self.joint_names:  # DART, the default engine, ignores <mimic>
             self._check_bullet_can_simulate()
-            _element(plugin, "engine/filename").text = "gz-physics-bullet-featherstone-plugin"
+            descendant(plugin, "engine/filename").text = "gz-physics-bullet-featherstone-plugin"
 
     def _check_bullet_can_simulate(self) -> None:
         for i, (name, joint) in enumerate(self._joints.items()):
@@ -229,7 +220,7 @@ def _mount(model: Element) -> None:
     bases = [name for name, _ in _scoped(model, "link") if name not in children]
     if bases:
         mount = ElementTree.SubElement(model, "joint", name="ct_adapt_mount", type="fixed")
-        _element(mount, "parent").text, _element(mount, "child").text = "world", bases[0]
+        descendant(mount, "parent").text, descendant(mount, "child").text = "world", bases[0]
 
 
 def _scoped(model: Element, tag: str, scope: str = "") -> Iterator[tuple[str, Element]]:
@@ -271,12 +262,4 @@ def _number(parent: Element, path: str, default: float) -> float:
 def _change(
     parent: Element, path: str, default: float, scale: float = 1.0, added: float = 0.0
 ) -> None:
-    _element(parent, path).text = repr(_number(parent, path, default) * scale + added)
-
-
-def _element(parent: Element, path: str) -> Element:
-    """Return the element at `path`, made if it is not there."""
-    for tag in path.split("/"):
-        child = parent.find(tag)
-        parent = ElementTree.SubElement(parent, tag) if child is None else child
-    return parent
+    descendant(parent, path).text = repr(_number(parent, path, default) * scale + added)

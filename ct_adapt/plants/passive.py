@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError, unknown_name
 from ct_adapt.plants.base import JointLimits, Measurement, Plant
@@ -26,13 +24,14 @@ def command_indices(plant: Plant, names: Sequence[str]) -> list[int]:
     return [plant.command_names.index(name) for name in names]
 
 
-def full_command(plant: Plant, names: Sequence[str], efforts: Sequence[float]) -> Array:
-    """Return the plant's command for a JointState's fields. Joints that it leaves out get zero."""
+def full_command(plant: Plant, names: Sequence[str], values: Sequence[float]) -> Array:
+    """Return the plant's command for a JointState's fields. Joints that it leaves out idle."""
     indices = command_indices(plant, names or [""] * len(plant.command_names))
-    if len(efforts) != len(indices):
-        raise InputError(f"a command needs {len(indices)} efforts, not {len(efforts)}")
-    command = np.zeros(len(plant.command_names))
-    command[indices] = efforts
+    if len(values) != len(indices):
+        kinds = "velocities" if plant.command_kind == "velocity" else f"{plant.command_kind}s"
+        raise InputError(f"a command needs {len(indices)} {kinds}, not {len(values)}")
+    command = plant.idle_command().copy()
+    command[indices] = values
     return command
 
 
@@ -41,13 +40,22 @@ class PartlyActuated(Plant):
 
     def __init__(self, plant: Plant, command_names: Sequence[str]) -> None:
         self._plant, self.names = plant, plant.names
-        indices = command_indices(plant, command_names)
-        self.command_names = tuple(plant.command_names[i] for i in indices)
+        self._indices = command_indices(plant, command_names)
+        self.command_names = tuple(plant.command_names[i] for i in self._indices)
 
     @property
     def limits(self) -> dict[str, JointLimits]:
         """Those of the plant."""
         return self._plant.limits
+
+    @property
+    def command_kind(self) -> str:
+        """That of the plant."""
+        return self._plant.command_kind
+
+    def idle_command(self) -> Array:
+        """That of the plant, for the named commands."""
+        return self._plant.idle_command()[self._indices]
 
     def reset(self, settings: Any) -> None:
         """Start a new run of the plant."""
@@ -58,8 +66,10 @@ class PartlyActuated(Plant):
         return self._plant.measure()
 
     def advance(self, command: Array) -> None:
-        """Apply the command, and zero to the passive joints."""
-        self._plant.advance(full_command(self._plant, self.command_names, command.tolist()))
+        """Apply the command, and let the passive joints idle."""
+        whole = self._plant.idle_command().copy()
+        whole[self._indices] = command
+        self._plant.advance(whole)
 
     def retune(self, settings: Any) -> None:
         """Change the running plant."""

@@ -11,7 +11,7 @@ MAX_JOINTS = 32
 # An arm's last link is often named after the gripper that it carries.
 _FINGER_LINK = re.compile("finger|knuckle|thumb|jaw|claw", re.IGNORECASE)
 _FINGER_JOINT = re.compile(f"{_FINGER_LINK.pattern}|gripper", re.IGNORECASE)
-_SHORTEST_ARM, _LONGEST_FINGER = 3, 4  # joints
+_SHORTEST_ARM, _WHOLE_ARM, _LONGEST_FINGER = 3, 6, 4  # joints
 
 
 def chosen_joints(tree: Tree, names: Sequence[str]) -> list[Joint]:
@@ -52,7 +52,7 @@ def _longest_chain(tree: Tree) -> list[Joint]:
     while free := [joint for joint in fork if not joint.mimic]:
         joint = max(free, key=length.__getitem__)
         is_short = len(chain) >= _SHORTEST_ARM and length[joint] <= _LONGEST_FINGER
-        if is_short and (len(free) > 1 or _is_mimicked(joint, fork)):
+        if (is_short or len(chain) >= _WHOLE_ARM) and (len(free) > 1 or _is_mimicked(joint, fork)):
             break
         if chain and _is_finger(joint) and not _is_finger(chain[0]):  # the robot may be a finger
             break

@@ -170,7 +170,8 @@ def expand(file: Path, arguments: dict[str, str]) -> str:
     import xacro
     from xacro import substitution_args
 
-    for module in ("yaml", "ament_index_python", "unicodedata"):  # an import runs code too
+    # An import runs code too, so what xacro would import later is imported now.
+    for module in ("yaml", "ament_index_python", "unicodedata", "xml.dom.expatbuilder"):
         with contextlib.suppress(ImportError):
             import_module(module)
     builtins = xacro._global_symbols["python"]
