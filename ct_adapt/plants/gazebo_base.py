@@ -38,6 +38,7 @@ MASS, WHEEL_MASS = 18.0, 0.75  # kg
 RADIUS, TRACK, WHEELBASE = 0.1, 0.45, 0.34  # m
 MOTOR_GAIN, MOTOR_LIMIT = 1.5, 6.0  # N·m·s/rad, N·m
 _STEP = 0.005  # s, the longest of the physics
+_FURTHEST = 500.0  # m, before it is put back in the middle: Gazebo's plane has an edge
 _SIDES = np.array([1, 1, -1, -1])  # left and right
 _ENDS = (1, -1, 1, -1)  # front and rear
 # The chassis hangs from these, so that its state is that of joints: it neither rolls nor pitches.
@@ -85,6 +86,13 @@ class GazeboBase(GazeboPlant):
         (_, _, _, yaw, *_), (vx, vy, _, yaw_rate, *_) = super().measure()
         forward = vx * math.cos(yaw) + vy * math.sin(yaw)
         return Measurement(np.zeros(0), np.array([forward, yaw_rate]))
+
+    def advance(self, command: Array) -> None:
+        """Hold the command for one sample."""
+        if np.abs(self._state[:2]).max() > _FURTHEST:
+            self._state = np.concatenate([(0.0, 0.0), self._state[2:]])
+            self.retune(self._settings)
+        super().advance(command)
 
     def _due(self, settings: GazeboBaseSettings) -> str:
         return settings.ground if self._is_past(settings.ground_time, settings.dt) else "asphalt"
