@@ -28,6 +28,7 @@ def fingerprint(network: "Network") -> str:
         "inputs": network.inputs,
         "targets": network.targets,
         "gamma": network.gamma,
+        "is_forward": network.is_forward,
         "sample_period": network.sample_period,
         "features": {name: value for name, value in asdict(network.features).items() if value},
         "robot": network.robot and network.robot.to_mapping(),

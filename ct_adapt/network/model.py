@@ -23,7 +23,7 @@ FORMAT_VERSION = 2
 
 _CODES = {name: getattr(kernels, name.upper()) for name in ACTIVATIONS}
 _FINGERPRINT = re.compile("[0-9a-f]{64}")
-_METADATA = ("activation", "inputs", "targets", "gamma", "sample_period", "origin")
+_METADATA = ("activation", "inputs", "targets", "gamma", "sample_period", "origin", "is_forward")
 _OPTIONAL_ARRAYS = ("readout", "training_inputs", "target_std")
 _FIELDS: tuple[str, ...] = ("weights", "biases", "features", "adaptation", "robot", "body")
 _FIELDS += (*_METADATA, *_OPTIONAL_ARRAYS)
@@ -45,6 +45,8 @@ class Network:
     adaptation: an update law's state, kept with the model so that the law can resume.
     robot: the robot that it models, if one was declared.
     body: that robot's URDF and joints, for the laws that take its physics as their prior.
+    is_forward: whether its inputs are states and then commands, and its targets are those states
+        one sample later.
     origin: of an adapted model, the `fingerprint` of the model that it started from.
     """
 
@@ -66,6 +68,7 @@ class Network:
         robot: Robot | None = None,
         body: RigidBody | None = None,
         origin: str | None = None,
+        is_forward: bool = False,
     ) -> None:
         self.weights, self.biases = _layers(weights, biases)
         self.sizes = (self.weights[0].shape[1], *(len(bias) for bias in self.biases))
@@ -101,6 +104,11 @@ class Network:
         if not (origin is None or (isinstance(origin, str) and _FINGERPRINT.fullmatch(origin))):
             raise InputError("origin must be another model's fingerprint")
         self.robot, self.body, self.origin = robot, body, origin
+        if is_forward and (len(self.inputs) <= outputs or any(self.features.delays[:outputs])):
+            raise InputError(
+                "a forward model's inputs are its states, undelayed, and then commands"
+            )
+        self.is_forward = bool(is_forward)
         self._packed = self.packed()
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -184,7 +192,7 @@ class Network:
         A model with features needs their stamps `t` (n,), in seconds.
         """
         x = finite_array("x", x, (None, self.features.size))
-        if len(x) == 0 or (t is None and self.features.width != self.features.size):
+        if len(x) == 0 or (t is None and self.features.has_memory):
             raise InputError("x must have rows, and a model with features needs their stamps t")
         rows = spread_sample(x if t is None else self.features.compute(t, x))
         return self.replace(
@@ -232,7 +240,7 @@ class Network:
             metadata |= {"robot": None, "origin": None}
         layers = range(sum(name.startswith("weight_") for name in arrays))
         try:
-            fields = {name: metadata[name] for name in _METADATA}
+            fields = {name: ({"is_forward": False} | metadata)[name] for name in _METADATA}
             fields |= {name: arrays.get(name) for name in _OPTIONAL_ARRAYS}
             if metadata["robot"] is not None:
                 fields["robot"] = Robot.from_mapping(metadata["robot"])
