@@ -21,7 +21,7 @@ from ct_adapt.sls.promises import Evidence
 from ct_adapt.sls.recorded import Segment, split_recording, split_segments, with_history
 from ct_adapt.sls.synthesis import Synthesis, shrunk_moment
 
-METHODS = ("steady", "structured", "paper")
+METHODS = ("steady", "structured", "paper", "paper_lqr")
 _CLEAR_SAVING = 0.03  # of the cost: worth a looser bound
 _FEWEST_TO_COMPARE = 16
 
@@ -94,7 +94,7 @@ def certify_split(
             f"a certificate needs {FEWEST_EPISODES} episodes or more, and {len(rows)} are left "
             f"once the first {problem.leave_out:.0%} of the data are set aside"
         )
-    if method == "paper":
+    if method.startswith("paper"):
         check_paper_size(problem, len(rows))
     expected = _expected_moment(problem, spent)
     problem = with_noise_size(problem, spent, rows, is_steady=method == "steady")
@@ -105,8 +105,8 @@ def certify_split(
         if problem.promise.limits:
             seen = Evidence(problem, fitted, None if recording else spent)
             problem = with_weights_for_limits(problem, np.vstack(seen.disturbances(problem)))
-        if method == "paper":
-            return Posterior(_paper(problem, rows), {})
+        if method.startswith("paper"):
+            return Posterior(_paper(problem, rows, about_lqr=method == "paper_lqr"), {})
         if method == "steady":
             certificate = Certificate(problem, steady_gains(problem), rows, STEADY)
             return Posterior(certificate, {}, _storable(kept) if recording else EPISODES)
@@ -179,8 +179,8 @@ def _expected_moment(problem: Problem, spent: Array) -> Array:
     return per_entry * np.eye(problem.width)
 
 
-def _paper(problem: Problem, rows: Array) -> Certificate:
+def _paper(problem: Problem, rows: Array, about_lqr: bool) -> Certificate:
     from ct_adapt.sls.paper_fit import fit_paper  # scipy.optimize is slow to import
 
-    controllers, theta, std = fit_paper(problem, rows)
-    return PaperCertificate(problem, controllers.repeatable_gains(theta), rows, std)
+    controllers, theta, std = fit_paper(problem, rows, about_lqr)
+    return PaperCertificate(problem, controllers.repeatable_gains(theta), rows, std, about_lqr)

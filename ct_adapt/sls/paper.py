@@ -2,6 +2,9 @@
 
 Their coordinates are an orthonormal basis of the achievable causal responses, about the least-norm
 one. That is `Parametrisation` under unit weights. The prior is N(0, I).
+
+That prior favours gains near 1 in the signals' units, so on an arm in N·m and rad the posterior is
+far too soft. With `about_lqr` the basis is orthonormal for the cost, and the prior's mean is LQR.
 """
 
 import math
@@ -59,11 +62,13 @@ def proxy_share(noise: Noise) -> float:
 class PaperCertificate(Certificate):
     """The bound of the posterior about `gains`. The loss is convex, so its mean inherits it."""
 
-    def __init__(self, problem: Problem, gains: Gains, rows: Array, std: float) -> None:
+    def __init__(
+        self, problem: Problem, gains: Gains, rows: Array, std: float, about_lqr: bool = False
+    ) -> None:
         check_paper_size(problem, len(rows))
         super().__init__(problem, gains, rows, PAC_BAYES)
-        self.std = std
-        unit = unit_weights(problem)
+        self.std, self.about_lqr = std, about_lqr
+        unit = problem if about_lqr else unit_weights(problem)
         self._controllers = Parametrisation(problem, unit)
         offset = respond(unit, gains).cost - respond(unit, self._controllers.gains()).cost
         self.dimension = int(self._controllers.causal.sum())

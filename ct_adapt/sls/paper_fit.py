@@ -19,9 +19,9 @@ SAMPLES = 24
 class PaperObjective:
     """Equation (25) and its gradient, as a function of (μ, ln s)."""
 
-    def __init__(self, problem: Problem, rows: Array) -> None:
+    def __init__(self, problem: Problem, rows: Array, about_lqr: bool = False) -> None:
         self.problem, self.rows = problem, rows
-        self.controllers = Parametrisation(problem, unit_weights(problem))
+        self.controllers = Parametrisation(problem, None if about_lqr else unit_weights(problem))
         self.dimension = int(self.controllers.causal.sum())
         self._draws = np.random.default_rng(0).standard_normal((SAMPLES, self.dimension))
 
@@ -73,9 +73,11 @@ def _norm_and_slope(matrix: Array) -> tuple[float, Array]:
     return norm, matrix @ vectors @ vectors.T / norm
 
 
-def fit_paper(problem: Problem, rows: Array) -> tuple[Parametrisation, Array, float]:
+def fit_paper(
+    problem: Problem, rows: Array, about_lqr: bool = False
+) -> tuple[Parametrisation, Array, float]:
     """Return the paper's coordinates, and the posterior's mean Θ and standard deviation."""
-    objective = PaperObjective(problem, rows)
+    objective = PaperObjective(problem, rows, about_lqr)
     start = np.zeros(objective.dimension + 1)
     scale = objective(start)[0]  # so that the stopping rule does not depend on the units
 

@@ -150,6 +150,7 @@ class Posterior:
         }
         if isinstance(self.certificate, PaperCertificate):
             metadata["posterior_std"] = self.certificate.std
+            metadata["prior_about_lqr"] = self.certificate.about_lqr
         if self.promise_from is not None:
             metadata |= {"promises": self.promises, "promise_share": self.promise_share}
             if not isinstance(self.promise_from, str):
@@ -212,7 +213,8 @@ class Posterior:
         std = float(metadata["posterior_std"])
         if not 1e-12 < std < 1e12:
             raise InputError(f"its posterior has a standard deviation of {std}")
-        return cls(PaperCertificate(problem, gains, rows, std), others)
+        about_lqr = metadata.get("prior_about_lqr") is True
+        return cls(PaperCertificate(problem, gains, rows, std, about_lqr), others)
 
 
 def _read_promise_data(problem: Problem, arrays: Mapping[str, Array]) -> PromiseData:
