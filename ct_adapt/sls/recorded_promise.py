@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ct_adapt.arrays import Array, finite_array
 from ct_adapt.errors import InputError
@@ -84,11 +84,12 @@ class RecordedPromise:
         self.units = dict(map(split_label, self.labels))
         if not self.units or len(self.units) < len(self.labels):
             raise InputError("name each signal, and none twice")
-        self.runs = [self._checked(run) for run in runs]
-        if sum(run.size for run in self.runs) > MAX_VALUES:
+        given = [self._checked(run) for run in runs] or [np.empty((0, len(self.labels)))]
+        if sum(run.size for run in given) > MAX_VALUES:
             raise InputError(f"the recording is over the limit of {MAX_VALUES:,} values")
+        self._stored = _packed(np.vstack(given)) | {"runs": np.array(list(map(len, given)))}
         self.settling_samples = round(settings.settling / dt)
-        self.settled = [run[self.settling_samples :] for run in self.runs]
+        self.settled = [run[self.settling_samples :] for run in _unpacked(self._stored)]
         self.promised = self._make_promises()
         self.promises, self.promise_share = dict(self.promised.bounds), self.promised.share or 0.0
 
@@ -96,7 +97,7 @@ class RecordedPromise:
         return finite_array("each run", run, (None, len(self.labels)))
 
     def _make_promises(self) -> Promises:
-        asked, stretches = self.settings, self.settled or [np.empty((0, len(self.labels)))]
+        asked, stretches = self.settings, self.settled
         shortest = max(math.ceil(round(SHORTEST_BLOCK / self.dt, 1)), FEWEST_BLOCK_SAMPLES)
         block = independent_block(stretches, asked.share, asked.delta, shortest)
         sizes = np.abs(cut(stretches, block))
@@ -173,18 +174,15 @@ class RecordedPromise:
     def save(self, path: PathLike) -> None:
         """Write the promises and their recording, atomically."""
         metadata = {"labels": self.labels, "settings": vars(self.settings), **self.summary()}
-        lengths = np.array([len(run) for run in self.runs])
-        arrays = {"recording": np.vstack(self.runs), "runs": lengths}
-        save_archive(path, KIND, FORMAT_VERSION, metadata, arrays)
+        save_archive(path, KIND, FORMAT_VERSION, metadata, self._stored)
 
     @classmethod
     def load(cls, path: PathLike) -> "RecordedPromise":
         """Read a file, make its promises again, and refuse it unless the two agree."""
         metadata, arrays = load_archive(path, KIND, FORMAT_VERSION)
         try:
-            runs = np.split(arrays["recording"], arrays["runs"].cumsum()[:-1])
             settings = RecordedPromiseSettings.from_mapping(metadata["settings"])
-            promise = cls(runs, metadata["dt"], metadata["labels"], settings)
+            promise = cls(_unpacked(arrays), metadata["dt"], metadata["labels"], settings)
             if any(metadata[key] != value for key, value in promise.summary().items()):
                 raise InputError("it states promises that its recording does not give")
         except InputError as error:
@@ -192,3 +190,20 @@ class RecordedPromise:
         except (KeyError, TypeError, ValueError, IndexError, OverflowError) as error:
             raise InputError(f"promise {path} is damaged: {error!r}") from None
         return promise
+
+
+def _packed(values: Array) -> dict[str, NDArray[Any]]:
+    """Return values (n, signals) in 16 bits each, rounded away from zero so no bound shrinks.
+
+    That adds under 0.1% to all but those a billion times smaller than their signal's largest.
+    """
+    exponents = np.frexp(np.nextafter(np.abs(values).max(axis=0, initial=0.0), 0))[1] - 15
+    exact = np.ldexp(values, -exponents)
+    short = exact.astype(np.float16)
+    outwards = np.nextafter(short, np.copysign(np.float16(np.inf), short))
+    return {"values": np.where(np.abs(short) < np.abs(exact), outwards, short), "scale": exponents}
+
+
+def _unpacked(stored: dict[str, NDArray[Any]]) -> list[Array]:
+    values = np.ldexp(stored["values"].astype(float), stored["scale"])
+    return np.split(values, stored["runs"].cumsum()[:-1])

@@ -145,7 +145,7 @@ def test_the_commands_and_the_page_open_with_the_promises(command):
     )
     assert "any added load of up to 0.06 N·m on torque" in " ".join(printed.split())
     page = Path("r.html").read_text(encoding="utf-8")
-    assert page.partition("</h1>\n<ul><li>")[2].startswith(printed.splitlines()[0])
+    assert page.partition('</h1>\n<p class="answer">')[2].startswith(printed.splitlines()[0])
     gain = Posterior.load("p.npz").controller().step([-1.0, 0.0])[0]
     assert all(text in page for text in ("Operating point", "<td>rad/s", f">{gain:.4g}<"))
     factor = re.search(

@@ -59,7 +59,7 @@ def test_settling_is_left_out_of_each_run_and_units_drop_out(rng):
         run[:1000] += 50
     assert promise_from_recording(runs, DT, ["z"]).promises["z"] == plain
     scaled = promise_from_recording([1e-7 * run for run in runs], DT, ["z"])
-    assert scaled.promises["z"] == pytest.approx(1e-7 * plain)
+    assert scaled.promises["z"] == pytest.approx(1e-7 * plain, rel=1e-3)
 
 
 def test_a_short_recording_gets_a_lower_share_and_is_told_what_it_lacks(rng):
@@ -85,6 +85,17 @@ def test_a_short_recording_gets_a_lower_share_and_is_told_what_it_lacks(rng):
 def test_bad_recordings_are_refused(runs, dt, labels):
     with pytest.raises(InputError):
         promise_from_recording(runs, dt, labels)
+
+
+def test_storage_only_rounds_up_and_a_little(rng, tmp_path):
+    run = coloured(rng, 3000, 0.5, 3) * [1e-9, 1e6, 0.0]
+    run[77, 1] = 2.0**36 - 1  # a glitch, that rounds to a power of two
+    promise = promise_from_recording([run], DT, list("abc"), settling=0)
+    growth = promise.settled[0][:, :2] / run[:, :2]
+    assert growth.min() >= 1 and np.quantile(growth, 0.99) < 1.001
+    assert "c stayed at zero" in promise.notes()[1]
+    promise.save(tmp_path / "promise.npz")
+    assert np.array_equal(RecordedPromise.load(tmp_path / "promise.npz").settled, promise.settled)
 
 
 def test_the_file_is_recomputed_when_loaded(promise, tmp_path):
