@@ -25,6 +25,9 @@ class FaultSettings(PlantSettings):
     position_resolution: float = setting(
         0.0, "Encoder step, in the position's unit; 0 means none.", minimum=0.0, live=True
     )
+    derive_velocity: bool = setting(
+        False, "Report the differences of the measured positions as velocities.", live=True
+    )
     packet_loss: float = setting(
         0.0, "Share of the measurements that are lost.", minimum=0.0, maximum=1.0, live=True
     )
@@ -51,6 +54,7 @@ class FaultyPlant:
         self._random = np.random.default_rng([settings.seed, 1])
         self._losses = np.random.default_rng([settings.seed, 2])  # so losses leave the noise alone
         self._measurements = deque([plant.measure()] * (MAX_DELAY + 1), MAX_DELAY + 1)
+        self._last_position = self._measurements[-1].position
         self._commands = deque([self.applied] * (MAX_DELAY + 1), MAX_DELAY + 1)
         self._command_age: int | None = None  # in samples; None until the first command
 
@@ -63,7 +67,11 @@ class FaultyPlant:
             steps = np.round(position / settings.position_resolution)
             position = steps * settings.position_resolution
         self.is_lost = self._losses.random() < settings.packet_loss
-        return Measurement(position, self._random.normal(velocity, settings.velocity_noise))
+        velocity = self._random.normal(velocity, settings.velocity_noise)
+        if settings.derive_velocity and len(position) == len(velocity):
+            velocity = (position - self._last_position) / settings.dt
+        self._last_position = position
+        return Measurement(position, velocity)
 
     def advance(self, command: Array | None) -> None:
         """Advance one sample. With no new command, the last one is held until it times out."""

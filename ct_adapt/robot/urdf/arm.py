@@ -10,7 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ct_adapt.arrays import Array
-from ct_adapt.robot.urdf.geometry import joint_motion, mass_centre_tensor, roll_pitch_yaw
+from ct_adapt.robot.urdf.geometry import (
+    body_inertia,
+    joint_motion,
+    mass_centre_tensor,
+    roll_pitch_yaw,
+)
 from ct_adapt.robot.urdf.tree import TENSOR, Joint
 
 GRAVITY = 9.81  # m/s², down the base's z axis
@@ -53,6 +58,17 @@ class Arm:
         self.position_units = tuple("m" if slides else "rad" for slides in self.is_prismatic)
         self.effort_units = tuple("N" if slides else "N·m" for slides in self.is_prismatic)
         self.home = np.where(self.is_continuous, 0.0, [self.lower, self.upper]).mean(axis=0)
+
+    @property
+    def mass(self) -> float:
+        """Of all that moves, in kg."""
+        return float(sum(inertia[3, 3] for inertia in self.inertias.values()))
+
+    def carrying(self, payload: float) -> "Arm":
+        """Return the arm with a point mass of `payload` kg at its tool."""
+        link, added = self.tool.link, body_inertia(payload, self.tool.position, np.zeros((3, 3)))
+        inertias = self.inertias | {link: self.inertias[link] + added}
+        return Arm(self.name, self.names, self.joints, inertias, self.tool)
 
     def weight(self, position: ArrayLike) -> Array:
         """Return the efforts g(q), of shape (n,), that hold the arm still."""

@@ -1,0 +1,1 @@
+"""The robot file and the trial that `ct-adapt init` writes."""
