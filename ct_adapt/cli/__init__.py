@@ -11,6 +11,7 @@ from ct_adapt.errors import InputError
 
 # verb: (module, summary). Only the chosen verb's module is imported.
 VERBS = {
+    "init": ("init", "write a robot file and a trial, from a URDF or for a wheeled base"),
     "run": ("run", "run a scenario's nodes, and leave a bag and a report"),
     "inspect": ("inspect", "list the signals of a recording"),
     "train": ("train", "train a network on recordings"),
