@@ -179,6 +179,11 @@ class ManagedNode(LifecycleNode, Generic[S]):
         header = Header(stamp=self.get_clock().now().to_msg())
         self._diagnostics.publish(DiagnosticArray(header=header, status=[status]))
 
+    @property
+    def owes_answers(self) -> bool:
+        """Whether a client waits for a result, which the executor has yet to send."""
+        return False
+
     def release(self) -> None:
         """Stop if active, then undo `configure`. If stopping fails, nothing is undone."""
         self._stop()

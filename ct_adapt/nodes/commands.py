@@ -12,17 +12,22 @@ from rclpy.duration import Duration
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64, Float64MultiArray
+from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError, unknown_name
 from ct_adapt.nodes.base import ManagedNode
+from ct_adapt.nodes.inputs import possible_topics
+from ct_adapt.robot import PositionJoints
 from ct_adapt.scenarios.settings import ControllerNodeSettings
+from ct_adapt.sls.problem import Problem
 
 _MESSAGES = {
     "float64_array": Float64MultiArray,
     "float64": Float64,
     "twist": Twist,
     "twist_stamped": TwistStamped,
+    "joint_trajectory": JointTrajectory,
     "joint_state": JointState,
 }
 _TWIST_FIELDS = [f"{part}/{axis}" for part in ("linear", "angular") for axis in "xyz"]
@@ -46,12 +51,27 @@ def command_names(settings: ControllerNodeSettings, count: int) -> tuple[str, ..
     return names
 
 
+def _refuse_own_input(node: ManagedNode[ControllerNodeSettings]) -> None:
+    """A controller that followed its own corrected commands would run away."""
+    settings, resolve = node.settings, node.resolve_topic_name
+    inputs = {resolve(t) for t in (settings.trajectory_topic, settings.target_topic) if t}
+    for signal in filter(None, settings.references):
+        inputs.update(possible_topics(node, signal))
+    for topic in inputs.intersection(map(resolve, settings.command_topics)):
+        raise InputError(f"the controller follows {topic}, so command_topics must name another")
+
+
 class CommandOutput:
     """The controller's only way to a robot."""
 
-    def __init__(self, node: ManagedNode[ControllerNodeSettings], names: Sequence[str]) -> None:
+    def __init__(
+        self, node: ManagedNode[ControllerNodeSettings], names: Sequence[str], problem: Problem
+    ) -> None:
         self._node, settings = node, node.settings
         kind = _MESSAGES[settings.command_type]
+        if kind is JointTrajectory and not isinstance(problem.robot, PositionJoints):
+            raise InputError("command_type joint_trajectory needs the robot_type position_joints")
+        _refuse_own_input(node)
         self._publishers = [node.add_publisher(kind, topic, 1) for topic in settings.command_topics]
         self._message: Any = kind()
         self._stamp = self._message.header.stamp if hasattr(self._message, "header") else None
@@ -66,6 +86,10 @@ class CommandOutput:
             self._message.header.frame_id = node.get_name()  # the answer to a plant in lock-step
         elif kind in (Twist, TwistStamped):
             self._twist_fields = self._fields_of(self._message)
+        elif kind is JointTrajectory:  # one waypoint, a period ahead; a stamp of zero means now
+            due = Duration(seconds=problem.dt).to_msg()
+            self._message.points = [JointTrajectoryPoint(time_from_start=due)]
+            self._message.joint_names, self._stamp = list(names), None
 
     def send(self, stamp_ns: int, command: Array) -> None:
         """Publish the command (nu,) that answers the state with this stamp."""
@@ -84,6 +108,8 @@ class CommandOutput:
                 setattr(vector, axis, value)
         elif isinstance(message, JointState):
             message.effort = array("d", values)
+        elif isinstance(message, JointTrajectory):
+            message.points[0].positions = array("d", values)
         else:
             message.data = array("d", values)
         self._publishers[0].publish(message)
@@ -123,6 +149,8 @@ class CommandOutput:
     def _values_of(self, message: Any) -> list[float]:
         if self._twist_fields:
             return [getattr(vector, axis) for vector, axis in self._fields_of(message)]
+        if isinstance(message, JointTrajectory):
+            return [position for point in message.points for position in point.positions]
         return list(message.effort if isinstance(message, JointState) else message.data)
 
     def _fields_of(self, message: Any) -> list[tuple[Any, str]]:

@@ -2,21 +2,24 @@
 
 import math
 import time
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_msgs.msg import String
 
+from ct_adapt.control.derived_velocities import DerivedVelocities
 from ct_adapt.control.loop import ControlLoop
+from ct_adapt.control.references.targets import TrajectoryOrTargets
 from ct_adapt.control.references.topics import TopicGoal
-from ct_adapt.control.references.trajectory import Trajectory
 from ct_adapt.errors import InputError
 from ct_adapt.nodes.base import ERROR, OK, WARN, Health, ManagedNode, key_values
 from ct_adapt.nodes.commands import CommandOutput, command_names
 from ct_adapt.nodes.inputs import SignalInputs
 from ct_adapt.nodes.outputs import VectorOutput
 from ct_adapt.nodes.state_timeout import StateTimeout
+from ct_adapt.nodes.trajectories import JointInputs
 from ct_adapt.scenarios.settings import ControllerNodeSettings
 from ct_adapt.scenarios.wiring import chosen_signals, needed_file
 from ct_adapt.signals.align import Aligner, Sample
@@ -27,6 +30,7 @@ from ct_adapt.sls.statement import cost_in_brief, promise_sentences
 
 if TYPE_CHECKING:
     from ct_adapt.nodes.predictor_link import PredictorLink
+    from ct_adapt.nodes.trajectory_action import TrajectoryAction
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 # The last fallback is repeated, because a driver that reads best-effort may miss any one message.
@@ -37,6 +41,8 @@ LAST_PERIOD, LONGEST_STOP = 0.02, 2.0  # s, at most
 class ControllerNode(ManagedNode[ControllerNodeSettings]):
     """Commands the robot while active; while inactive it only shows what it would send."""
 
+    _action: "TrajectoryAction | None" = None
+
     def configure(self) -> None:
         """Load and verify the posterior, and create the topics."""
         settings = self.settings
@@ -46,7 +52,8 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         names = command_names(settings, problem.command_size)
         self._build_loop(posterior, names)
         loop = self._loop
-        self._commands = CommandOutput(self, names)
+        self._velocities: DerivedVelocities | None = None
+        self._commands = CommandOutput(self, names, loop.problem)
         self._intended = VectorOutput(self, "~/intended_command", names)
         self._reference = VectorOutput(self, "~/reference", states)
         self._error = VectorOutput(self, "~/error", states)
@@ -79,6 +86,8 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
 
     def deactivate(self) -> None:
         """Bring the robot to rest, and leave it under the fallback."""
+        if self._action:
+            self._action.abort("the controller was deactivated")
         period, repeats = min(self._loop.problem.dt, LAST_PERIOD), 0
         end = time.monotonic() + LONGEST_STOP
         while repeats < LAST_COMMANDS and self._send_fallback():
@@ -95,8 +104,9 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
     def housekeep(self) -> bool:
         """Keep the inputs connected, and tell of each change in the verdict."""
         is_connected = self.inputs.connect()
-        if self._references:
-            self._references.connect()
+        if self._motion_inputs:
+            self._motion_inputs.connect()
+        self._abort_a_stranded_goal()
         self._commands.listen_for_rivals()
         objection, problems = self._objection(), self._problems()
         verdict = f"not certified: {objection}" if objection else "certified"
@@ -117,6 +127,8 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         idle = super().poll(now)
         if not self.is_active:
             return idle
+        if self._action:
+            self._action.poll()
         dt = self._loop.problem.dt
         if not self._is_stale:
             return min(idle, self._timeout.time_left(now), dt / 2)  # a signal does not end the wait
@@ -155,6 +167,17 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         message = "; ".join(filter(None, parts))
         return Health(level, message, self.inputs.health("", values, dropped).values)
 
+    @property
+    def owes_answers(self) -> bool:
+        """Whether a goal's client waits for its result."""
+        return bool(self._action and self._action.owes_result)
+
+    def destroy_node(self) -> None:
+        """Close the action too."""
+        if self._action:
+            self._action.destroy()
+        super().destroy_node()
+
     def _answer(self) -> Verdict:
         """Return the monitor's verdict, which any objection of the node's own puts in doubt."""
         verdict = self._loop.monitor.status.verdict
@@ -178,16 +201,30 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         self._predictor = predictor_link.PredictorLink(self, self._loop.adaptive, commands)
 
     def _subscribe_to_motion(self, commands: tuple[str, ...]) -> None:
-        motion, self._references = self._loop.motion, None
+        motion, settings = self._loop.motion, self.settings
+        self._motion_inputs: SignalInputs | JointInputs | None = None
+        self._was_commanding = False
         if isinstance(motion, TopicGoal):
-            signals = [signal for signal in self.settings.references if signal]
-            self._references = SignalInputs(self, signals, self._on_reference, is_periodic=False)
-        elif isinstance(motion, Trajectory):
-            from ct_adapt.nodes.trajectories import TrajectoryInput
+            signals = [signal for signal in settings.references if signal]
+            self._motion_inputs = SignalInputs(self, signals, self._on_reference, is_periodic=False)
+        elif isinstance(motion, TrajectoryOrTargets):
+            self._motion_inputs = JointInputs(self, motion, commands, self._is_commanding)
+            if not find_spec("control_msgs"):
+                self.get_logger().info("no follow_joint_trajectory action: control_msgs is absent")
+                return
+            from ct_adapt.nodes.trajectory_action import TrajectoryAction
 
-            TrajectoryInput(
-                self, motion, commands, lambda: self.is_active and self._loop.is_in_command
-            )
+            self._action = self._action or TrajectoryAction(self)
+            self._action.attach(self._motion_inputs, self._loop)
+
+    def _is_commanding(self) -> bool:
+        return self.is_active and self._loop.is_in_command
+
+    def _abort_a_stranded_goal(self) -> None:
+        """A fallback that outlasts one round of chores ends the goal. The loop bridges less."""
+        was_commanding, self._was_commanding = self._was_commanding, self._is_commanding()
+        if self._action and not (was_commanding or self._was_commanding):
+            self._action.abort(f"the fallback is out: {self._objection()}")
 
     def _on_reference(self, reading: Reading) -> None:
         assert isinstance(self._loop.motion, TopicGoal)
@@ -207,8 +244,10 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
 
     def _command(self, sample: Sample) -> bool:
         """Answer a state, and return True if a command went to the robot."""
-        loop, stamp_ns = self._loop, sample.stamp_ns
-        command = (loop.decide if self.is_active else loop.preview)(stamp_ns / 1e9, sample.values)
+        loop, stamp_ns, state = self._loop, sample.stamp_ns, sample.values
+        if self._velocities:
+            state = self._velocities.state(stamp_ns / 1e9, state)
+        command = (loop.decide if self.is_active else loop.preview)(stamp_ns / 1e9, state)
         if command is None:
             return False
         if self.is_active:
@@ -218,7 +257,9 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         loop.observe()
         self._intended.publish(stamp_ns, effort=command)
         self._reference.publish(stamp_ns, position=loop.reference)
-        self._error.publish(stamp_ns, position=loop.robot.difference(sample.values, loop.reference))
+        self._error.publish(stamp_ns, position=loop.robot.difference(state, loop.reference))
+        if self._action and self._is_commanding():
+            self._action.observe(stamp_ns, state, loop.reference)
         self._sent_at, self._is_stale = self._timeout.restart(stamp_ns), False
         return self.is_active
 

@@ -1,12 +1,14 @@
 """Subscriptions to named signals, whose topics and types are found in the ROS graph."""
 
 import math
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import Any, Protocol
 
+from geometry_msgs.msg import TwistStamped
 from rclpy.exceptions import InvalidTopicNameException
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.validate_topic_name import validate_topic_name
@@ -16,8 +18,10 @@ from ct_adapt.nodes.base import OK, WARN, Health, ManagedNode
 from ct_adapt.nodes.executors import request_message_info
 from ct_adapt.nodes.link import Link
 from ct_adapt.signals.messages import Reading, TopicReader
+from ct_adapt.signals.names import field_path
 
 SILENCE = 2.0  # s without a message, after which a topic is called silent
+_TWIST_FIELD = re.compile("(linear|angular)/[xyz]")
 
 
 def message_class(type_name: str) -> type:
@@ -27,6 +31,21 @@ def message_class(type_name: str) -> type:
         return getattr(import_module(f"{package}.msg"), name)
     except (ImportError, AttributeError):
         raise InputError(f"{type_name} is not installed: source its workspace") from None
+
+
+def possible_topics(node: ManagedNode, signal: str) -> dict[str, str]:
+    """Return {the name in the graph: the name as written} for each prefix, longest first."""
+    parts, topics = signal.split("/"), {}
+    for length in range(len(parts) - 1, 0, -1):
+        prefix = "/".join(parts[:length])
+        try:
+            validate_topic_name(prefix)
+        except InvalidTopicNameException:
+            continue
+        topics[node.resolve_topic_name(prefix)] = prefix
+    if not topics:
+        raise InputError(f"{signal!r} is no live signal: it needs a topic, then a field")
+    return topics
 
 
 class Stream(Protocol):
@@ -53,6 +72,10 @@ class _Topic:
         self.link = Link(owner.dropped, owner.max_age)
         self.problem = ""
         self.subscription: Any = None
+        # So that /cmd_vel/linear/x names a TwistStamped's field too, as Nav2 may send either.
+        self._names_a_twist = all(
+            _TWIST_FIELD.fullmatch(field_path(s, name) or "") for s in signals
+        )
 
     def receive(self, message: Any, info: Any = None) -> None:
         if type(message) is tuple:  # some executors pass both as one argument
@@ -60,6 +83,8 @@ class _Topic:
         owner = self._owner
         if not self.link.admits(time.monotonic(), info):
             return
+        if self._names_a_twist and type(message) is TwistStamped:
+            message = message.twist
         try:
             readings = self.reader.read_all(message, owner.node.now_ns())
         except InputError as error:
@@ -97,7 +122,7 @@ class SignalInputs:
         self._silence = SILENCE if is_periodic else math.inf
         self._may_lose = is_periodic and not node.uses_sim_time
         self._lossy: set[str] = set()
-        self._candidates = {signal: self._possible_topics(signal) for signal in signals}
+        self._candidates = {signal: possible_topics(node, signal) for signal in signals}
         self._unmatched = list(self._candidates)
         self._topics: dict[str, _Topic] = {}
         self._plans: dict[str, tuple[Any, ...]] = {}
@@ -142,20 +167,6 @@ class SignalInputs:
         problems = self.problems() if self.node.is_active else ["inactive"]
         message = "; ".join(problems) or summary
         return Health(WARN if problems else OK, message, {**values, **counts})
-
-    def _possible_topics(self, signal: str) -> dict[str, str]:
-        """Return {the name in the graph: the name as written} for each prefix, longest first."""
-        parts, topics = signal.split("/"), {}
-        for length in range(len(parts) - 1, 0, -1):
-            prefix = "/".join(parts[:length])
-            try:
-                validate_topic_name(prefix)
-            except InvalidTopicNameException:
-                continue
-            topics[self.node.resolve_topic_name(prefix)] = prefix
-        if not topics:
-            raise InputError(f"{signal!r} is no live signal: it needs a topic, then a field")
-        return topics
 
     def _follow_graph(self) -> None:
         existing = {name for name, _ in self.node.get_topic_names_and_types()}

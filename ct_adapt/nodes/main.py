@@ -101,6 +101,9 @@ def _close(node: Any, executor: Any) -> None:
     """Stop the node, also after a crash: the controller's safe command goes out here."""
     try:
         node.release()
+        if node.owes_answers:
+            end = time.monotonic() + LINGER
+            spin(node, executor, lambda: time.monotonic() > end)
     finally:
         node.on_release.close()
         executor.shutdown()

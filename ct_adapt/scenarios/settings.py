@@ -18,6 +18,9 @@ from ct_adapt.settings import Settings, declarations, setting
 
 # Declared by rclpy itself, or prefixes of such.
 ROS_PARAMETERS = ("use_sim_time", "start_type_description_service", "qos_overrides")
+COMMAND_TYPES = (
+    "float64_array", "float64", "twist", "twist_stamped", "joint_trajectory", "joint_state"
+)  # fmt: skip
 
 # system: (its settings, the plant)
 PLANTS: dict[str, tuple[type, Callable[[Any], Plant]]] = {
@@ -125,23 +128,41 @@ class PredictorNodeSettings(LearnerNodeSettings, LawSettings, NodeSettings):
 
 
 @dataclass(frozen=True)
-class ControllerNodeSettings(ControlSettings, NodeSettings):
+class JointInputSettings(Settings):
+    """What joints that have a `trajectory_topic` take besides."""
+
+    trajectory_joints: tuple[str, ...] = setting(
+        (), "The joints' names in messages, in the states' order; by default `command_names`."
+    )
+    target_topic: str = setting("", "A topic of streamed targets: JointState or Float64MultiArray.")
+    path_tolerance: tuple[float, ...] = setting(
+        (), "Position error at which a goal is aborted on the way. Unset, none.", above=0.0
+    )
+    goal_tolerance: tuple[float, ...] = setting(
+        (),
+        "Position error within which a goal is reached. Unset, a quarter of `error_limit`.",
+        above=0.0,
+    )
+    goal_time: float = setting(
+        1.0, "Time after its last waypoint in which a goal must be reached.", unit="s", minimum=0.0
+    )
+
+
+@dataclass(frozen=True)
+class ControllerNodeSettings(JointInputSettings, ControlSettings, NodeSettings):
     """The controller node's settings."""
 
     autostart: bool = setting(False, "Activate at once. Only simulated scenarios set this.")
     posterior: str = setting("", "The certified posterior's file. Needed.")
     model: str = setting("", "An inverse model's file, for an adaptive feed-forward.")
     adaptation_topic: str = setting("predictor/adaptation", "Where the predictor publishes.")
-    trajectory_joints: tuple[str, ...] = setting(
-        (), "The joints' names in trajectories, in the states' order; by default `command_names`."
-    )
     lock_step: bool = setting(
         False, "The robot stops with the simulated clock. Only simulated scenarios set this."
     )
     command_type: str = setting(
         "float64_array",
         "The message that carries commands.",
-        choices=("float64_array", "float64", "twist", "twist_stamped", "joint_state"),
+        choices=COMMAND_TYPES,
     )
     command_topics: tuple[str, ...] = setting(
         ("command",), "The topic for commands; with `float64`, one per command."
@@ -149,6 +170,14 @@ class ControllerNodeSettings(ControlSettings, NodeSettings):
     command_names: tuple[str, ...] = setting(
         (), "The commands' joints, or for a twist their fields, such as `angular/z`."
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("target_topic", "path_tolerance", "goal_tolerance"):
+            if getattr(self, name) and not self.trajectory_topic:
+                raise InputError(f"{name} needs a trajectory_topic")
+        if self.target_topic and self.target_topic == self.trajectory_topic:
+            raise InputError("target_topic and trajectory_topic must differ")
 
 
 NODES: dict[str, type[NodeSettings]] = {

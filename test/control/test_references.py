@@ -4,11 +4,11 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from scipy.interpolate import CubicHermiteSpline
+from scipy.interpolate import BPoly, CubicHermiteSpline
 
 from ct_adapt import InputError, Problem
-from ct_adapt.control.references.cubics import Knots
 from ct_adapt.control.references.sines import Sines
+from ct_adapt.control.references.splines import Knots
 from ct_adapt.control.references.trajectory import MAX_WAYPOINTS
 from ct_adapt.sls.linear import velocity_lag
 from rigs.robots import Bench
@@ -120,20 +120,22 @@ def test_no_stream_takes_the_reference_past_a_limit(seed):
 @pytest.mark.parametrize("seed", range(6))
 def test_no_trajectory_takes_the_reference_past_a_limit(seed):
     random, motion = np.random.default_rng(seed), trajectory(**LIMITS)
-    references, taken = [], 0
+    references, taken, drift = [], 0, random.normal(0, 0.05, 2)
     for k in range(3000):
         references.append(motion.advance(k * DT))
         if random.random() < 0.003:
             motion.stop()
+        elif random.random() < 0.005 or (not motion.is_planned and random.random() < 0.5):
+            motion.target(references[-1][:2] + random.normal(drift, random.choice([0.01, 2])))
         elif random.random() < 0.04:
             count = random.integers(1, 4)
             times = np.cumsum(random.uniform(0.1, 2, count)) * random.choice([1, 5])
-            speeds = random.normal(0, 0.5, (count, 2)) if random.random() < 0.5 else None
+            rates = random.normal(0, 0.5, (random.integers(3), count, 2))
             stamp = k * DT + random.uniform(-0.3, 0.5)
             with suppress(InputError):
-                motion.follow(stamp, times, random.uniform(-1.1, 1.5, (count, 2)), speeds)
+                motion.follow(stamp, times, random.uniform(-1.1, 1.5, (count, 2)), *rates)
                 taken += 1
-    assert taken > 10
+    assert taken > 5
     assert_within_limits(np.array(references))
 
 
@@ -146,14 +148,17 @@ def test_sines_and_the_ease_of_their_centre_share_the_limits():
     assert_within_limits(np.array(references))
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_the_extremes_of_cubic_pieces_are_those_of_scipys_spline(seed):
+@pytest.mark.parametrize("derivatives", [2, 3], ids=["cubic", "quintic"])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_extremes_of_pieces_are_those_of_scipys_spline(seed, derivatives):
     random = np.random.default_rng(seed)
-    knots = Knots(np.cumsum(random.uniform(0.2, 1, 4)), *random.normal(size=(2, 4, 3)))
-    spline, times = CubicHermiteSpline(*knots), np.linspace(*knots.times[[0, -1]], 100_000)
+    knots = Knots(np.cumsum(random.uniform(0.2, 1, 4)), *random.normal(size=(3, 4, 3)))
+    spline = BPoly.from_derivatives(knots.times, np.stack(knots[1 : 1 + derivatives], axis=1))
+    knots = knots if derivatives == 3 else knots.cubic()
+    times = np.linspace(*knots.times[[0, -1]], 20_000)
     tops = [np.abs(spline(times, order)).max(axis=0) for order in (1, 2)]
     expected = [spline(times).min(axis=0), spline(times).max(axis=0), *tops]
-    assert np.array(knots.extremes()) == pytest.approx(np.array(expected), rel=1e-3)
+    assert np.array(knots.spline().extremes()) == pytest.approx(np.array(expected), rel=1e-3)
 
 
 def test_a_trajectory_with_velocities_is_scipys_spline():
@@ -164,6 +169,85 @@ def test_a_trajectory_with_velocities_is_scipys_spline():
     assert sampled(motion, times)[:, :2] == pytest.approx(spline(times))
     assert sampled(motion, times)[:, 2:] == pytest.approx(spline(times, 1), abs=0.02)  # their lag
     assert motion.at(99.0).tolist() == [0, 2, 0, 0]
+
+
+def test_a_trajectory_with_accelerations_is_scipys_quintic_spline():
+    motion, times = trajectory(10.0), np.linspace(10, 13, 50)
+    points = np.array([[[1, 0], [0.5, 0], [-1, 2]], [[0, 2], [0, 0], [0.5, 0]]])
+    motion.follow(None, [1.5, 3], *points.swapaxes(0, 1))
+    spline = BPoly.from_derivatives([10, 11.5, 13], [[[0, 1], [0, 0], [0, 0]], *points])
+    assert sampled(motion, times)[:, :2] == pytest.approx(spline(times))
+
+
+def trapezoid(speed, acceleration, distance=0.9, start=(0.0, 1.0)):
+    """Return the first joint's fastest move, with waypoints 0.1 s apart, as MoveIt times it."""
+    ramp, end = speed / acceleration, speed / acceleration + distance / speed
+    times = np.append(np.arange(0, end, 0.1), end)
+    corners = np.maximum(times[:, None] - [0, ramp, end - ramp], 0)
+    values = [corners**2 / 2, corners, 1.0 * (times[:, None] >= [0, ramp, end - ramp])]
+    moves = [np.outer(acceleration * each @ [1, -1, -1], [1, 0]) for each in values]
+    return times, moves[0] + start, *moves[1:]
+
+
+def test_a_planners_path_is_kept_from_its_first_waypoint_though_it_starts_a_little_off():
+    motion, waypoints = trajectory(), trapezoid(1.0, 3.0, start=(0.002, 0.998))
+    motion.follow(None, *waypoints)
+    assert motion.at(0.0)[:2].tolist() == [0, 1]
+    assert sampled(motion, waypoints[0])[:, :2] == pytest.approx(waypoints[1], abs=0.0021)
+    assert motion.at(9.0)[:2] == pytest.approx([0.902, 0.998])
+
+
+@pytest.mark.parametrize("distance", [0.7, 0.8, 0.9, 1.0])
+def test_a_plan_that_rides_on_the_limits_is_slowed_and_one_past_them_is_refused(distance):
+    motion = trajectory(**LIMITS)
+    with pytest.raises(InputError, match="would reach a"):
+        motion.follow(None, *trapezoid(2.0, 6.5, distance))
+    motion.follow(None, *trapezoid(2.0, 6.0, distance))
+    assert motion.plan.slowdown > 1
+    references = sampled(motion, np.arange(0, 2, DT))
+    assert references[-1, 0] == pytest.approx(distance)
+    assert_within_limits(references)
+
+
+def test_a_trajectory_that_was_slow_to_read_starts_late_but_not_after_an_outage():
+    for gap, moves in ((0.4, True), (2.0, False)):
+        motion = trajectory()
+        motion.follow(None, [1.0], [[1.0, 1.0]])
+        motion.resume(gap, motion.at(0.0), may_restart=False)
+        assert motion.at(gap + 0.5)[0] == pytest.approx(0.5 * moves)
+
+
+@pytest.mark.parametrize("source", ["targets", "single waypoints", "MoveIt Servo"])
+def test_a_stream_is_followed_closely_with_its_own_velocity_and_then_held(source):
+    motion = trajectory()
+
+    def wanted(t):
+        return np.stack([1 - np.cos(2 * t), 1 + 0 * t], axis=-1)
+
+    for k in range(101):
+        t, window = k * DT, np.arange(-0.1, 0.09, 0.02)
+        if k % 2 == 0 and source == "targets":
+            motion.target(wanted(t))
+        elif k % 2 == 0 and source == "single waypoints":
+            motion.hear(None, [0.02], [wanted(t)])
+        elif k % 2 == 0:
+            motion.hear(t - 0.1, window + 0.1, wanted(np.maximum(t + window - 0.08, 0)))
+        reference = motion.advance(t)
+    assert not motion.is_planned
+    assert reference == pytest.approx([*wanted(0.99), 2 * np.sin(2), 0], abs=0.06, rel=0)
+    assert reference[0] == pytest.approx(wanted(0.99)[0], abs=0.003)
+    for k in range(101, 300):
+        reference = motion.advance(k * DT)
+    assert reference == pytest.approx([*wanted(1.0), 0, 0], abs=1e-6)
+
+
+def test_a_far_target_is_eased_and_an_outage_ends_the_move():
+    motion = trajectory()
+    motion.target([2.0, 1.0])
+    path = np.array([motion.advance(k * DT) for k in range(1, 100)])
+    assert 0.2 < path[:, 2].max() <= 1.0
+    motion.resume(5.0, np.array([0.3, 1, 0, 0]), may_restart=True)
+    assert motion.advance(9.0).tolist() == [0.3, 1, 0, 0]
 
 
 def test_a_trajectory_stamped_in_the_future_starts_at_its_stamp():

@@ -9,8 +9,8 @@ from ct_adapt.control.envelope import Envelope
 from ct_adapt.control.references.motion import Motion
 from ct_adapt.control.references.set_point import Limits, SetPoint
 from ct_adapt.control.references.sines import SineMotion
+from ct_adapt.control.references.targets import TrajectoryOrTargets
 from ct_adapt.control.references.topics import TopicGoal
-from ct_adapt.control.references.trajectory import Trajectory
 from ct_adapt.control.settings import ControlSettings
 from ct_adapt.errors import InputError
 from ct_adapt.sls.problem import Problem
@@ -47,7 +47,7 @@ def chosen_motion(
             "to follow trajectories, the controller needs a model, or else speed_limit, "
             "position_min and position_max"
         )
-    return Trajectory(problem, envelope, limits)
+    return TrajectoryOrTargets(problem, envelope, limits)
 
 
 def _fill(limit: Array, default: Array) -> None:

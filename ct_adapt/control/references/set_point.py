@@ -71,6 +71,11 @@ class SetPoint(Motion):
         is_inside = (limits.lowest <= self._reference) & (self._reference <= limits.highest)
         return bool((is_inside & (np.abs(left) <= self._envelope.harmless_step)).all())
 
+    @property
+    def rate(self) -> Array:
+        """The reference's change per second (nx,) over the latest sample."""
+        return self._rows[_OUTPUT_RATE].copy()
+
     def set_goal(self, goal: Array) -> None:
         """Ease to this state (nx,)."""
         self._robot.check_reference(goal)
@@ -112,6 +117,14 @@ class SetPoint(Motion):
         """Stay at the measured state until there is a new goal, and give the reason."""
         self._goal, self.problem = self._envelope.at_rest(state, self._wanted), problem
         self._begin(t, state)
+
+    def take_over(self, t: float, reference: Array, rate: Array) -> None:
+        """Go on from another motion's reference (nx,) and its positions' rates, and brake."""
+        self._wanted = self._goal = self._envelope.at_rest(reference, reference)
+        self._begin(t, reference)
+        self._rows[[_PLAIN_RATE, _OUTPUT_RATE, _EASE], : len(rate)] = rate
+        self._rows[_OUTPUT], self._reference = reference, reference
+        self._streamed, self.problem = [], ""
 
     def advance(self, t: float) -> Array:
         """Take the reference one sample further."""
