@@ -92,11 +92,12 @@ class PlantNode(ManagedNode[PlantNodeSettings]):
             had_timed_out = self._plant.timed_out
             self._plant.advance(self._command)
             self._timeouts += self._plant.timed_out and not had_timed_out
-            self._applied.publish(self._stamp_ns, effort=self._plant.applied)
+            kind = self._plant.plant.command_kind
+            self._applied.publish(self._stamp_ns, **{kind: self._plant.applied})
             self._command = None
             self._stamp_ns += round(settings.dt * 1e9)
         position, velocity = self._plant.measure()
-        if not np.abs(position).max() < 1e100:
+        if not np.abs(position).max(initial=0.0) < 1e100:
             raise InputError(f"the plant has diverged, after {self._samples} samples")
         if self._clock_output:
             self._clock_output.publish(self._stamp_ns)
@@ -105,9 +106,11 @@ class PlantNode(ManagedNode[PlantNodeSettings]):
         self._samples += 1
 
     def _on_command(self, message: JointState) -> None:
-        """Take the efforts by name, and leave the other joints passive."""
+        """Take the commands by name, from the field of their kind, or else from `effort`."""
+        plant = self._plant.plant
+        values = getattr(message, plant.command_kind) or message.effort
         try:
-            command = full_command(self._plant.plant, message.name, message.effort)
+            command = full_command(plant, message.name, values)
         except InputError:
             command = None
         if command is not None and (np.abs(command) < 1e9).all():

@@ -22,7 +22,7 @@ _MAIN_SETTINGS = {
 }
 KINDS = tuple(_MAIN_SETTINGS)
 _WILDCARDS = ("*", "**")
-_INPUT_FILES = ("model", "posterior")
+_INPUT_FILES = ("model", "posterior", "urdf")
 _OUTPUT_FILES = ("save_path",)
 
 

@@ -11,6 +11,8 @@ from ct_adapt.estimation.settings import EstimatorSettings
 from ct_adapt.plants.base import Plant
 from ct_adapt.plants.faults import FaultSettings
 from ct_adapt.plants.gazebo import Gazebo
+from ct_adapt.plants.gazebo_arm import GazeboArm, GazeboArmSettings
+from ct_adapt.plants.gazebo_base import GazeboBase, GazeboBaseSettings
 from ct_adapt.plants.gazebo_world import GazeboSettings
 from ct_adapt.plants.lti import Lti, LtiSettings
 from ct_adapt.plants.van_der_pol import VanDerPol, VanDerPolSettings
@@ -27,6 +29,8 @@ PLANTS: dict[str, tuple[type, Callable[[Any], Plant]]] = {
     "van_der_pol": (VanDerPolSettings, VanDerPol),
     "lti": (LtiSettings, Lti),
     "gazebo": (GazeboSettings, Gazebo),
+    "gazebo_arm": (GazeboArmSettings, GazeboArm),
+    "gazebo_base": (GazeboBaseSettings, GazeboBase),
 }
 
 
