@@ -7,6 +7,7 @@
   <maintainer email="maintainers@ct-adapt.invalid">The ct_adapt maintainers</maintainer>
   <license>Apache-2.0</license>
 
+  <exec_depend>control_msgs</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
@@ -33,6 +34,7 @@
   <exec_depend version_gte="4.57.0">python3-tqdm</exec_depend>
   <exec_depend version_gte="5.4.1">python3-yaml</exec_depend>
 
+  <test_depend>action_msgs</test_depend>
   <test_depend>ament_index_python</test_depend>
   <test_depend>builtin_interfaces</test_depend>
   <test_depend>launch_testing</test_depend>
