@@ -1,4 +1,3 @@
-PYTHON ?= python3
 MICROMAMBA ?= micromamba
 BIN := .venv/bin
 GAZEBO := gz-sim9 gz-sim9-python gz-transport14-python gz-msgs11-python gz-math8-python
@@ -6,9 +5,12 @@ QUICK := $(addprefix test/,core robot samples scenarios control estimation plant
 
 # A sourced ROS brings its own rclpy, and the wheels of `standalone` would crash beside it.
 ifdef ROS_DISTRO
+PYTHON ?= python3
 VENV_OPTIONS := --system-site-packages
 PACKAGE := '.[sourced]'
 else
+# rclpy and Pinocchio have no wheels yet for a Python later than this one.
+PYTHON ?= $(shell command -v python$(file < .python-version) || echo python3)
 PACKAGE := '.[standalone]'
 endif
 

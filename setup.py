@@ -38,7 +38,7 @@ setup(
     version="0.2.0",
     description="Online adaptation and certified control, from simulation to real robots",
     license="Apache-2.0",
-    python_requires=">=3.10",
+    python_requires=">=3.10",  # a node runs on its ROS distribution's Python, and this is Humble's
     packages=find_packages(include=["ct_adapt*"]),
     package_data={"ct_adapt": ["py.typed", "plants/worlds/*.sdf"]},
     install_requires=REQUIRED,
