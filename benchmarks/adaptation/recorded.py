@@ -1,6 +1,7 @@
-"""Real robots under a shift: a Husky on ice and snow, and a Crazyflie with a fault.
+"""Real robots: a Husky on ice and snow, a Crazyflie with a fault, a model car, and two pendulums.
 
-The data are BorealTC (LaRocque et al., 2024) and CrazyPAD (Masalimov et al., 2024).
+The data are BorealTC (LaRocque et al., 2024), CrazyPAD (Masalimov et al., 2024), DART (Lyons et
+al.), the DFKI Underactuated Lab's double pendulum, and the rotary pendulum of Dahdah and Forbes.
 """
 
 from functools import cache
@@ -15,6 +16,9 @@ PAUSE = 10.0  # seconds put between the runs of a file, which are played as one
 _SIGNALS = {
     "husky": (("velL", "velR"), ("curL", "curR")),
     "crazypad": (("m1_pwm", "m2_pwm", "m3_pwm", "m4_pwm", "vbatMV", "vx", "vy", "vz"), ("az",)),
+    "car": (("throttle", "steering"), ("speed", "yaw_rate")),
+    "double": (("q1", "q2", "v1", "v2"), ("tau1", "tau2")),
+    "rotary": (("target_theta", "target_alpha", "theta", "alpha"), ("voltage",)),
 }
 _HUSKY = (("husky_asphalt", None), ("husky_flooring", None))
 _CRAZYFLIE = (("crazypad_normal", None),)
@@ -24,6 +28,7 @@ SHIFTED = {
     "Husky, snow": (_HUSKY, "husky_snow", range(14), range(14, 27)),
     "Crazyflie, cut propeller": (_CRAZYFLIE, "crazypad_cut3mm", (0,), (1, 2)),
     "Crazyflie, added weight": (_CRAZYFLIE, "crazypad_weight", (0,), (1, 2)),
+    "Model car, tiles": ((("car_rubber", None),), "car_tiles", (0,), (1, 2)),
 }
 UNSHIFTED = {
     "Husky, no shift": (
@@ -31,6 +36,14 @@ UNSHIFTED = {
         *("husky_flooring", (5,), (7, 8, 9)),
     ),
     "Crazyflie, no shift": ((("crazypad_normal", (0, 1, 2, 3)),), "crazypad_normal", (4,), (5, 6)),
+}
+# No constant of any law may be chosen on these.
+HELD_OUT = {
+    "Double pendulum, a year later": (
+        (("double_pendulum_2022", None),),
+        *("double_pendulum_2023", (0,), (1, 2)),
+    ),
+    "Rotary pendulum, no shift": ((("rotary_pendulum", (0, 1)),), "rotary_pendulum", (2,), (3,)),
 }
 
 
