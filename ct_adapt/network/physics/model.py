@@ -1,0 +1,186 @@
+"""An arm's efforts from its positions and velocities. Evaluating them needs no Pinocchio.
+
+    load   = k·Y·(π + D·d) + k′·Y·P·p
+    effort = load + fᵀ·terms + f_load·direction·|load|
+
+Y is a joint's row of the rigid-body regressor, and π the links' parameters as trained. The payload
+p and the corrections d are shared by the joints. Each joint has its own f, for the terms in
+`motion`, and gains k and k′ from N·m to the unit of its signal, which may be a current. The payload
+has a gain of its own because a wrist that carries nothing hardly shows its gain.
+"""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ct_adapt.arrays import Array, finite_array
+from ct_adapt.errors import InputError
+from ct_adapt.jit import inner, jit
+from ct_adapt.network.kernels import add_product
+from ct_adapt.network.physics import motion
+from ct_adapt.network.physics.motion import ESTIMATES, FIRST_ESTIMATE, LOAD, TERMS
+from ct_adapt.robot.newton_euler import PER_BODY, Tree, fill_regressor
+from ct_adapt.robot.rigid_body import MAX_JOINTS
+
+# The parameters are [p, d], and then [f, k, k′] of each joint. A joint's row of a sample holds
+# [Y·P, Y·D, Y·π, terms].
+PAYLOAD, CORRECTIONS = PER_BODY, 16
+SHARED, OWN = PAYLOAD + CORRECTIONS, TERMS + 2
+GAIN, PAYLOAD_GAIN = TERMS, TERMS + 1  # among a joint's own
+_TERMS_START = SHARED + 1
+ROW = _TERMS_START + TERMS
+
+
+def _shapes(joints: int) -> dict[str, tuple[int, ...]]:
+    return {
+        "order": (joints,),  # this and the next three are those of a `Tree`
+        "parents": (joints,),
+        "placements": (joints, 4, 3),
+        "screws": (joints, 2, 3),
+        "bodies": (SHARED + 1, PER_BODY * joints),  # [P, D, π], transposed
+        "timing": (2,),  # see `motion.advance`
+        "speeds": (joints,),
+        "mix": (ESTIMATES,),  # of the estimates of the acceleration
+        "parameters": (SHARED + OWN * joints,),
+        "spreads": (SHARED + OWN * joints,),  # how far each parameter may be off
+        "noise": (3, joints),  # variances of the white and the slow error; the latter's periods
+    }
+
+
+class Evaluator(NamedTuple):
+    """What the kernels take. `rows` (n, ROW) is that of the latest sample."""
+
+    tree: Tree
+    bodies: Array  # flat
+    timing: Array
+    speeds: Array
+    mix: Array
+    parameters: Array
+    motions: Array  # the filters' state, and a copy to answer stray stamps
+    accelerations: Array
+    regressor: Array
+    rows: Array
+    gradient: Array  # scratch
+
+
+class Physics:
+    """The immutable arrays of the model above, by name; `train_arm` finds them."""
+
+    def __init__(self, arrays: Mapping[str, ArrayLike]) -> None:
+        self.joints = joints = np.size(arrays.get("order", ()))
+        if not 0 < joints <= MAX_JOINTS:
+            raise InputError(f"the physics must have 1 to {MAX_JOINTS} joints")
+        parts = {
+            name: finite_array(f"the physics' {name}", arrays.get(name, ()), shape)
+            for name, shape in _shapes(joints).items()
+        }
+        order, parents = parts["order"].tolist(), parts["parents"].tolist()
+        if sorted(order) != list(range(joints)) or any(
+            parents[int(joint)] not in (-1, *order[:place]) for place, joint in enumerate(order)
+        ):
+            raise InputError("the physics' joints do not form a tree")
+        if any((parts[name] <= 0).any() for name in ("timing", "speeds", "spreads", "noise")):
+            raise InputError("the physics' timing, speeds, spreads and noise must be positive")
+        for part in parts.values():
+            part.setflags(write=False)
+        self.arrays = MappingProxyType(parts)
+
+    def __reduce__(self) -> tuple[type, tuple[dict[str, Array]]]:
+        return Physics, (dict(self.arrays),)
+
+    def with_parameters(self, parameters: Array) -> "Physics":
+        """Return a copy with other parameters."""
+        return Physics({**self.arrays, "parameters": parameters})
+
+    @property
+    def payload_mass(self) -> float:
+        """The mass in kg that the arm carries beyond what it carried in training."""
+        masses = self.arrays["bodies"][:PAYLOAD, ::PER_BODY].sum(axis=1)
+        return float(masses @ self.arrays["parameters"][:PAYLOAD])
+
+    def efforts(self, t: ArrayLike, x: ArrayLike) -> Array:
+        """Return the efforts (k, n) at stamps (k,), for rows that begin [positions, velocities]."""
+        x = finite_array("x", x, (None, None))
+        if x.shape[1] < 2 * self.joints:
+            raise InputError(f"x must hold {self.joints} positions and as many velocities")
+        efforts = np.empty((len(x), self.joints))
+        _fill_efforts(new_evaluator(self), finite_array("t", t, (len(x),)), x, efforts)
+        return efforts
+
+
+def arrays_of(physics: Physics | None) -> dict[str, Array]:
+    """Return copies of the arrays. A model without physics has those of no joints."""
+    if physics is None:
+        return {name: np.zeros(shape) for name, shape in _shapes(0).items()}
+    return {name: part.copy() for name, part in physics.arrays.items()}
+
+
+def new_evaluator(physics: Physics | None) -> Evaluator:
+    """Return an evaluator that has seen no sample."""
+    parts = arrays_of(physics)
+    joints = len(parts["order"])
+    order, parents = (parts[name].astype(np.int64) for name in ("order", "parents"))
+    scratch = np.zeros((joints, 4, 3)), np.zeros((joints, joints, 2, 3))
+    return Evaluator(
+        Tree(order, parents, parts["placements"], parts["screws"], *scratch),
+        parts["bodies"].ravel(),
+        *(parts[name] for name in ("timing", "speeds", "mix", "parameters")),
+        motions=np.stack([motion.new_motion(joints)] * 2),
+        accelerations=np.zeros(joints),
+        regressor=np.zeros((joints, PER_BODY * joints)),
+        rows=np.zeros((joints, ROW)),
+        gradient=np.zeros(SHARED + OWN),
+    )
+
+
+@jit(lean=True)
+def add_efforts(arm: Evaluator, t: float, x: Array, is_kept: bool, efforts: Array) -> None:
+    """Fill `arm.rows` for a sample, and add its efforts. One that is not kept leaves no trace."""
+    joints, state = arm.speeds.size, arm.motions[0 if is_kept else 1]
+    q, v, a = x[:joints], x[joints : 2 * joints], arm.accelerations
+    for i in range(0 if is_kept else state.size):
+        state.flat[i] = arm.motions.flat[i]
+    motion.advance(state, arm.timing, arm.speeds, t, q, v)
+    for j in range(joints):
+        a[j] = 0.0
+        for i in range(ESTIMATES):
+            a[j] += arm.mix[i] * state[FIRST_ESTIMATE + i, j]
+    fill_regressor(arm.tree, q, v, a, arm.regressor)
+    for j in range(joints):
+        row = arm.rows[j]
+        row[:] = 0.0
+        add_product(arm.bodies, arm.regressor[j], row[:_TERMS_START])
+        motion.fill_terms(state, j, arm.speeds[j], a[j], row[_TERMS_START:])
+        efforts[j] += effort(row, arm.parameters, j, arm.gradient)
+
+
+@inner(lean=True)
+def effort(row: Array, parameters: Array, j: int, gradient: Array) -> float:
+    """Return joint j's effort, and fill its gradient in the shared and the joint's parameters."""
+    own, terms = parameters[SHARED + OWN * j :], row[_TERMS_START:]
+    carried, links = 0.0, row[SHARED]
+    for i in range(PAYLOAD):
+        carried += row[i] * parameters[i]
+    for i in range(PAYLOAD, SHARED):
+        links += row[i] * parameters[i]
+    load = own[GAIN] * links + own[PAYLOAD_GAIN] * carried
+    slope = 1.0 + own[LOAD] * terms[LOAD] * np.sign(load)
+    for i in range(SHARED):
+        gradient[i] = slope * own[PAYLOAD_GAIN if i < PAYLOAD else GAIN] * row[i]
+    for i in range(TERMS):
+        gradient[SHARED + i] = terms[i]
+    gradient[SHARED + LOAD] *= abs(load)
+    gradient[SHARED + GAIN], gradient[SHARED + PAYLOAD_GAIN] = slope * links, slope * carried
+    for i in range(TERMS):
+        load += own[i] * gradient[SHARED + i]
+    return load
+
+
+@jit(lean=True)
+def _fill_efforts(arm: Evaluator, t: Array, x: Array, efforts: Array) -> None:
+    efforts[:] = 0.0
+    for k in range(t.size):
+        add_efforts(arm, t[k], x[k], True, efforts[k])
