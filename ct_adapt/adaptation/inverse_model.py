@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import numpy as np
@@ -30,7 +31,39 @@ _MODEST_FAULT = 0.5  # standard deviations of the command
 _DISAGREEMENT = 8.0  # largest factor between the inertia in the model and that in B
 
 
-class InverseModel:
+class TrackingModel(ABC):
+    """The command that a motion needs, for the robot of a problem.
+
+    gain (nu, nx): LQR's. response: the time constant τ of the slowest mode under it, in samples.
+    """
+
+    scale: Array  # (nu,), the usual size of each command
+    peak: Array  # (nu,), the largest that the model expects
+    state_range: Array  # (2, nx), within which it is valid
+    top_speed: Array  # (nu,), likewise
+    prior: Array  # the standard deviations of the weights θ that correct it
+    fingerprint: str  # the same for two models that give θ the same meaning
+
+    def __init__(self, network: Network, problem: Problem) -> None:
+        self.network, self.dt, self.delay = network, problem.dt, problem.delay
+        self.states, self.commands = problem.B.shape
+        self.gain = regulator(problem)
+        self.response = response_samples(problem, self.gain)
+
+    @abstractmethod
+    def evaluate(self, state: Array, following: Array) -> tuple[Array, Array]:
+        """Return f₀ (nu,) and the features φ, in the commands' units, for one sample's motion."""
+
+    def along(self, reference: Callable[[float], Array], t: float) -> tuple[Array, Array]:
+        """Return f₀ and φ for the sample of the reference that begins at t seconds."""
+        return self.evaluate(reference(t), reference(t + self.dt))
+
+    @abstractmethod
+    def covers(self, state: Array) -> bool:
+        """Return True if a state (nx,) is within the range in which the model is valid."""
+
+
+class InverseModel(TrackingModel):
     """u ≈ f₀(z) + θ·φ(z), for the motion z = [x; (x⁺ − x)[actuated]/dt].
 
     The network's first nu outputs are f₀. Each further nu are a mode: a way in which the command
@@ -39,10 +72,7 @@ class InverseModel:
     """
 
     def __init__(self, network: Network, problem: Problem) -> None:
-        self.network, self.dt, self.delay = network, problem.dt, problem.delay
-        self.states, self.commands = problem.B.shape
-        self.gain = gain = regulator(problem)  # (nu, nx)
-        self.response = response_samples(problem, gain)
+        super().__init__(network, problem)
         self._actuated = np.array(actuated_states(problem.B))
         motions = _training_motions(network, problem)
 
@@ -52,7 +82,7 @@ class InverseModel:
         self.scale = _spread(frozen)  # (nu,), of the commands
         self.peak = np.abs(frozen).max(axis=0)
         # The cost xᵀQx of an error that the feedback holds against a modest fault in the model.
-        errors = np.linalg.pinv(gain) * (_MODEST_FAULT * self.scale)
+        errors = np.linalg.pinv(self.gain) * (_MODEST_FAULT * self.scale)
         self.harmless_cost = float(np.trace(errors.T @ problem.Q @ errors))
         self._weight = problem.Q
         self._range = training_range(motions, width, RANGE_MARGIN, with_axes=False)
@@ -77,10 +107,6 @@ class InverseModel:
         _evaluate(*self._packed, self._units, self._shared, self.scale, frozen, features)
         _friction(state, following, self._actuated, self._widths, self.scale, features)
         return frozen, features
-
-    def along(self, reference: Callable[[float], Array], t: float) -> tuple[Array, Array]:
-        """Return f₀ and φ for the sample of the reference that begins at t seconds."""
-        return self.evaluate(reference(t), reference(t + self.dt))
 
     def share_of_harmless(self, error: Array) -> float:
         """Return the cost of an error (nx,), over `harmless_cost`."""

@@ -1,9 +1,9 @@
 """What the controller tells the learner, and how the learner takes back what a fault taught it."""
 
 from collections import deque
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ct_adapt.adaptation.laws.closed_loop import Adaptation, Learner, Sample
+from ct_adapt.adaptation.laws.loop_learner import Adaptation, LoopLearner, Sample
 from ct_adapt.arrays import Array
 
 CHECKPOINTS = 40  # one in each response time
@@ -24,7 +24,7 @@ class _Checkpoint(NamedTuple):
 class Student:
     """A learner that keeps checkpoints, since a fault is noticed only after it has begun."""
 
-    def __init__(self, learner: Learner) -> None:
+    def __init__(self, learner: LoopLearner[Any]) -> None:
         self.learner = learner
         self._checkpoints: deque[_Checkpoint] = deque(maxlen=CHECKPOINTS)
         self._since_checkpoint = 0

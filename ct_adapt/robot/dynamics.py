@@ -26,6 +26,7 @@ LINK_SHIFT = 0.02  # of the reach: how far its centre of mass may be off
 PAYLOAD_MASS = 0.2  # of the moving links' mass
 PAYLOAD_SHIFT = 0.06  # of the reach: its distance from the tip, and its size
 _SHORTEST_REACH = 0.1  # m
+_NO_LIMIT = 1e9
 _NEGLIGIBLE = 1e-3  # of a joint's uncertain effort
 
 
@@ -68,12 +69,16 @@ class Dynamics:
         self.friction, self.damping = np.abs([model.friction[columns], model.damping[columns]])
 
         places = [model.idx_qs[i] for i in ids]
-        self.is_continuous = np.array([model.nqs[i] == 2 for i in ids])
         lower, upper = model.lowerPositionLimit[places], model.upperPositionLimit[places]
-        is_free = self.is_continuous | (lower >= upper)
+        is_free = (
+            np.array([model.nqs[i] == 2 for i in ids]) | (lower >= upper) | (upper > _NO_LIMIT)
+        )
+        self.is_continuous = is_free & self.tree.screws[:, 0].any(axis=1)
         self.lower, self.upper = np.where(is_free, -np.inf, lower), np.where(is_free, np.inf, upper)
         limits = np.array([model.velocityLimit[columns], model.effortLimit[columns]])
-        self.top_speed, self.top_effort = np.where((limits > 0) & (limits < 1e9), limits, np.inf)
+        self.top_speed, self.top_effort = np.where(
+            (limits > 0) & (limits < _NO_LIMIT), limits, np.inf
+        )
 
         last = max(ids, key=lambda i: len(model.supports[i]))
         ends = [frame.placement.translation for frame in model.frames if frame.parentJoint == last]
@@ -120,7 +125,7 @@ class Dynamics:
         """Return Pinocchio's q for these positions (n,): cos and sin for a continuous joint."""
         ordered = np.empty(self.size)
         ordered[self.columns] = q
-        if not self.is_continuous.any():
+        if self.model.nq == self.size:
             return ordered
         pin = pinocchio()
         return np.asarray(pin.integrate(self.model, pin.neutral(self.model), ordered))

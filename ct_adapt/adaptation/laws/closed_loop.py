@@ -5,22 +5,19 @@ time, and commands in standard deviations.
 """
 
 import math
-from collections import Counter
-from typing import NamedTuple
 
 import numpy as np
 
 from ct_adapt.adaptation.inverse_model import InverseModel
 from ct_adapt.adaptation.kalman import find_gain
-from ct_adapt.adaptation.saved_state import restore_state, with_state
+from ct_adapt.adaptation.laws.loop_learner import Adaptation, LoopLearner, Sample
+from ct_adapt.adaptation.saved_state import restore_state
 from ct_adapt.adaptation.settings import LearnerSettings
 from ct_adapt.adaptation.vectors import dot
 from ct_adapt.arrays import Array
 from ct_adapt.jit import inner, jit
-from ct_adapt.network.model import Network
-from ct_adapt.samples.clock import Clock, Drop
-from ct_adapt.samples.gate import TOO_LARGE
-from ct_adapt.samples.wrap import TURN, detect_wrap
+
+__all__ = ["Adaptation", "Learner", "Sample"]
 
 # Set with `ct-adapt trial`, on the pendulum and the arm.
 SMOOTHING = 0.25  # τ, of each of the two low-pass stages
@@ -35,7 +32,6 @@ LARGEST_LOSS = 25.0  # of one sample, in usual squared innovations
 FAR_OFF = 0.5  # of the harmless error: past it, the measured motion sets the gain too
 WEIGHT_LIMIT = 100.0  # prior standard deviations
 # Check a change to these with `python -m benchmarks.adaptation.closed_loop`.
-LONGEST_BRIDGE = 3  # lost samples in a row
 SETTLING = 3.0  # τ after the last motion, in which learning goes on
 # The feedback that a change must be worth to count as motion: of the reference, of the measured
 # state, and of the raw measurement, which any noise changes.
@@ -49,24 +45,7 @@ _REFERENCE, _MEASURED, _RAW = range(3)  # signals whose motion is watched
 _VALUE, _ANCHOR, _STILL_FOR = range(3)  # what is kept of each
 
 
-class Sample(NamedTuple):
-    """One step at t seconds: the reference and the error (nx,), and the command sent (nu,)."""
-
-    t: float
-    reference: Array
-    error: Array
-    command: Array
-
-
-class Adaptation(NamedTuple):
-    """What was learned up to t seconds: the delay in samples, and θ (nu, features)."""
-
-    t: float
-    delay: int
-    weights: Array
-
-
-class Learner:
+class Learner(LoopLearner[InverseModel]):
     """A Kalman filter on θ for each possible delay d, in u[k − d] = f₀(z[k]) + θ_d·φ(z[k]).
 
     Both sides pass the same low-pass filter. The innovation takes z from the measured motion, so
@@ -81,17 +60,11 @@ class Learner:
     the correction may therefore move by only a few times the feedback, which frees a joint that is
     held far off. A measurement that only repeats under a moving reference teaches nothing at all.
     The delay is judged only on a moving reference.
-
-    Across a few lost samples, the robot is taken to have held its command and moved evenly.
     """
 
     def __init__(self, model: InverseModel, settings: LearnerSettings | None = None) -> None:
-        self.model = model
-        self.learning = True
-        self.dropped: Counter[str] = Counter()
-        self._delays = (settings or LearnerSettings()).max_delay + 1
+        super().__init__(model, settings)
         self._blend = -math.expm1(-1 / (SMOOTHING * model.response))
-        self._owner = f"tracking_{model.fingerprint}"
         self._gain = np.ascontiguousarray(model.gain / model.scale[:, None])
         self._work = np.zeros((5, model.prior.shape[1]))
         self.reset()
@@ -115,49 +88,16 @@ class Learner:
 
     def restart(self) -> None:
         """Forget the recent samples, and keep what was learned."""
+        super().restart()
         model = self.model
-        self._clock = Clock.with_period(model.dt)
         self._features = np.zeros((3, *model.prior.shape))  # two stages, and the deviation's
         self._labels = np.zeros((2, self._delays, model.commands))
         self._commands = np.zeros((self._delays, model.commands))  # the newest first
         self._motion = np.zeros((model.commands, 3, 3))
         self._moved_at_rest = np.zeros(model.commands)  # the correction, since the robot stopped
         self._error = np.zeros(model.states)  # after one stage
-        self._last: Sample | None = None
         self._known_commands = 0
         self._too_fast_for = self._cost = 0.0
-
-    def update(self, sample: Sample) -> Adaptation | None:
-        """Learn from the controller's next sample, and return what is known by its time.
-
-        A late sample is answered, and not learned from. One that is repeated, or not finite, gets
-        None.
-        """
-        is_finite = np.abs(np.concatenate(sample[1:])).max() < TOO_LARGE
-        if drop := self._clock.advance(sample.t) if is_finite else Drop.NOT_FINITE:
-            self.dropped[drop.text] += 1
-            if drop is not Drop.LATE_MESSAGE:
-                return None
-        else:
-            if self._last is not None and self._clock.dt >= 1.5 * self.model.dt:
-                self._bridge_gap(self._last, sample)
-            self._take(sample)
-        return Adaptation(sample.t, self.delay, self._weights[self.delay].copy())
-
-    def adapted_network(self) -> Network:
-        """Return the model with what was learned; a `Learner` of it carries on from here."""
-        return with_state(self.model.network, self._owner, self._learned())
-
-    def snapshot(self) -> dict[str, Array]:
-        """Return a copy of what has been learned."""
-        return {name: values.copy() for name, values in self._learned().items()}
-
-    def go_back(self, snapshot: dict[str, Array], delay: int) -> None:
-        """Forget all that came after this snapshot, at which `delay` had been found."""
-        for name, values in self._learned().items():
-            values[:] = snapshot[name]
-        self.delay = delay
-        self.restart()
 
     def _learned(self) -> dict[str, Array]:
         return {
@@ -167,26 +107,15 @@ class Learner:
             "levels": self._levels,
         }
 
-    def _bridge_gap(self, last: Sample, sample: Sample) -> None:
-        """Fill in the samples that were lost between these two, or else start afresh."""
-        periods, change = self._clock.dt / self.model.dt, sample.reference - last.reference
-        ends = zip(last.reference.tolist(), sample.reference.tolist(), strict=True)
-        may_have_wrapped = any(detect_wrap(*pair, 0.0, TURN / 4) for pair in ends)
-        if periods >= LONGEST_BRIDGE + 1.5 or may_have_wrapped:
-            self.dropped["clock jump before it" if self._clock.jumped else "gap before it"] += 1
-            self._last, self._known_commands = None, 0
-            return
-        steps = int(periods + 0.5)
-        for share in (k / steps for k in range(1, steps)):
-            error = last.error + share * (sample.error - last.error)
-            self._take(last._replace(reference=last.reference + share * change, error=error))
+    def _weights_found(self) -> Array:
+        return np.array(self._weights[self.delay])
 
-    def _take(self, sample: Sample) -> None:
-        """Take in the sample that is one period after the last, or the first of a run."""
-        last, self._last = self._last, sample
+    def _take(self, last: Sample | None, sample: Sample) -> None:
         earlier_error = self._error
         self._error = earlier_error + self._blend * (sample.error - earlier_error)
-        if last is not None:
+        if last is None:
+            self._known_commands = 0
+        else:
             self._known_commands += 1
             self._commands[1:] = self._commands[:-1]
             self._commands[0] = last.command
