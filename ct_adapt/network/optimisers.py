@@ -3,6 +3,8 @@
 import math
 import sys
 from collections.abc import Callable
+from functools import partial
+from importlib import import_module
 from itertools import count
 from typing import NoReturn
 
@@ -24,12 +26,26 @@ _PENALTY = 4e-8  # of L-BFGS, on the squares of the weights and the mixes
 
 
 class Adam:
-    """AdamW on random batches, with spectral normalisation after each step."""
+    """Torch's AdamW on random batches, with spectral normalisation after each step."""
 
     def __init__(self, fit: Fit) -> None:
         self.fit = fit
         self._average = fit.parameters.clone()
         self._moments = torch.zeros_like(fit.parameters), torch.zeros_like(fit.parameters)
+        # The class `AdamW` does the same, but importing its compiler hooks takes longer than a fit.
+        self._step = partial(
+            import_module("torch.optim.adamw").adamw,
+            *([part] for part in (fit.parameters, fit.gradient, *self._moments)),
+            max_exp_avg_sqs=[],
+            state_steps=[torch.zeros(())],
+            fused=True,
+            amsgrad=False,
+            maximize=False,
+            beta1=0.9,
+            beta2=0.99,
+            eps=1e-8,
+            weight_decay=_WEIGHT_DECAY,
+        )
 
     def run(self, steps: int, part: range, advance: Advance) -> None:
         """Take this part of a schedule of `steps`."""
@@ -64,7 +80,7 @@ class Adam:
 
     def _take_steps(self, done: int, last: int, steps: int) -> int:
         """Take steps up to number `last` of a cosine schedule, and return how many."""
-        fit, (mean, square) = self.fit, self._moments
+        fit = self.fit
         peak = _LEARNING_RATE * min(1.0, 32 / max(fit.sizes[1:]))
         batches = torch.from_numpy(fit.random.integers(len(fit.x), size=(last - done, BATCH)))
         for step, x, y in zip(count(done + 1), fit.x[batches], fit.y[batches]):
@@ -72,14 +88,11 @@ class Adam:
             for cap in fit.caps:
                 cap.deflect_gradient()
             rate = peak * min(step / 20, (1 + math.cos(math.pi * step / (steps + 1))) / 2)
-            mean.lerp_(fit.gradient, 0.1)
-            square.lerp_(fit.gradient.square_().add_(1e-16), 0.01)
-            unbiased = math.sqrt(1 - 0.99**step) / (1 - 0.9**step)
-            fit.parameters.mul_(1 - rate * _WEIGHT_DECAY)
-            fit.parameters.addcdiv_(mean, square.sqrt(), value=-rate * unbiased)
+            self._step(lr=rate)
             fit.normalise(exactly=False)
             self._average.lerp_(fit.parameters, max(_AVERAGING, 4 / (step + 3)))
-        mean.masked_fill_(mean.abs() < 1e-20, 0.0)  # subnormal numbers are slow
+        for moment in self._moments:  # subnormal numbers are slow
+            moment.masked_fill_(moment.abs() < 1e-20, 0.0)
         fit.normalise(exactly=True)
         return last - done
 
