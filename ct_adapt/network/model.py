@@ -14,6 +14,7 @@ from ct_adapt.arrays import Array, finite_array
 from ct_adapt.errors import InputError, unknown_name
 from ct_adapt.network import kernels, lineage
 from ct_adapt.network.features import Features
+from ct_adapt.network.physics.model import Physics
 from ct_adapt.network.settings import ACTIVATIONS, LARGEST_SLOPES, MAX_TRAINING_INPUTS, check_size
 from ct_adapt.robot import Robot
 from ct_adapt.robot.rigid_body import RigidBody
@@ -26,7 +27,7 @@ _FINGERPRINT = re.compile("[0-9a-f]{64}")
 _METADATA = ("activation", "inputs", "targets", "gamma", "sample_period", "origin", "is_forward")
 _OPTIONAL_ARRAYS = ("readout", "training_inputs", "target_std")
 _FIELDS: tuple[str, ...] = ("weights", "biases", "features", "adaptation", "robot", "body")
-_FIELDS += (*_METADATA, *_OPTIONAL_ARRAYS)
+_FIELDS += ("physics", *_METADATA, *_OPTIONAL_ARRAYS)
 
 
 class Network:
@@ -45,8 +46,12 @@ class Network:
     adaptation: an update law's state, kept with the model so that the law can resume.
     robot: the robot that it models, if one was declared.
     body: that robot's URDF and joints, for the laws that take its physics as their prior.
+<<<<<<< Updated upstream
     is_forward: whether its inputs are states and then commands, and its targets are those states
         one sample later.
+=======
+    physics: an arm's efforts, which are added to y. They take stamps: see `predict_series`.
+>>>>>>> Stashed changes
     origin: of an adapted model, the `fingerprint` of the model that it started from.
     """
 
@@ -67,6 +72,7 @@ class Network:
         adaptation: Mapping[str, NDArray[Any]] | None = None,
         robot: Robot | None = None,
         body: RigidBody | None = None,
+        physics: Physics | None = None,
         origin: str | None = None,
         is_forward: bool = False,
     ) -> None:
@@ -103,12 +109,20 @@ class Network:
             raise InputError(f"body must be a RigidBody, not a {type(body).__name__}")
         if not (origin is None or (isinstance(origin, str) and _FINGERPRINT.fullmatch(origin))):
             raise InputError("origin must be another model's fingerprint")
+<<<<<<< Updated upstream
         self.robot, self.body, self.origin = robot, body, origin
         if is_forward and (len(self.inputs) <= outputs or any(self.features.delays[:outputs])):
             raise InputError(
                 "a forward model's inputs are its states, undelayed, and then commands"
             )
         self.is_forward = bool(is_forward)
+=======
+        if not (physics is None or isinstance(physics, Physics)):
+            raise InputError(f"physics must be a Physics, not a {type(physics).__name__}")
+        if physics and not physics.joints == outputs <= self.features.size / 2:
+            raise InputError("the physics needs a position, a velocity and a target for each joint")
+        self.robot, self.body, self.physics, self.origin = robot, body, physics, origin
+>>>>>>> Stashed changes
         self._packed = self.packed()
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -127,6 +141,8 @@ class Network:
         """Return the shape, the features and the Lipschitz bound, in words."""
         kinds = "/".join(dict.fromkeys(self.activations)) or "linear"
         parts = [f"{'-'.join(map(str, self.sizes))} {kinds} network"]
+        if self.physics:
+            parts[0] += f" on the physics of {self.physics.joints} joint(s)"
         if self.features.smoothing:
             times = " and ".join(f"{time:.3g} s" for time in self.features.smoothing)
             parts.append(f"inputs also smoothed over {times}")
@@ -136,7 +152,16 @@ class Network:
 
     def __call__(self, x: ArrayLike) -> Array:
         """Return y for the first layer's input `x`: one row, or many."""
+        self.refuse_physics("a call on single rows")
         return self._last_units(x, self.sizes[-1])
+
+    def refuse_physics(self, use: str) -> None:
+        """Raise InputError if this `use` of the layers alone would leave out an arm's physics."""
+        if self.physics:
+            raise InputError(
+                f"{use} would leave out the physics of a model trained with a URDF; "
+                "use a Predictor or predict_series"
+            )
 
     def units(self, x: ArrayLike) -> Array:
         """Return [x, every hidden activation, y] for the first layer's input: one row, or many."""
@@ -144,7 +169,8 @@ class Network:
 
     def predict_series(self, t: ArrayLike, x: ArrayLike) -> Array:
         """Return y (n, targets) for raw signals `x` (n, inputs) at stamps `t` (n,), in seconds."""
-        return self(self.features.compute(t, x))
+        y = self._last_units(self.features.compute(t, x), self.sizes[-1])
+        return y + self.physics.efforts(t, x) if self.physics else y
 
     def packed(self) -> tuple[kernels.Layout, Array]:
         """Return fresh copies of the layout and the parameters that the kernels take."""
@@ -221,6 +247,8 @@ class Network:
         arrays = {name: array for name, array in arrays.items() if array is not None}
         arrays |= {f"weight_{i}": weight for i, weight in enumerate(self.weights)}
         arrays |= {f"bias_{i}": bias for i, bias in enumerate(self.biases)}
+        if self.physics:
+            arrays |= {f"physics_{name}": part for name, part in self.physics.arrays.items()}
         return arrays | {f"adaptation_{name}": state for name, state in self.adaptation.items()}
 
     def save(self, path: PathLike) -> None:
@@ -246,15 +274,13 @@ class Network:
                 fields["robot"] = Robot.from_mapping(metadata["robot"])
             if "body" in metadata:
                 fields["body"] = RigidBody.from_mapping(metadata["body"])
+            if physics := _with_prefix("physics_", arrays):
+                fields["physics"] = Physics(physics)
             return cls(
                 [arrays[f"weight_{i}"] for i in layers],
                 [arrays[f"bias_{i}"] for i in layers],
                 features=Features(**metadata["features"]),
-                adaptation={
-                    name.removeprefix("adaptation_"): state
-                    for name, state in arrays.items()
-                    if name.startswith("adaptation_")
-                },
+                adaptation=_with_prefix("adaptation_", arrays),
                 **fields,
             )
         except InputError as error:
@@ -294,6 +320,10 @@ def median_period(stamps: Array) -> float | None:
     """Return the usual time between stamps, or None if they never advance."""
     periods = np.diff(stamps)
     return float(np.median(periods[periods > 0])) if (periods > 0).any() else None
+
+
+def _with_prefix(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
 
 
 def _from_fields(fields: dict[str, Any]) -> Network:
