@@ -46,12 +46,9 @@ class Network:
     adaptation: an update law's state, kept with the model so that the law can resume.
     robot: the robot that it models, if one was declared.
     body: that robot's URDF and joints, for the laws that take its physics as their prior.
-<<<<<<< Updated upstream
     is_forward: whether its inputs are states and then commands, and its targets are those states
         one sample later.
-=======
     physics: an arm's efforts, which are added to y. They take stamps: see `predict_series`.
->>>>>>> Stashed changes
     origin: of an adapted model, the `fingerprint` of the model that it started from.
     """
 
@@ -109,20 +106,16 @@ class Network:
             raise InputError(f"body must be a RigidBody, not a {type(body).__name__}")
         if not (origin is None or (isinstance(origin, str) and _FINGERPRINT.fullmatch(origin))):
             raise InputError("origin must be another model's fingerprint")
-<<<<<<< Updated upstream
-        self.robot, self.body, self.origin = robot, body, origin
         if is_forward and (len(self.inputs) <= outputs or any(self.features.delays[:outputs])):
             raise InputError(
                 "a forward model's inputs are its states, undelayed, and then commands"
             )
         self.is_forward = bool(is_forward)
-=======
         if not (physics is None or isinstance(physics, Physics)):
             raise InputError(f"physics must be a Physics, not a {type(physics).__name__}")
         if physics and not physics.joints == outputs <= self.features.size / 2:
             raise InputError("the physics needs a position, a velocity and a target for each joint")
         self.robot, self.body, self.physics, self.origin = robot, body, physics, origin
->>>>>>> Stashed changes
         self._packed = self.packed()
 
     def __setattr__(self, name: str, value: Any) -> None:
