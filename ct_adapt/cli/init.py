@@ -118,6 +118,8 @@ def _table(arm: "Arm") -> list[str]:
     for i, name in enumerate(arm.names):
         unit = arm.position_units[i]
         span = f"{arm.lower[i]:.3g} to {arm.upper[i]:.3g} {unit}"
+        if arm.is_continuous[i]:
+            span = "continuous"
         speed, effort = f"{arm.speed[i]:.3g} {unit}/s", f"{arm.effort[i]:g} {arm.effort_units[i]}"
         lines.append(f"{name:<{width}}{span:<24}{speed:<14}{effort}")
     return [*lines, ""]

@@ -206,7 +206,9 @@ def _best_mix(log: _Log, estimate: _Estimate) -> Array:
         columns.append(log.linearised(estimate.values)[0])
     log.use(mix)
     noise = _robust_rms(estimate.errors) + 1e-4 * log.scale
-    errors = (np.array(columns) / np.hypot(noise, estimate.errors / _OUTLIER)).reshape(ESTIMATES, -1)
+    errors = (np.array(columns) / np.hypot(noise, estimate.errors / _OUTLIER)).reshape(
+        ESTIMATES, -1
+    )
     gram = errors @ errors.T + 1e-3 * errors.shape[1] * np.eye(ESTIMATES)
     weights = np.linalg.solve(gram, np.ones(ESTIMATES))
     return np.asarray(weights / weights.sum())

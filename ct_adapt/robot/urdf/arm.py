@@ -36,6 +36,7 @@ class Arm:
     joints: base to tip. The first hangs from the link `world`.
     inertias: of each joint's child link, with all that is fixed or locked to it.
     assumed: what the file left open or had wrong, in sentences.
+    has_masses: False if the file gave none, so that all inertias are guesses.
     """
 
     def __init__(
@@ -46,8 +47,10 @@ class Arm:
         inertias: dict[str, Array],
         tool: Tool,
         assumed: Sequence[str] = (),
+        has_masses: bool = True,
     ) -> None:
         self.name, self.names, self.joints = name, tuple(names), tuple(joints)
+        self.has_masses = has_masses
         self.inertias, self.tool, self.assumed = inertias, tool, tuple(assumed)
         ordered = sorted(joints, key=lambda joint: self.names.index(joint.name))
         self.lower, self.upper, self.speed, self.effort, self.damping, self.friction = np.array(

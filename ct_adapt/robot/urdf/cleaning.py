@@ -30,11 +30,13 @@ def clean(tree: Tree, names: Sequence[str]) -> Arm:
         assumed.append("The link 'world' is not declared, and was added.")
     joints, inertias, frames = _merged(tree, chosen, assumed)
     tool = _tool(joints, inertias, frames, assumed)
+    has_masses = any(inertia[3, 3] >= _LEAST_MASS for inertia in inertias.values())
     _fill_in_inertias(joints, inertias, tool, assumed)
     joints = [_with_limits(joint, joints, inertias, assumed) for joint in joints]
     if endless := [joint.name for joint in joints if math.isinf(joint.lower)]:
         assumed.append(f"These joints turn without end, so their angles wrap: {_listed(endless)}.")
-    return Arm(tree.name, [joint.name for joint in chosen], joints, inertias, tool, assumed)
+    names = [joint.name for joint in chosen]
+    return Arm(tree.name, names, joints, inertias, tool, assumed, has_masses)
 
 
 def _merged(
@@ -104,10 +106,7 @@ def _fill_in_inertias(
     massless = [link for link, inertia in inertias.items() if inertia[3, 3] < _LEAST_MASS]
     if len(massless) == len(inertias):
         total = _MASS_BY_REACH * min(reach, 5.0) ** 3
-        assumed.append(
-            f"It gives no masses. The links are taken for bars of {total:.3g} kg in all, which is "
-            "a guess: put the real ones in before you command efforts."
-        )
+        assumed.append(f"It gives no masses, so its links are bars of {total:.3g} kg in all.")
     elif massless:
         total *= 0.01
         assumed.append(f"These links have no mass, and were given a little: {_listed(massless)}.")

@@ -103,6 +103,8 @@ def _by_name(robot: Element, tag: str) -> dict[str, Element]:
         name = element.get("name", "")
         if not name.strip():
             raise InputError(f"a <{tag}> has no name")
+        if not name.isprintable():
+            raise InputError(f"the name of {tag} {name!r} holds a character that does not print")
         if elements.setdefault(name, element) is not element:
             raise InputError(f"two {tag}s are named {name!r}")
     if len(elements) > MAX_LINKS:

@@ -26,6 +26,7 @@ def parse_xml(xml: bytes, name: str) -> Element:
     builder, parser = ElementTree.TreeBuilder(), expat.ParserCreate()
     parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
     parser.CharacterDataHandler = builder.data
+    parser.ExternalEntityRefHandler = lambda *_: 0  # an error; by default it is silently left out
     try:
         parser.Parse(xml.lstrip(), True)
     except (expat.ExpatError, LookupError, ValueError) as error:

@@ -46,6 +46,11 @@ def arm_files(arm: Arm, drives: Drives) -> Files:
     takes_efforts = drives.command == "effort"
     if drives.gravity_compensated and not takes_efforts:
         raise InputError("--gravity-compensated is for --command effort: a servo's sag is learned")
+    if takes_efforts and not arm.has_masses:
+        raise InputError(
+            "the URDF gives no masses, and efforts made from a guess would drop or throw the arm: "
+            "give its links an <inertial>"
+        )
     armature = workout.usual_armature(arm)
     if drives.armature:
         armature = np.array(one_or_each("--armature", drives.armature, len(arm.names)))

@@ -10,6 +10,11 @@ import numpy as np
 
 WIDTH = 100
 
+# Text that needs no quotes. rcl would take these words for booleans or numbers.
+_PLAIN = re.compile(
+    r"(?!(y|n|yes|no|on|off|true|false|null|nan|inf|infinity)$)[a-z/][a-z0-9_./·]*", re.IGNORECASE
+)
+
 
 class Files(NamedTuple):
     """texts: by file name. assumed: what a user should check, in sentences."""
@@ -52,14 +57,16 @@ def _entry(key: str, value: Any, indent: str) -> list[str]:
         return [f"{indent}{key}: {_scalar(value)}"]
     items = [_scalar(item) for item in value]
     line = f"{indent}{key}: [{', '.join(items)}]"
-    if len(line) <= WIDTH or not isinstance(value[0], str):
+    if len(line) <= WIDTH:
         return [line]
-    return [f"{indent}{key}:", *(f"{indent}  - {item}" for item in items)]
+    count = max((WIDTH - len(indent)) // (max(map(len, items)) + 3), 1)  # on each line
+    rows = (", ".join(items[i : i + count]) for i in range(0, len(items), count))
+    return [f"{indent}{key}:", f"{indent}  [" + f",\n{indent}   ".join(rows) + "]"]
 
 
 def _scalar(value: Any) -> str:
     if isinstance(value, float):  # YAML takes 1e-05 for text
         return re.sub(r"^(-?\d+)(?=e|$)", r"\1.0", f"{value + 0.0:.12g}")
-    if isinstance(value, str) and re.fullmatch(r"[a-z]\w*[_./][\w./]+", value, re.ASCII):
+    if isinstance(value, str) and _PLAIN.fullmatch(value):
         return value
     return json.dumps(value, ensure_ascii=False)
