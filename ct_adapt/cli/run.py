@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from ct_adapt.cli.options import add_time
 from ct_adapt.errors import InputError
 from ct_adapt.nodes.main import catch_stop_signals, ros_executor
 from ct_adapt.scenarios import children, processes
@@ -35,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--lock-step", action="store_true", help="simulate as fast as the nodes answer"
     )
     parser.add_argument("--bag", type=Path, help="feed the nodes from this bag")
+    add_time(parser)
     parser.add_argument("--rate", type=float, default=1.0, help="speed of the bag (default: 1)")
     parser.add_argument("--namespace", help="of all nodes; default: the scenario's, else /")
     parser.add_argument("--domain-id", type=int, help="default: a free one from 77 up")
@@ -89,6 +91,8 @@ def _simulation(scenario: Scenario, arguments: argparse.Namespace) -> processes.
         raise InputError(
             f"scenario {scenario.path} has no plant: give --bag, or use robot.launch.py on a robot"
         )
+    if arguments.time:
+        raise InputError("--time is for a recording: give --bag")
     duration = scenario.of_kind("plant")[0].settings.duration or SIMULATED_DURATION
     changes: dict[str, Any] = {
         "duration": duration if arguments.duration is None else arguments.duration
@@ -100,17 +104,23 @@ def _simulation(scenario: Scenario, arguments: argparse.Namespace) -> processes.
 
 def _replay(scenario: Scenario, arguments: argparse.Namespace) -> processes.Plan:
     from ct_adapt.scenarios.wiring import reading_as_joints, topics_to_play
-    from ct_adapt.signals.bags import open_bag
+    from ct_adapt.signals.bag_recording import BagRecording
+    from ct_adapt.signals.clocks import time_options
 
-    types = open_bag(arguments.bag).topics
+    recording = BagRecording(arguments.bag, time_options(arguments.time))
+    types = recording.bag.topics
     topics = topics_to_play(scenario, types)
+    restamped = [t for t in topics if arguments.time and recording.reader(t, topics[t]).time_option]
+    if arguments.time and not restamped:
+        raise InputError(f"--time names no field of {' or '.join(topics)}, which the nodes read")
     uninstalled = [topic for topic in topics if not find_spec(types[topic].split("/")[0])]
-    relayed = tuple(signal for topic in uninstalled for signal in topics[topic])
+    relayed = tuple(s for t in topics if t in restamped + uninstalled for s in topics[t])
     plan = processes.replay(scenario, scenario.namespace, topics)
     settings = PlayerNodeSettings(
         bag=str(arguments.bag.absolute()),
         topics=tuple(topics),
         relayed=relayed,
+        time=tuple(arguments.time),
         rate=arguments.rate,
         duration=arguments.duration or 0.0,
         wait_for=(*(node.name for node in plan.nodes), processes.RECORDER),

@@ -10,6 +10,7 @@ from ct_adapt.nodes.inputs import message_class
 from ct_adapt.nodes.pacing import ClockOutput, Followers
 from ct_adapt.scenarios.settings import PlayerNodeSettings
 from ct_adapt.signals.bag_recording import BagRecording
+from ct_adapt.signals.clocks import time_options
 from ct_adapt.signals.messages import Reading
 from ct_adapt.signals.names import field_path, group_by_topic
 
@@ -19,7 +20,7 @@ class PlayerNode(ManagedNode[PlayerNodeSettings]):
 
     def configure(self) -> None:
         """Open the bag and create its topics."""
-        recording = BagRecording(Path(self.settings.bag))
+        recording = BagRecording(Path(self.settings.bag), time_options(self.settings.time))
         bag = recording.bag
         relayed, _ = group_by_topic(self.settings.relayed, self.settings.topics)
         self._relays = {topic: _as_joints(recording, topic, relayed[topic]) for topic in relayed}
@@ -74,6 +75,5 @@ def _as_joints(
 def _joint_state(reading: Reading, topic: str) -> JointState:
     joints = JointState(position=reading.values)
     joints.name = [field_path(signal, topic) for signal in reading.signals]
-    if reading.from_header:
-        joints.header.stamp.sec, joints.header.stamp.nanosec = divmod(reading.stamp_ns, 10**9)
+    joints.header.stamp.sec, joints.header.stamp.nanosec = divmod(reading.stamp_ns, 10**9)
     return joints

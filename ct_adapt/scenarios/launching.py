@@ -1,9 +1,9 @@
-"""The launch descriptions behind the files in `launch/`."""
+"""The launch descriptions behind the files in `launch/`. `launches.py` decides what they start."""
 
 import shutil
-import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,74 +20,32 @@ from launch.actions import (
 )
 from launch.event_handlers import OnShutdown
 from launch_ros.actions import Node
-from launch_ros.utilities import prefix_namespace
 
-from ct_adapt.errors import InputError
-from ct_adapt.scenarios import processes
-from ct_adapt.scenarios.file import Scenario, load_scenario
-from ct_adapt.scenarios.isolation import isolate
-from ct_adapt.scenarios.parameters_file import Entries, Section, read_sections, scalar
-from ct_adapt.storage import existing_file
+from ct_adapt.scenarios import launches
+from ct_adapt.scenarios.launches import Arguments, Environment, Launch
 
 _NAMESPACE = ("namespace", "", "Namespace of all nodes, below any that a parent file has pushed.")
 _DOMAIN = ("domain_id", "", "ROS_DOMAIN_ID to use; by default a free one from 77 up.")
 _CONFIG = "Scenario file, or the name of a shipped one."
-# Where launch_ros keeps what a parent file sets with PushRosNamespace, and with SetParameter.
-_PUSHED_NAMESPACE, _PARENTS_PARAMETERS = "ros_namespace", "global_params"
 
 Actions = list[Any]
 
 
 def simulation_launch(default_config: str) -> LaunchDescription:
     """Describe a scenario with a simulated plant, cut off from any robot."""
-
-    def actions(scenario: Scenario, context: LaunchContext) -> Actions:
-        plan = processes.simulation(scenario, scenario.namespace)
-        environment, announcement = _isolation(context)
-        return [announcement, *_nodes(plan, environment)]
-
-    return _description(actions, ("config", default_config, _CONFIG), _NAMESPACE, _DOMAIN)
+    config = ("config", default_config, _CONFIG)
+    return _description(launches.simulation, config, _NAMESPACE, _DOMAIN)
 
 
 def robot_launch() -> LaunchDescription:
     """Describe a scenario on the user's own topics."""
-
-    def actions(scenario: Scenario, _: LaunchContext) -> Actions:
-        return _nodes(processes.robot(scenario, scenario.namespace), None)
-
-    return _description(actions, ("config", "robot", _CONFIG), _NAMESPACE)
+    return _description(launches.robot, ("config", "robot", _CONFIG), _NAMESPACE)
 
 
 def replay_launch() -> LaunchDescription:
     """Describe a scenario fed by `ros2 bag play`, which starts once all nodes are ready."""
-
-    def actions(scenario: Scenario, context: LaunchContext) -> Actions:
-        from ct_adapt.scenarios.wiring import topics_to_play
-        from ct_adapt.signals.bags import open_bag
-
-        arguments = context.launch_configurations
-        bag = Path(arguments["bag"]).expanduser().absolute()
-        if bag.suffix == ".bag":
-            raise InputError("`ros2 bag play` cannot play a ROS 1 bag; `ct-adapt run --bag` can")
-        topics = topics_to_play(scenario, open_bag(bag).topics)
-        plan = processes.replay(scenario, scenario.namespace, topics)
-        environment, announcement = _isolation(context)
-        player = ExecuteProcess(
-            cmd=[
-                *("ros2", "bag", "play", str(bag), "--rate", arguments["rate"]),
-                *("--clock", "1000", "--delay", "2", "--disable-keyboard-controls"),
-                *("--topics", *topics, "--remap"),
-                *(f"{old}:={new}" for old, new in plan.remappings.items()),
-            ],
-            name="player",
-            env=environment,
-            output="screen",
-            on_exit=_shutdown_if(lambda _: True, "the bag has ended"),
-        )
-        return [announcement, *_nodes(plan, environment), _once_ready(plan, environment, player)]
-
     return _description(
-        actions,
+        launches.replay,
         ("bag", None, "The ROS 2 bag to play."),
         ("config", "robot", _CONFIG),
         ("rate", "1.0", "Speed, as a multiple of the recorded one."),
@@ -97,15 +55,15 @@ def replay_launch() -> LaunchDescription:
 
 
 def _description(
-    actions: Callable[[Scenario, LaunchContext], Actions], *arguments: tuple[str, str | None, str]
+    decide: Callable[[Arguments, Environment], Launch], *arguments: tuple[str, str | None, str]
 ) -> LaunchDescription:
     def start(context: LaunchContext) -> Actions:
-        values = context.launch_configurations
-        namespace = prefix_namespace(values.get(_PUSHED_NAMESPACE), values["namespace"] or None)
-        scenario = load_scenario(values["config"], namespace, _inherited(context))
+        launch = decide(context.launch_configurations, context.environment)
         # The parent's parameters are in the scenario now, where they cannot undo its safeguards.
-        started = [UnsetLaunchConfiguration(_PARENTS_PARAMETERS), *actions(scenario, context)]
-        return [*(LogInfo(msg=notice) for notice in scenario.notices), GroupAction(started)]
+        started = [UnsetLaunchConfiguration(launches.PARENTS_PARAMETERS), *_nodes(launch)]
+        if launch.player:
+            started.append(_player(launch))
+        return [*(LogInfo(msg=notice) for notice in launch.notices), GroupAction(started)]
 
     declared = [
         DeclareLaunchArgument(name, default_value=default, description=description)
@@ -114,39 +72,8 @@ def _description(
     return LaunchDescription([*declared, OpaqueFunction(function=start)])
 
 
-def _inherited(context: LaunchContext) -> list[Section]:
-    """Return what parent files have set with SetParameter and SetParametersFromFile."""
-    sections = []
-    for entry in context.launch_configurations.get(_PARENTS_PARAMETERS, ()):
-        if isinstance(entry, tuple):
-            name, value = entry
-            value = scalar(value) if value and isinstance(value, str) else value
-            sections.append(Section("/**", Entries(((name, value),))))
-            continue
-        path = existing_file(entry, "parameters file")
-        try:
-            sections += read_sections(path)
-        except InputError as error:
-            raise InputError(f"parameters file {path}: {error}") from None
-    return sections
-
-
-def _isolation(context: LaunchContext) -> tuple[dict[str, str], LogInfo]:
-    """Return the whole environment for isolated processes, and the line that announces it."""
-    domain, environment = context.launch_configurations["domain_id"], dict(context.environment)
-    if domain and not domain.isdecimal():
-        raise InputError(f"domain_id must be a whole number, not {domain!r}")
-    return environment, LogInfo(msg=isolate(environment, int(domain) if domain else None))
-
-
-def _nodes(plan: processes.Plan, environment: dict[str, str] | None) -> Actions:
-    """A node that refuses to start ends the launch, as does the plant; the rest carry on alone."""
+def _nodes(launch: Launch) -> Actions:
     folder = Path(tempfile.mkdtemp(prefix="ct_adapt_"))
-
-    def ending(kind: str) -> Callable[[Any, LaunchContext], Actions]:
-        return _shutdown_if(
-            lambda status: kind == "plant" or status == processes.REFUSED, f"the {kind} ended"
-        )
 
     def clean_up(*_: Any) -> None:
         shutil.rmtree(folder, ignore_errors=True)
@@ -156,33 +83,31 @@ def _nodes(plan: processes.Plan, environment: dict[str, str] | None) -> Actions:
             package="ct_adapt",
             executable=node.kind,
             name=node.name,
-            namespace=plan.namespace or "/",
-            arguments=plan.ros_arguments(node, folder),
-            env=environment,
+            namespace=launch.plan.namespace or "/",
+            arguments=launch.plan.ros_arguments(node, folder),
+            env=launch.environment,
             output="screen",
-            on_exit=ending(node.kind),
+            on_exit=_shutdown_if(
+                partial(launches.ends_the_launch, node.kind), f"the {node.kind} ended"
+            ),
         )
-        for node in plan.nodes
+        for node in launch.plan.nodes
     ]
     return [RegisterEventHandler(OnShutdown(on_shutdown=clean_up)), *nodes]
 
 
-def _once_ready(plan: processes.Plan, environment: dict[str, str], action: Any) -> ExecuteProcess:
-    """Take `action` once all nodes answer. A process asks them, since launch is not isolated."""
+def _player(launch: Launch) -> ExecuteProcess:
+    """Return the process that waits for the nodes, and is followed by the player."""
+    process = partial(ExecuteProcess, env=launch.environment, output="screen")
+    ending = _shutdown_if(lambda _: True, "the bag has ended")
+    player = process(cmd=list(launch.player), name="player", on_exit=ending)
 
     def on_exit(event: Any, context: LaunchContext) -> Actions:
         if context.is_shutdown:
             return []
-        return [Shutdown(reason="the nodes could not be reached") if event.returncode else action]
+        return [Shutdown(reason="the nodes could not be reached") if event.returncode else player]
 
-    names = [f"{plan.namespace}/{node.name}" for node in plan.nodes]
-    return ExecuteProcess(
-        cmd=[sys.executable, "-m", "ct_adapt.nodes.readiness", *names],
-        name="readiness",
-        env=environment,
-        output="screen",
-        on_exit=on_exit,
-    )
+    return process(cmd=launch.readiness, name="readiness", on_exit=on_exit)
 
 
 def _shutdown_if(

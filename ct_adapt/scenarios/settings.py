@@ -77,8 +77,9 @@ class PlayerNodeSettings(SourceSettings):
     bag: str = setting("", "The bag to play.")
     topics: tuple[str, ...] = setting((), "Topics to play, under the node's namespace.")
     relayed: tuple[str, ...] = setting(
-        (), "Signals whose message type is not installed. Their topics become JointStates."
+        (), "Signals with another stamp, or a type that is not installed: played as JointStates."
     )
+    time: tuple[str, ...] = setting((), "The fields that hold the relayed signals' stamps.")
     rate: float = setting(1.0, "Speed, as a multiple of the recorded one.", above=0.0)
 
 

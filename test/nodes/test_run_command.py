@@ -3,11 +3,15 @@
 import re
 import signal
 import sys
+from argparse import Namespace
 
 import numpy as np
+import pytest
 from rosbags.rosbag2 import Writer
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
+from ct_adapt.cli import run
+from ct_adapt.errors import InputError
 from ct_adapt.plants.van_der_pol import VanDerPolSettings, simulate
 from ct_adapt.scenarios.paths import config_folder
 from ct_adapt.signals.bags import open_bag
@@ -109,6 +113,22 @@ def test_a_bag_of_a_type_that_is_not_installed_feeds_the_nodes_too(ros, tmp_path
     estimates = recorded(tmp_path, "/replay/estimator/estimate")
     assert (len(estimates), estimates[-1].name) == (64, ["/wheels/angle.1"])
     np.testing.assert_allclose(estimates[-1].velocity, 3, rtol=1e-3)
+
+
+def test_time_names_the_field_that_holds_a_bags_stamps(ros, tmp_path):
+    types, name = get_typestore(Stores.ROS2_JAZZY), "geometry_msgs/msg/Point"
+    with Writer(tmp_path / "log", version=8) as bag:
+        points = bag.add_connection("/point", name, typestore=types)
+        for k in range(64):  # received at twice the pace of their own time, which is in ms
+            message = types.types[name](3 * k / 50, 0.0, 1000.0 + 20 * k)
+            bag.write(points, 10**18 + k * 10**7, types.serialize_cdr(message, name))
+    (tmp_path / "log.yaml").write_text("estimator:\n ros__parameters: {signals: /point/x}")
+    arguments = (tmp_path / "log.yaml", "--bag", tmp_path / "log", "--out", tmp_path)
+    finish(ros, *arguments, "--time", "z:ms")
+    last = recorded(tmp_path, "/replay/estimator/estimate")[-1]
+    assert (ros.seconds(last), last.velocity[0]) == pytest.approx((2.26, 3), rel=1e-3)
+    with pytest.raises(InputError, match="--time names no field of /point"):
+        run.run(Namespace(namespace=None, scenario=str(arguments[0]), bag=arguments[2], time=["w"]))
 
 
 def test_a_node_that_refuses_ends_the_run_and_the_earlier_bag_stays(ros, tmp_path):
