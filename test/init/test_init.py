@@ -8,6 +8,7 @@ from ct_adapt.robot.urdf import read_urdf
 from ct_adapt.scenarios.file import load_scenario
 from ct_adapt.signals.messages import TopicReader
 from rigs.arms import SIX_JOINTS, chain, joint, robot
+from rigs.pages import blocks, run_commands
 
 ARM = read_urdf(SIX_JOINTS)
 
@@ -154,3 +155,10 @@ def test_servos_need_no_masses(init):
     status, said = init("--command", "position", urdf=MASSLESS)
     assert status == 0
     assert "It gives no masses" in said
+
+
+def test_the_page_s_examples_run(tmp_path, monkeypatch):
+    (tmp_path / "config").symlink_to(SIX_JOINTS.parent)
+    assert run_commands("init.md", tmp_path).count("Next:") == 2
+    monkeypatch.chdir(tmp_path)
+    exec(*blocks("init.md", "python"), {})
