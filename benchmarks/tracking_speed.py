@@ -8,8 +8,8 @@ import time
 import numpy as np
 
 from ct_adapt.scenarios.file import load_scenario
+from ct_adapt.trial.efforts import EffortRunner
 from ct_adapt.trial.rig import open_rig
-from ct_adapt.trial.runs import Runner
 from ct_adapt.trial.settings import Setup
 
 SAMPLES = 3000
@@ -25,7 +25,7 @@ def row(name):
     setup = Setup(load_scenario(name))
     world, states, stepping = setup.real, [], []
     with open_rig(world, setup.controller.states) as rig:
-        runner = Runner(setup, rig, *setup.stored())
+        runner = EffortRunner(setup, rig, *setup.stored())
         controller, plant = runner.controller("adaptive", world, 0), rig.start(world)
         for k in range(SAMPLES):
             states.append(rig.state(plant.measure()))

@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from ct_adapt.scenarios.file import load_scenario
+from ct_adapt.trial.efforts import EffortRunner
 from ct_adapt.trial.rig import open_rig
-from ct_adapt.trial.runs import Runner
 from ct_adapt.trial.settings import Setup
 
 INERTIAS = (0.6, 1.0, 1.5, 2.0)
@@ -41,7 +41,7 @@ def sweep(name):
     print(f"\n`{name}`:\n\n| Inertia | Noise | " + " | ".join(f"Delay {d}" for d in DELAYS) + " |")
     print("|---" * (2 + len(DELAYS)) + "|")
     with open_rig(setup.real, setup.controller.states) as rig:
-        runner = Runner(setup, rig, *setup.stored())
+        runner = EffortRunner(setup, rig, *setup.stored())
         for inertia, noise in itertools.product(INERTIAS, NOISES):
             row = []
             for delay in DELAYS:

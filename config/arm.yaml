@@ -28,6 +28,7 @@
     states: [state/shoulder/position, state/elbow/position, state/shoulder/velocity, state/elbow/velocity]
     robot_type: effort_joints
     command_names: [shoulder, elbow]
+    units: [rad, rad, rad/s, rad/s, N·m, N·m]
     command_min: [-75.0, -20.0]
     command_max: [75.0, 20.0]
     sine_amplitude: [1.2, 1.2]

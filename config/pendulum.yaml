@@ -28,6 +28,7 @@
     states: [state/pivot/position, state/pivot/velocity]
     robot_type: effort_joints
     command_names: [pivot]
+    units: [rad, rad/s, N·m]
     command_min: [-25.0]
     command_max: [25.0]
     sine_amplitude: [1.5]

@@ -1,20 +1,29 @@
-"""`ct-adapt trial`: from a nominal world to five controllers' scores in a shifted one."""
+"""`ct-adapt trial`: from a nominal world to the controllers' scores in a shifted one."""
 
 import argparse
 import json
 import sys
+import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ct_adapt.errors import InputError
 from ct_adapt.storage import atomic_path, refuse_overwrite
 
-OUTPUTS = ("report.html", "summary.json", "model.npz", "posterior.npz")
+if TYPE_CHECKING:
+    from ct_adapt.trial.experiment import Trial
+
+REPORT, SUMMARY, PROMISE = "report.html", "summary.json", "trial_promise.npz"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the verb's arguments."""
-    parser.add_argument("scenario", help="pendulum, arm, or a scenario file with a trial section")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="default: out/SCENARIO_trial")
+    parser.add_argument(
+        "scenario", help="a trial.yaml from `ct-adapt init`, or a scenario with a trial section"
+    )
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="default: the trial's `out`, or out/SCENARIO_trial"
+    )
     parser.add_argument(
         "--seed", type=int, help="added to each of the scenario's seeds (default: 0)", default=0
     )
@@ -30,29 +39,42 @@ def run(arguments: argparse.Namespace) -> None:
     from ct_adapt.reports.trial import write_trial_report
     from ct_adapt.scenarios.file import load_scenario
     from ct_adapt.trial.experiment import run_trial
+    from ct_adapt.trial.runs import MODEL, PAPER_POSTERIOR, POSTERIOR
     from ct_adapt.trial.settings import Setup
+    from ct_adapt.trial.summary import summary
 
-    scenario = load_scenario(arguments.scenario)
-    setup = Setup(scenario, arguments.seed)
-    out = arguments.out or Path("out") / f"{setup.name}_trial"
-    report, summary, model, posterior = (out / name for name in OUTPUTS)
-    written = [report, summary] if arguments.reuse else [report, summary, model, posterior]
-    sources = [scenario.path, setup.controller.model, setup.controller.posterior]
-    refuse_overwrite(written, filter(None, sources))
-    ready = setup.stored() if arguments.reuse else None
+    setup, began = Setup(load_scenario(arguments.scenario), arguments.seed), time.monotonic()
+    out = arguments.out or setup.folder or Path("out") / f"{setup.name}_trial"
+    names = [REPORT, SUMMARY, PROMISE, PAPER_POSTERIOR]
+    names += [] if arguments.reuse else [MODEL, POSTERIOR]
+    sources = [setup.path, setup.controller.model, setup.controller.posterior]
+    refuse_overwrite([out / name for name in names], filter(None, sources))
     if out.exists() and not out.is_dir():
         raise InputError(f"--out {out} is not a folder")
     out.mkdir(parents=True, exist_ok=True)
 
-    trial = run_trial(setup, ready, lambda stage: print(stage, file=sys.stderr, flush=True))
-    if not arguments.reuse:
-        trial.network.save(model)
-        trial.posterior.save(posterior)
-    with atomic_path(summary) as scratch:
-        scratch.write_text(json.dumps(trial.summary(), indent=2) + "\n", encoding="utf-8")
-    write_trial_report(trial, report)
-    print(f"{'controller':<20}{'tracking RMSE':>14}{'roughness':>11}")
-    for name, each in trial.runs.items():
-        scores = f"{each.tracking_rmse:>14.3g}{each.command_roughness:>11.3g}"
-        print(f"{name:<20}" + (f"gave up: {each.stopped}" if each.stopped else scores))
-    print(f"report: {report}")
+    def tell(line: str) -> None:
+        print(f"[{time.monotonic() - began:4.0f} s] {line}", file=sys.stderr, flush=True)
+
+    trial = run_trial(setup, out, arguments.reuse, tell)
+    tell("writing the report")
+    if trial.promise and not trial.failure:
+        trial.promise.save(out / PROMISE)
+    with atomic_path(out / SUMMARY) as scratch:
+        scratch.write_text(json.dumps(summary(trial), indent=2) + "\n", encoding="utf-8")
+    write_trial_report(trial, out / REPORT)
+    if trial.failure:
+        raise InputError(f"{trial.failure}. See {out / REPORT}")
+    _print(trial)
+    print(f"report: {out / REPORT}")
+
+
+def _print(trial: "Trial") -> None:
+    from ct_adapt.trial.summary import answer, findings, score_table
+
+    header, rows = score_table(trial)
+    print(f"{header[0]:<20}{header[1]:>24}{header[2]:>20}")
+    for run, (name, error, roughness) in zip(trial.runs.values(), rows, strict=True):
+        scores = f"gave up: {run.stopped}" if run.stopped else f"{error:>24}{roughness:>20}"
+        print(f"{name:<20}{scores}")
+    print("", answer(trial), *findings(trial), sep="\n")

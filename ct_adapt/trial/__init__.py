@@ -1,1 +1,1 @@
-"""The sim-to-real trial: collect, train, certify, and compare five controllers in Gazebo."""
+"""The sim-to-real trial: collect, train, certify, and compare controllers in Gazebo."""

@@ -2,16 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
+from typing import Any
 
 import numpy as np
 
 from ct_adapt.adaptation.inverse_model import InverseModel
-from ct_adapt.adaptation.laws.closed_loop import Learner
+from ct_adapt.adaptation.laws.loop_learner import LoopLearner
 from ct_adapt.arrays import Array
 from ct_adapt.control.feedforward import FeedForward
 from ct_adapt.control.lessons import Student
 from ct_adapt.control.loop import ControlLoop
 from ct_adapt.control.references.motion import Motion
+from ct_adapt.sls.verdict import Status
 
 
 class Controller:
@@ -30,6 +32,17 @@ class Controller:
         """How often adaptation has paused."""
         return 0
 
+    @property
+    def stopped(self) -> str:
+        """Why the loop gave up, if it did."""
+        return self.loop.stopped or ""
+
+    @property
+    def status(self) -> Status | None:
+        """What the certificate's monitor says, if there is one."""
+        monitor = getattr(self.loop, "monitor", None)
+        return monitor.status if monitor else None
+
     def step(self, t: float, state: Array) -> Array | None:
         """Return the command (nu,) for the state (nx,) at t seconds, or None to hold the last."""
         return self.loop.step(t, state)
@@ -38,7 +51,7 @@ class Controller:
 class Adaptive(Controller):
     """The loop and the learner, passing what the controller and predictor nodes pass."""
 
-    def __init__(self, loop: ControlLoop, learner: Learner) -> None:
+    def __init__(self, loop: ControlLoop, learner: LoopLearner[Any]) -> None:
         super().__init__(loop)
         self.student = Student(learner)
 
@@ -65,7 +78,7 @@ class Adaptive(Controller):
             feedforward.offer(adaptation)
 
 
-class Peer(FeedForward, ABC):
+class Corrector(FeedForward, ABC):
     """Adds a term with one gain to the frozen network, which looks the true delay ahead."""
 
     def __init__(self, loop: ControlLoop, model: InverseModel, delay: int, gain: float) -> None:
@@ -93,7 +106,7 @@ class Peer(FeedForward, ABC):
         """Return the change in the added term, for a gain of 1."""
 
 
-class Integral(Peer):
+class Integral(Corrector):
     """Integral action on the position error, through LQR's gain on the positions."""
 
     def _change(self, state: Array, reference: Array) -> Array:
@@ -101,7 +114,7 @@ class Integral(Peer):
         return self._feedback_gain[:, :joints] @ (reference - state)[:joints]
 
 
-class Observer(Peer):
+class Observer(Corrector):
     """A disturbance observer: the command that acted, less the one that the network says the
     measured motion needed, through a first-order low-pass filter."""
 

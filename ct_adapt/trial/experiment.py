@@ -1,143 +1,243 @@
 """The whole trial, from the nominal world to the scores."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ct_adapt.arrays import Array
-from ct_adapt.network.model import Network
-from ct_adapt.sls.posterior import Posterior
-from ct_adapt.trial.preparation import Preparation
+from ct_adapt.control.promised import PromiseWatch
+from ct_adapt.errors import InputError
+from ct_adapt.robot import Robot
+from ct_adapt.sls.recorded_promise import RecordedPromise, promise_from_recording
+from ct_adapt.sls.wording import amount
+from ct_adapt.trial.declared import units_of
+from ct_adapt.trial.kinds import make_runner
 from ct_adapt.trial.rig import open_rig
-from ct_adapt.trial.runs import Run, Runner
+from ct_adapt.trial.runs import OURS, Run, Runner, Tell, simulate
 from ct_adapt.trial.settings import Setup
-from ct_adapt.trial.tuning import Grid, Score
+from ct_adapt.trial.tuning import NO_GAINS, Gains, Grid, Peer, Score
 
-ROUGHER = 1.25  # how much rougher than `adaptive` the limited peers' commands may be
+ROUGHER = 1.25  # how much rougher than ours the limited peers' commands may be
+MOST_SCORED = 3  # of a peer's best gains, in search of ones that keep to that limit
+_NEGLIGIBLE = 0.02  # of the motion: below this, being worse than the baseline is no failure
 
 
-@dataclass(frozen=True)
+@dataclass
 class Trial:
-    """All that a trial found.
+    """All that a trial found. One with a `failure` has run only ours and the baseline.
 
-    held_out: the model's errors in training, if it was trained here.
-    runs: each controller in the real world.
-    gains, grids: each peer's gain, and the tuning scores of each kind of peer.
-    after_change: `frozen` and `adaptive`, with the scenario's change made half-way.
+    runs: each controller in the real world, ours last.
+    found: what ours learned of the robot.
+    gains, grids: each tuned peer's gains, and the grid that they came from.
+    promise: made from another run of ours, or else `no_promise` says why not.
+    after_change: the baseline and ours, with the scenario's change made half-way.
     """
 
-    setup: Setup
-    joints: tuple[str, ...]
-    network: Network
-    posterior: Posterior
-    held_out: dict[str, Array]
+    runner: Runner
+    robot: Robot
     runs: dict[str, Run]
-    gains: dict[str, float]
-    grids: dict[str, dict[float, Score]]
-    after_change: dict[str, Run]
+    found: dict[str, Any]
+    failure: str = ""
+    gains: dict[str, Gains] = field(default_factory=dict)
+    grids: dict[str, Grid] = field(default_factory=dict)
+    promise: RecordedPromise | None = None
+    no_promise: str = ""
+    after_change: dict[str, Run] = field(default_factory=dict)
 
-    def summary(self) -> dict[str, Any]:
-        """Return the figures as plain values. Those of a run that gave up are None."""
+    @property
+    def setup(self) -> Setup:
+        """The scenario."""
+        return self.runner.setup
 
-        def each(figure: str) -> dict[str, float | None]:
-            values = {name: getattr(run, figure) for name, run in self.runs.items()}
-            return {name: v if math.isfinite(v) else None for name, v in values.items()}
+    @property
+    def joints(self) -> tuple[str, ...]:
+        """The commands' names."""
+        return self.runner.rig.commands
 
-        figures = ("tracking_rmse", "command_roughness", "command_rms", "whole_run_rmse")
-        return {
-            **{figure: each(figure) for figure in (*figures, "mean_cost", "certified_share")},
-            "stopped": {name: run.stopped for name, run in self.runs.items() if run.stopped},
-            "gain": self.gains,
-            "delay_found": int(self.runs["adaptive"].delay[-1]),
-            "running_bound": self.posterior.running_bound,
-            "rho": self.posterior.problem.rho,
-            "change": {name: self._verdicts(run) for name, run in self.after_change.items()},
-        }
+    @property
+    def error_units(self) -> list[str]:
+        """The unit of each joint's error, which is empty where none was declared."""
+        return units_of(self.robot)[: self.robot.command_size]
 
-    def _verdicts(self, run: Run) -> dict[str, Any]:
-        when, rho = self.setup.change_time, self.posterior.problem.rho
-        left, returned = run.excursion(when, rho)
-        return {
-            "time": when,
-            "alarm_before": (run.first_alarm(0.0) or when) < when,
-            "alarm_time": run.first_alarm(when),
-            "left_radius_time": left,
-            "returned_time": returned,
-            "certified_at_end": run.monitor[-1].certified and not run.stopped,
-        }
+    @property
+    def command_units(self) -> list[str]:
+        """The unit of each command."""
+        return units_of(self.robot)[self.robot.state_size :]
+
+    @property
+    def delay_found(self) -> int:
+        """Samples from a command to its measured effect."""
+        return int(self.runs[OURS].delay[-1])
+
+    @property
+    def delay_margin(self) -> int | None:
+        """Samples of delay, beyond those found, that the feedback bears on its linear model."""
+        if not (posterior := self.runner.posterior):
+            return None
+        return posterior.problem.delay + posterior.delay_margin - self.delay_found
+
+    def promised_signals(self) -> Array:
+        """Return the signals (n, ·) that the promise is about, in our scored run."""
+        assert self.promise
+        return _errors_and_commands(self.runs[OURS], self.robot)[:, : len(self.promise.labels)]
 
 
 def run_trial(
-    setup: Setup,
-    ready: tuple[Network, Posterior] | None = None,
-    tell: Callable[[str], None] = lambda stage: None,
+    setup: Setup, folder: Path | None = None, reuse: bool = False, tell: Tell = lambda line: None
 ) -> Trial:
-    """Run a trial, with the model and posterior that are `ready`, or else with new ones."""
+    """Run a trial. Once ours has passed its run, its new files go into `folder`."""
     with open_rig(setup.real, setup.controller.states, setup.controller.command_names) as rig:
         setup.check_joints(len(rig.commands))
-        held_out: dict[str, Array] = {}
-        if ready:
-            network, posterior = ready
-        else:
-            tell("collecting in the nominal world, and training")
-            preparation = Preparation(setup, rig)
-            network, held_out = preparation.train()
-            network = network.replace(robot=preparation.problem.robot)
-            tell("certifying")
-            posterior = preparation.certify(network)
-        comparison = _Comparison(Runner(setup, rig, network, posterior))
-        for kind in ("integral", "observer"):
-            tell(f"tuning and running `{kind}` in the real world")
-            comparison.add_peers(kind)
-        after_change = {}
-        if setup.change:
-            tell("changing the world mid-run")
-            after_change = {name: comparison.with_change(name) for name in ("frozen", "adaptive")}
-        comparison.runs["adaptive"] = comparison.runs.pop("adaptive")  # ours comes last
-        found = (comparison.runs, comparison.gains, comparison.grids, after_change)
-        return Trial(setup, rig.commands, network, posterior, held_out, *found)
+        runner = make_runner(setup, rig, reuse, tell)
+        tell(f"running `{OURS}` and `{runner.baseline}` in the real world")
+        experiment = _Experiment(runner, tell)
+        trial = experiment.trial
+        if not trial.failure:
+            if folder and not reuse:
+                runner.save(folder)
+            experiment.record_promise()
+            experiment.compare()
+            if folder:
+                runner.save_peers(folder)
+            experiment.make_change()
+        trial.runs[OURS] = trial.runs.pop(OURS)
+        return trial
 
 
-class _Comparison:
+class _Experiment:
     """Scores on the scenario's own motion and noise, and tunes on others."""
 
-    def __init__(self, runner: Runner) -> None:
-        self._runner, self._setup = runner, runner.setup
-        self.runs = {name: self._scored(name) for name in ("frozen", "adaptive")}
-        self.gains: dict[str, float] = {}
-        self.grids: dict[str, dict[float, Score]] = {}
-        self._roughest_in_tuning = ROUGHER * self._tuning("adaptive").command_roughness
+    def __init__(self, runner: Runner, tell: Tell) -> None:
+        self._runner, self._tell = runner, tell
+        self._setup = setup = runner.setup
+        self._ours = runner.controller(OURS, setup.real, setup.controller.sine_seed)
+        runs = {
+            OURS: runner.run(self._ours, setup.real, setup.settings.duration),
+            runner.baseline: self._scored(runner.baseline),
+        }
+        self.trial = Trial(runner, self._ours.loop.robot, runs, runner.found(self._ours))
+        self.trial.failure = _failure(self.trial)
 
-    def add_peers(self, kind: str) -> None:
-        setup = self._setup
-        first = setup.settings.bandwidth * setup.real.dt / 16
-        grid = Grid(lambda gain: self._tuning(kind, gain), first)
-        roughest = ROUGHER * self.runs["adaptive"].command_roughness
-        # A gain at the limit in tuning may be just past it on the scored motion.
-        for gain in grid.ranked(self._roughest_in_tuning):
-            self.gains[kind], self.runs[kind] = gain, self._scored(kind, gain)
-            if self.runs[kind].command_roughness <= roughest or not gain:
-                break
-        if kind == "observer":
-            gain = self.gains["observer_unlimited"] = grid.ranked()[0]
-            self.runs["observer_unlimited"] = self._scored(kind, gain)
-        self.grids[kind] = dict(sorted(grid.scores.items()))
+    def record_promise(self) -> None:
+        """Promise from a run with other noise, so that the scored run can test the promise."""
+        setup, trial, settings = self._setup, self.trial, self._setup.settings
+        self._tell(f"recording `{OURS}` for {settings.promise_duration:g} s, for its promise")
+        world = replace(setup.real, seed=_other(setup.real.seed, 2 + settings.seed))
+        controller = self._runner.controller(OURS, world, setup.controller.sine_seed)
+        run = self._runner.run(controller, world, settings.settling + settings.promise_duration)
+        if run.stopped:
+            trial.failure = f"`{OURS}` gave up after {run.t[-1]:.2f} s of recording: {run.stopped}"
+            return
+        labels = PromiseWatch(trial.robot, world.dt, setup.controller.states, trial.joints).labels
+        signals = _errors_and_commands(run, trial.robot)[:, : len(labels)]
+        try:
+            trial.promise = promise_from_recording(
+                [signals], world.dt, labels, settling=settings.settling
+            )
+        except InputError as error:
+            trial.no_promise = str(error)
 
-    def with_change(self, name: str) -> Run:
+    def compare(self) -> None:
+        peers = {n: peer for n, peer in self._runner.peers().items() if n not in self.trial.runs}
+        roughest = ROUGHER * self._tuning(OURS).command_roughness
+        for number, (name, peer) in enumerate(peers.items(), 1):
+            doing = "tuning and running" if peer.knobs else "running"
+            self._tell(f"comparing, {number} of {len(peers)}: {doing} `{name}`")
+            if peer.knobs:
+                self._add_tuned(name, peer, roughest if peer.is_limited else math.inf)
+            else:
+                self.trial.runs[name] = self._scored(name)
+
+    def make_change(self) -> None:
         setup, world = self._setup, self._setup.before_change
-        controller = self._runner.controller(name, world, setup.controller.sine_seed)
-        return self._runner.run(controller, world, setup.settings.duration, setup.changed(world))
+        if setup.change:
+            self._tell("changing the world in mid-run")
+            for name in (self._runner.baseline, OURS):
+                controller = self._runner.controller(name, world, setup.controller.sine_seed)
+                self.trial.after_change[name] = self._runner.run(
+                    controller, world, setup.settings.duration, setup.changed(world)
+                )
 
-    def _scored(self, name: str, gain: float = 0.0) -> Run:
+    def _add_tuned(self, name: str, peer: Peer, roughest_in_tuning: float) -> None:
+        trial, kind = self.trial, peer.tuned_as or name
+        if kind not in trial.grids:
+            trial.grids[kind] = Grid(lambda gains: self._tuning(kind, gains), peer.knobs)
+        roughest = ROUGHER * trial.runs[OURS].command_roughness if peer.is_limited else math.inf
+        # Gains at the limit in tuning may be just past it on the scored motion.
+        tried = []
+        for gains in trial.grids[kind].ranked(roughest_in_tuning)[:MOST_SCORED]:
+            same = (other for other, used in trial.gains.items() if (other, used) == (kind, gains))
+            run = next((trial.runs[other] for other in same), None) or self._scored(kind, gains)
+            tried.append((gains, run))
+            if not run.stopped and run.command_roughness <= roughest:
+                tried.reverse()
+                break
+        trial.gains[name], trial.runs[name] = tried[0]
+
+    def _scored(self, name: str, gains: Gains = NO_GAINS) -> Run:
         setup = self._setup
-        controller = self._runner.controller(name, setup.real, setup.controller.sine_seed, gain)
+        controller = self._runner.controller(name, setup.real, setup.controller.sine_seed, gains)
         return self._runner.run(controller, setup.real, setup.settings.duration)
 
-    def _tuning(self, name: str, gain: float = 0.0) -> Score:
+    def _tuning(self, name: str, gains: Gains = NO_GAINS) -> Score:
         setup, step = self._setup, 1 + self._setup.settings.seed
-        world = replace(setup.real, seed=(setup.real.seed + step) % 2**32)
-        sine_seed = (setup.controller.sine_seed + step) % 2**32
-        controller = self._runner.controller(name, world, sine_seed, gain)
-        run = self._runner.run(controller, world, setup.settings.tuning_duration)
+        world = replace(setup.real, seed=_other(setup.real.seed, step))
+        sine_seed, duration = (
+            _other(setup.controller.sine_seed, step),
+            setup.settings.tuning_duration,
+        )
+        controller = self._runner.controller(name, world, sine_seed, gains)
+        run = simulate(self._runner.rig, controller, world, duration, settling=duration / 2)
         return Score(run.tracking_rmse, run.command_roughness)
+
+
+def _other(seed: int, step: int) -> int:
+    return (seed + step) % 2**32
+
+
+def _errors_and_commands(run: Run, robot: Robot) -> Array:
+    """As the loop itself sees them, so with the sensors' noise."""
+    return np.hstack([robot.difference(run.measured, run.target), run.command])
+
+
+def _failure(trial: Trial) -> str:
+    """Say why ours is of no use in the real world, or return nothing."""
+    run, runner = trial.runs[OURS], trial.runner
+    if run.stopped:
+        return f"`{OURS}` gave up after {run.t[-1]:.2f} s: {run.stopped}{_suspects(trial)}"
+    moved = run.reference[run.is_scored].std(axis=0)
+    shares = np.array(run.joint_rmse) / np.maximum(moved, 1e-300)
+    j = int(shares.argmax())
+    error = amount(run.joint_rmse[j], trial.error_units[j])
+    if not moved.all():
+        return "the motion had not begun by the end of the run: start nearer to `reference`"
+    if shares[j] > runner.useless_share:
+        return (
+            f"`{OURS}` does not follow the motion: {trial.joints[j]} is off by {error} RMS, which "
+            f"is {shares[j]:.0%} of its motion{_suspects(trial)}"
+        )
+    ratio = run.tracking_rmse / trial.runs[runner.baseline].tracking_rmse
+    if ratio > 1.5 and shares[j] > _NEGLIGIBLE:
+        return f"`{OURS}` has {ratio:.2g} times the error of `{runner.baseline}`{_suspects(trial)}"
+    return ""
+
+
+def _suspects(trial: Trial) -> str:
+    """Name what in the real world is likely to be behind a failure."""
+    run, robot, world, causes = trial.runs[OURS], trial.robot, trial.setup.real, []
+    delay = world.actuator_delay + world.sensor_delay
+    if posterior := trial.runner.posterior:
+        if delay > (borne := posterior.problem.delay + posterior.delay_margin):
+            causes.append(f"The delay is {delay} samples, and the feedback bears {borne}")
+        if delay > trial.setup.learner.max_delay:
+            causes.append(f"The delay is longer than max_delay, {trial.setup.learner.max_delay}")
+    at_limit = ((run.command <= robot.lowest) | (run.command >= robot.highest)).mean(axis=0)
+    if at_limit.max() > 0.02:
+        causes.append(
+            f"The command of {trial.joints[int(at_limit.argmax())]} was at its limit for "
+            f"{at_limit.max():.0%} of the run: check the limits, the load and sine_amplitude"
+        )
+    return "".join(f". {cause}" for cause in causes)

@@ -3,13 +3,16 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from ct_adapt.adaptation.settings import LearnerSettings
 from ct_adapt.errors import InputError, unknown_name
 from ct_adapt.network.model import Network
 from ct_adapt.plants.faults import FaultSettings
+from ct_adapt.plants.gazebo_arm import GazeboArmSettings
 from ct_adapt.robot import EffortJoints, Robot, RobotSettings
+from ct_adapt.scenarios import paths
 from ct_adapt.scenarios.file import Scenario
 from ct_adapt.scenarios.wiring import chosen_signals, needed_file
 from ct_adapt.settings import Settings, declarations, one_or_each, setting
@@ -23,31 +26,43 @@ FEWEST_SAMPLES = 100
 class TrialSettings(Settings):
     """The entries of `trial`, but for `nominal`, `randomised` and `change`."""
 
+    out: str = setting("", "The default of `--out`, from the scenario's folder.")
     seed: int = setting(
         0, "Seed of the data, the training and the tuning.", minimum=0, maximum=2**31
     )
     duration: float = setting(40.0, "Of each scored run.", unit="s", above=0.0)
     settling: float = setting(10.0, "Start of each run that is not scored.", unit="s", minimum=0.0)
-    tuning_duration: float = setting(25.0, "Of each run that tunes a peer.", unit="s", above=0.0)
-    training_runs: int = setting(24, "Runs with randomised settings.", minimum=1, maximum=1000)
+    tuning_duration: float = setting(
+        14.0, "Of each run that tunes a peer. Its second half is scored.", unit="s", above=0.0
+    )
+    promise_duration: float = setting(
+        90.0, "Of the recording for the promise, after settling.", unit="s", above=0.0
+    )
+    training_runs: int | None = setting(
+        None, "Runs with randomised settings: 24, or 4 with a URDF.", minimum=1, maximum=1000
+    )
     training_duration: float = setting(10.0, "Of each of those.", unit="s", above=0.0)
-    training_iterations: int = setting(3000, "Of L-BFGS.", minimum=1, maximum=10**6)
-    bandwidth: float = setting(
-        10.0, "Natural frequency that Q and R aim the feedback at.", unit="rad/s", above=0.0
+    training_iterations: int | None = setting(
+        None, "Of L-BFGS: 3000, or 300 with a URDF.", minimum=1, maximum=10**6
+    )
+    bandwidth: float | None = setting(
+        None,
+        "Natural frequency of the feedback: 10, or with a URDF what the delay and noise allow.",
+        unit="rad/s",
+        above=0.0,
     )
     horizon: int = setting(10, "Of a certified episode.", unit="samples", minimum=1, maximum=50)
     rho: float = setting(
         0.025, "Wasserstein-1 radius of the shifts to certify.", minimum=0.0, maximum=1e6
     )
     fit_feedback: bool = setting(
-        False, "Certify the controller that `certify` fits to the record, in place of LQR."
+        False, "Certify with the method `structured`, in place of the default."
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("duration", "tuning_duration"):
-            if getattr(self, name) <= self.settling:
-                raise InputError(f"{name} must be longer than settling ({self.settling:g} s)")
+        if self.duration <= self.settling:
+            raise InputError(f"duration must be longer than settling ({self.settling:g} s)")
 
 
 class Setup:
@@ -70,7 +85,7 @@ class Setup:
     def check_joints(self, joints: int) -> None:
         """Refuse a controller's section that does not fit a plant with this many commands."""
         controller = self.controller
-        if len(controller.states) != 2 * joints:
+        if self.takes_efforts and len(controller.states) != 2 * joints:
             raise InputError(
                 f"a trial needs {2 * joints} states, a position and a velocity for each of the "
                 f"plant's commands, not {len(controller.states)}"
@@ -79,11 +94,31 @@ class Setup:
         for name in ("sine_amplitude", "correction_limit"):
             one_or_each(name, getattr(controller, name) or (0.0,), joints)
 
+    @property
+    def takes_efforts(self) -> bool:
+        """Whether the robot needs a model and a posterior, which servos and bases do not."""
+        return self.controller.robot_type not in ("position_joints", "velocity_joints", "base")
+
+    @property
+    def has_urdf(self) -> bool:
+        """Whether the plant is an arm whose rigid-body model is known."""
+        return isinstance(self.real, GazeboArmSettings)
+
+    @property
+    def training_runs(self) -> int:
+        """Physics leaves a network little to learn."""
+        return self.settings.training_runs or (4 if self.has_urdf else 24)
+
+    @property
+    def folder(self) -> Path | None:
+        """Where the scenario wants its outputs, if it says."""
+        return paths.resolve(self.settings.out, self.path.parent) if self.settings.out else None
+
     def robot(self, joints: int) -> Robot:
-        """Return the robot that the controller's section declares: joints that take efforts."""
+        """Return the robot that the controller's section declares; by default, effort joints."""
         declared = self.controller.subset(RobotSettings)
         declared["robot_type"] = declared["robot_type"] or EffortJoints.robot_type
-        return Robot.from_mapping(declared, 2 * joints, joints)
+        return Robot.from_mapping(declared, len(self.controller.states), joints)
 
     def stored(self) -> tuple[Network, Posterior]:
         """Return the model and the posterior that the controller's section names."""
@@ -98,7 +133,7 @@ class Setup:
     def _read(self, scenario: Scenario, entries: dict[str, Any], seed: int) -> None:
         if not (scenario.trial and scenario.of_kind("plant") and scenario.of_kind("controller")):
             raise InputError("a trial needs a plant, a controller and a trial section, as in `arm`")
-        self.name = scenario.path.stem
+        self.path, self.name = scenario.path, scenario.path.stem
         plant, controller = (scenario.of_kind(kind)[0].settings for kind in ("plant", "controller"))
         self.real = replace(plant, seed=plant.seed + seed)
         self.controller = replace(controller, sine_seed=controller.sine_seed + seed)
@@ -159,14 +194,15 @@ class Setup:
         settings, dt = self.settings, self.real.dt
         for name, unused in (
             ("duration", settings.settling),
-            ("tuning_duration", settings.settling),
+            ("promise_duration", 0.0),
+            ("tuning_duration", 0.0),
             ("training_duration", 0.0),
         ):
             seconds = getattr(settings, name)
             if not unused + FEWEST_SAMPLES * dt <= seconds + 1e-9 <= MAX_SAMPLES * dt:
                 least, most = unused + FEWEST_SAMPLES * dt, MAX_SAMPLES * dt
                 raise InputError(f"{name} must be {least:g} to {most:g} s, not {seconds:g}")
-        if settings.training_runs * settings.training_duration > MAX_SAMPLES * dt:
+        if self.training_runs * settings.training_duration > MAX_SAMPLES * dt:
             raise InputError(f"the training runs are over the limit of {MAX_SAMPLES:,} samples")
-        if settings.bandwidth * dt > 1:
+        if (settings.bandwidth or 0) * dt > 1:
             raise InputError(f"bandwidth must be at most 1/dt, which is {1 / dt:g} rad/s")

@@ -10,14 +10,14 @@ from benchmarks.tracking_sweep import cell
 from ct_adapt.cli import main
 from ct_adapt.scenarios.file import load_scenario
 from ct_adapt.scenarios.paths import config_folder
+from ct_adapt.trial.efforts import EffortRunner
 from ct_adapt.trial.rig import open_rig
-from ct_adapt.trial.runs import Runner
 from ct_adapt.trial.settings import Setup
 
 pytestmark = pytest.mark.usefixtures("gazebo")
 
 CONTROLLERS = ["frozen", "integral", "observer", "observer_unlimited", "adaptive"]
-SHORT = {"duration": 14, "settling": 5, "tuning_duration": 7}
+SHORT = {"duration": 14, "settling": 5, "tuning_duration": 5, "promise_duration": 30}
 SHORT_TRAINING = {"training_runs": 9, "training_duration": 6, "training_iterations": 400}
 
 
@@ -52,14 +52,14 @@ def arm():
     setup = Setup(load_scenario("arm"))
     setup.settings = replace(setup.settings, settling=7.0)
     with open_rig(setup.real, setup.controller.states) as rig:
-        yield Runner(setup, rig, *setup.stored())
+        yield EffortRunner(setup, rig, *setup.stored())
 
 
 def test_on_the_arm_adaptation_beats_an_observer_of_any_roughness(arm):
     world = arm.setup.real
     ours, observer = (
         arm.run(arm.controller(name, world, 5, gain), world, 15.0)
-        for name, gain in (("adaptive", 0.0), ("observer", 1.7))
+        for name, gain in (("adaptive", {}), ("observer", {"gain": 1.7}))
     )
     assert ours.tracking_rmse < observer.tracking_rmse < 0.02
 

@@ -13,7 +13,7 @@ from ct_adapt.plants import sdf_file
 from ct_adapt.plants.base import JointLimits
 from ct_adapt.plants.gazebo_world import WORLDS, GazeboSettings
 from ct_adapt.scenarios.file import load_scenario
-from ct_adapt.trial.preparation import Preparation
+from ct_adapt.trial.black_box import BlackBox
 from ct_adapt.trial.rig import Rig
 from ct_adapt.trial.settings import Setup
 
@@ -190,9 +190,10 @@ def test_a_joint_that_the_controller_does_not_name_stays_passive(gazebo, tmp_pat
 
 
 def test_a_trial_identifies_the_cart_and_stores_its_limits(gazebo, tmp_path):
-    problem = Preparation(*cart_pole(gazebo, tmp_path)).problem
+    problem = BlackBox(*cart_pole(gazebo, tmp_path)).design()
     assert problem.commands == ("slider",)
-    assert problem.B[1, 0] == pytest.approx(0.01 / (2.5 - 0.3**2 / 0.2), rel=0.02)
+    # The pole swings, so the cart's inertia lies between that with it hanging and with it level.
+    assert 2.5 - 0.3**2 / 0.2 < 0.01 / problem.B[1, 0] < 2.3
     assert problem.robot.declared() == {
         "robot_type": "effort_joints",
         "command_min": [-10],
@@ -209,7 +210,7 @@ def test_a_trial_identifies_the_cart_and_stores_its_limits(gazebo, tmp_path):
 )
 def test_a_trial_refuses_a_joint_that_it_cannot_move(gazebo, tmp_path, changes, cause):
     with pytest.raises(InputError, match=cause):
-        Preparation(*cart_pole(gazebo, tmp_path, **changes))
+        BlackBox(*cart_pole(gazebo, tmp_path, **changes)).design()
 
 
 @pytest.mark.usefixtures("gazebo")

@@ -16,8 +16,8 @@ from ct_adapt import Network
 from ct_adapt.plants.gazebo import GazeboMissingError
 from ct_adapt.scenarios import processes
 from ct_adapt.scenarios.file import load_scenario
+from ct_adapt.trial.efforts import EffortRunner
 from ct_adapt.trial.rig import open_rig
-from ct_adapt.trial.runs import Runner
 from ct_adapt.trial.settings import Setup
 from rigs.played import PENDULUM, Pendulum
 from rigs.played import PENDULUM_FILES as FILES
@@ -30,7 +30,7 @@ def trial_run(scenario, duration):
             rig = stack.enter_context(open_rig(setup.real, setup.controller.states))
         except GazeboMissingError as error:
             pytest.skip(str(error))
-        runner = Runner(setup, rig, *setup.stored())
+        runner = EffortRunner(setup, rig, *setup.stored())
         return runner.run(runner.controller("adaptive", setup.real, 0), setup.real, duration)
 
 

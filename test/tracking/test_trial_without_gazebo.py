@@ -12,17 +12,18 @@ from ct_adapt.cli import main
 from ct_adapt.scenarios import processes
 from ct_adapt.scenarios.file import load_scenario
 from ct_adapt.scenarios.paths import config_folder
-from ct_adapt.trial.tuning import Grid, Score
+from ct_adapt.trial.tuning import Grid, Knob, Score
 
 MANUAL = Path(__file__).parents[2] / "docs" / "gazebo.md"
-SHORT = {"duration": 10, "settling": 5, "tuning_duration": 6, "training_iterations": 1000}
+SHORT = {"duration": 10, "settling": 5, "tuning_duration": 4, "promise_duration": 6}
+SHORT_TRAINING = {"training_runs": 12, "training_duration": 6, "training_iterations": 600}
 
 
 def oscillator(folder, **changes):
     """Write the manual's Van der Pol scenario, shortened, with entries of its sections changed."""
     blocks = re.findall(r"```yaml\n(.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)
     content = yaml.safe_load(next(block for block in blocks if "van_der_pol" in block))
-    content["/**/trial"]["ros__parameters"].update(SHORT, training_runs=12, training_duration=6)
+    content["/**/trial"]["ros__parameters"].update(SHORT | SHORT_TRAINING)
     for section, entries in changes.items():
         content[f"/**/{section}"]["ros__parameters"].update(entries)
     (folder / "oscillator.yaml").write_text(yaml.safe_dump(content))
@@ -42,16 +43,33 @@ def test_motors_too_weak_for_the_motion_are_named(tmp_path, capsys):
     weak = {"command_min": [-0.5], "command_max": [0.5]}
     scenario = oscillator(tmp_path, controller=weak, trial={"training_iterations": 50})
     assert main(["trial", scenario, "--out", str(tmp_path / "out")]) == 1
-    assert "cannot follow the motion" in capsys.readouterr().err
+    assert "check command_min, command_max" in capsys.readouterr().err
 
 
-def test_the_grid_brackets_the_best_gain_and_finds_the_limit_of_roughness():
-    grid = Grid(lambda gain: Score(1 + math.log((gain + 1e-3) / 0.3) ** 2, gain), 0.01)
+@pytest.mark.parametrize("first", [1e-3, 0.3, 40.0])
+def test_the_grid_brackets_the_best_gain_and_finds_the_limit_of_roughness(first):
+    def score(gains):
+        gain = gains["gain"]
+        return Score(1 + math.log(gain / 0.3) ** 2, gain) if gain < 2 else Score(math.inf, math.inf)
+
+    grid = Grid(score, {"gain": Knob(first, lowest=1e-6)})
     best = grid.ranked()[0]
-    assert best == pytest.approx(0.3, rel=0.05)
-    assert min(grid.scores) < best < max(grid.scores)
-    assert 0.1 / 1.1 < grid.ranked(roughest=0.1)[0] <= 0.1
-    assert grid.ranked(roughest=-1) == [0.0]
+    assert best["gain"] == pytest.approx(0.3, rel=0.1) and not grid.is_at_edge(best)
+    assert 0.1 / 1.2 < grid.ranked(roughest=0.1)[0]["gain"] <= 0.1
+    assert grid.ranked(roughest=0.0)[0] == best  # none is that smooth
+
+
+def test_the_grid_tunes_two_knobs_and_runs_no_gains_twice():
+    runs = []
+
+    def score(gains):
+        runs.append(tuple(gains.values()))
+        x, y = math.log(gains["x"] / 5), math.log(gains["y"] / 0.02)
+        return Score(1 + x * x + y * y + 0.5 * x * y, 0.0)
+
+    best = Grid(score, {"x": Knob(1.0), "y": Knob(1.0)}).ranked()[0]
+    assert best == pytest.approx({"x": 5, "y": 0.02}, rel=0.3)
+    assert len(set(runs)) == len(runs) < 40
 
 
 @pytest.mark.parametrize(
@@ -76,7 +94,7 @@ def test_the_grid_brackets_the_best_gain_and_finds_the_limit_of_roughness():
     ],
 )
 def test_a_mistake_is_named_before_any_training(tmp_path, capsys, monkeypatch, changes, cause):
-    monkeypatch.delattr("ct_adapt.trial.preparation.Preparation.train")
+    monkeypatch.delattr("ct_adapt.trial.black_box.BlackBox.train")
     assert main(["trial", oscillator(tmp_path, **changes), "--out", str(tmp_path / "out")]) == 1
     assert cause in capsys.readouterr().err
     assert not list(tmp_path.glob("out/*"))

@@ -1,0 +1,17 @@
+"""Which controllers a trial compares, for each kind of robot."""
+
+from ct_adapt.errors import InputError
+from ct_adapt.trial.rig import Rig
+from ct_adapt.trial.runs import Runner, Tell
+from ct_adapt.trial.settings import Setup
+
+
+def make_runner(setup: Setup, rig: Rig, reuse: bool, tell: Tell) -> Runner:
+    """Prepare the controllers. With `reuse`, take the scenario's model and posterior."""
+    if setup.takes_efforts:
+        from ct_adapt.trial.efforts import EffortRunner
+
+        if reuse:
+            return EffortRunner(setup, rig, *setup.stored())
+        return EffortRunner.prepared(setup, rig, tell)
+    raise InputError(f"there is no trial for a robot_type of {setup.controller.robot_type}")
