@@ -15,9 +15,9 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
-def run_commands(page, folder, language="bash"):
+def run_commands(page, folder, language="bash", only=slice(None)):
     """Run a page's commands in a folder, except those of `ros2`, and return what they print."""
-    script = re.sub(r"(?m)^ros2 (.*\\\n)*.*", "", "".join(blocks(page, language)))
+    script = re.sub(r"(?m)^ros2 (.*\\\n)*.*", "", "".join(blocks(page, language)[only]))
     path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
     result = subprocess.run(
         ["bash", "-eo", "pipefail", "-c", script],
