@@ -7,7 +7,12 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parents[2]
-DISTRIBUTIONS = {"yaml": "PyYAML", "backports": "backports.zstd", "google": "protobuf"}
+DISTRIBUTIONS = {
+    "yaml": "PyYAML",
+    "backports": "backports.zstd",
+    "google": "protobuf",
+    "pinocchio": "pin",
+}
 # Our own package, and a module that is standard from Python 3.14 on.
 NO_DEPENDENCIES = {"ct_adapt", "compression"}
 
