@@ -1,5 +1,5 @@
 # The example of Herceg and Antunes: x[k+1] = A x[k] + B u[k] + w[k].
-# `python -m benchmarks.paper_certificate --posterior config/lti.npz` certifies it.
+# lti.npz is its posterior, made as at the top of docs/certificate.md.
 A: [[1.0, 0.1], [0.0, 1.0]]
 B: [[0.0], [1.0]]
 Q: [[1.0, 0.0], [0.0, 0.1]]

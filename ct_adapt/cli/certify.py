@@ -30,9 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--method",
         type=str.lower,
-        help="steady: one gain for continuous running (the default for a recording, or with "
-        "limits); structured: the least bound for one episode (the default for rows); paper: the "
-        "PAC-Bayes fit of Herceg and Antunes",
+        help="steady: one gain for continuous running (the default); structured: the least bound "
+        "for one episode; paper, paper_lqr: the PAC-Bayes fit of Herceg and Antunes",
     )
     add_recording(
         parser,

@@ -13,14 +13,13 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import chdtri
 
 from ct_adapt.arrays import Array
 from ct_adapt.sls.quantile import harmless_cluster
 
 _LARGE = np.array([0.9, 0.99])  # the quantiles above which a sample counts as large
 _FEWEST_BLOCKS = 6  # to take a variance over
-_CHANCE = 0.01  # of taking the scatter of one τ for a rise
+_SURE = 2.33  # standard deviations of an estimate of τ, which chance exceeds once in 100
 
 
 def cut(stretches: Sequence[Array], block: int, skipped: int = 0) -> Array:
@@ -43,8 +42,9 @@ def independent_block(
     levels = (1 + 1e-9) * np.quantile(sizes, _LARGE, axis=0).T
     counts = np.cumsum(sizes[:, :, None] > levels, axis=0, dtype=np.int32)
     tau = np.array([_spread(counts, length) for length in lengths])
-    freedom = len(sizes) // np.array(lengths)[:, None] - 1
-    sure_peak = (tau * freedom / chdtri(freedom, _CHANCE)).max(axis=0)
+    # The cube root of an estimated variance is nearly Gaussian (Wilson and Hilferty).
+    scatter = 2 / 9 / (len(sizes) // np.array(lengths)[:, None] - 1)
+    sure_peak = (tau / (1 - scatter + _SURE * np.sqrt(scatter)) ** 3).max(axis=0)
     harmless = [[n * harmless_cluster(share, len(sizes) // n, delta)] for n in lengths]
     return lengths[(np.maximum(tau, harmless) >= sure_peak).argmax(axis=0).max()]
 

@@ -11,6 +11,7 @@ from ct_adapt.errors import InputError
 from ct_adapt.sls.concentration import Loss, covered_cap, margin, norm_bound, uniform_margin
 from ct_adapt.sls.linalg import operator_norm, spectral_radius, square_root, stationary_cost
 from ct_adapt.sls.problem import Problem
+from ct_adapt.sls.promised_signals import loads
 from ct_adapt.sls.responses import Gains, respond
 
 STEADY, MODEL_BASED, HOLD_OUT, PAC_BAYES = "steady", "model-based", "hold-out", "pac-bayes"
@@ -26,7 +27,7 @@ class Parts(NamedTuple):
 
     empirical: float  # the mean over the data
     confidence: float  # for having only so many episodes
-    shift: float  # ρ times the Lipschitz constant
+    shift: float  # ρ times the Lipschitz constant, and what a stated load or scale adds
     model_error: float
 
     @property
@@ -38,6 +39,14 @@ class Parts(NamedTuple):
 def split_for_hold_out(rows: Array) -> tuple[Array, Array]:
     """Return the rows that the hold-out candidate is fitted on, and those it is bounded on."""
     return rows[: len(rows) // 2], rows[len(rows) // 2 :]
+
+
+def _load_map(problem: Problem) -> Array:
+    """Return G, such that a load within its limits adds G·d to one episode's w, with ‖d‖ ≤ 1."""
+    taps, horizon = problem.load_taps * loads(problem), problem.horizon
+    span = horizon + len(taps) - 1
+    pushes = sum(np.kron(np.eye(horizon, span, len(taps) - 1 - j), g) for j, g in enumerate(taps))
+    return np.asarray(pushes * math.sqrt(span * np.count_nonzero(loads(problem))))
 
 
 class Certificate:
@@ -98,7 +107,23 @@ class Certificate:
 
     def running_parts(self, delta: float) -> Parts:
         """Return the bound for episodes back to back, which is wrong with probability `delta`."""
-        return self._parts(self.running_loss, self.running_amplification, delta)
+        parts = self._parts(self.running_loss, self.running_amplification, delta)
+        if not self.covers_stated_shift:
+            return parts
+        # The loss is a sum of norms, so f(Γw + Gd) ≤ Γ·f(w) + f(Gd), and likewise for ‖w‖.
+        growth, pushes = self.problem.promise.disturbance_scale - 1, _load_map(self.problem)
+        loaded = Loss(*(term @ pushes for term in self.running_loss.terms)).lipschitz
+        amplified = self.running_amplification * self.running_loss.lipschitz * operator_norm(pushes)
+        return parts._replace(
+            shift=parts.shift + growth * (parts.empirical + parts.confidence) + loaded,
+            model_error=(1 + growth) * parts.model_error + amplified,
+        )
+
+    @property
+    def covers_stated_shift(self) -> bool:
+        """Whether `running_parts` allow for a `load` or a `disturbance_scale`, as promises do."""
+        asked = self.problem.promise
+        return self.candidate != PAC_BAYES and (any(asked.load) or asked.disturbance_scale > 1)
 
     @cached_property
     def running_amplification(self) -> float:

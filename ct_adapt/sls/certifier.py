@@ -9,7 +9,12 @@ from numpy.typing import ArrayLike
 from ct_adapt.arrays import Array, finite_array
 from ct_adapt.errors import InputError, unknown_name
 from ct_adapt.sls.certificate import HOLD_OUT, MODEL_BASED, STEADY, Certificate, split_for_hold_out
-from ct_adapt.sls.checks import FEWEST_EPISODES, MAX_VALUES, check_assumptions, episode_rows
+from ct_adapt.sls.checks import (
+    FEWEST_EPISODES,
+    MAX_VALUES,
+    check_assumptions,
+    episode_rows,
+)
 from ct_adapt.sls.design import steady_gains, with_weights_for_limits
 from ct_adapt.sls.estimates import SET_ASIDE, with_noise_size
 from ct_adapt.sls.paper import PaperCertificate, check_paper_size
@@ -31,8 +36,8 @@ def certify(problem: Problem, disturbances: ArrayLike, method: str | None = None
 
     `disturbances` has one row for each independent episode: x0, w0, ..., w(T-1). If the problem
     gives limits, or no size for the noise, the first quarter serves for those and is left out.
-    The method is by default "steady" if the problem has limits or a `load_time`, or is from
-    `identify`, and else "structured".
+    The default method, "steady", gives one gain for continuous running. "structured" gives the
+    least bound for one episode, and "paper" the PAC-Bayes fit.
     """
     problem = leaving_out(_checked(problem))
     return certify_split(problem, *split_rows(problem, disturbances), method)
@@ -84,9 +89,7 @@ def certify_split(
     """
     limits(problem), loads(problem)  # refuse mistakes in these before the work begins
     is_fitted = bool(problem.outputs or problem.model_spread)
-    if method is None:
-        needs_steady = problem.promise.limits or problem.promise.load_time
-        method = "steady" if recording or is_fitted or needs_steady else "structured"
+    method = METHODS[0] if method is None else method
     if method not in METHODS:
         raise unknown_name("method", method, METHODS)
     if len(rows) < FEWEST_EPISODES:

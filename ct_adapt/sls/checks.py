@@ -50,12 +50,17 @@ def episode_rows(problem: Problem, disturbances: ArrayLike) -> Array:
 
 def check_assumptions(problem: Problem, rows: Array) -> None:
     """Refuse rows that plainly are not independent draws of the declared noise."""
-    noise = problem.noise
     for finding in _dependence(problem, rows):
         raise InputError(
             f"the episodes are not independent draws of one distribution: {finding}. Leave gaps "
             "between episodes, or take them from separate runs"
         )
+    check_noise(problem, rows)
+
+
+def check_noise(problem: Problem, rows: Array) -> None:
+    """Refuse rows that plainly are not draws of the declared noise."""
+    noise = problem.noise
     test = {"gaussian": _not_gaussian, "bounded": _not_bounded, "any": _not_within_rms}[noise.kind]
     for finding in test(problem, rows):
         raise InputError(f"the data contradict the declared noise ({noise}): {finding}")
@@ -136,13 +141,15 @@ def _dependence(problem: Problem, rows: Array) -> Iterator[str]:
     to be negative as positive, whatever the distribution.
     """
     count = len(rows)
-    norms = row_norms(rows)
-    ordered = np.sort(norms)
     yield from _copies(problem, rows)
+    steps = rows.reshape(count, -1, problem.state_size)
+    # Each state in its own size, so that units have no say; nor have rounding errors.
+    steps = steps / (steps.std(axis=(0, 1)) + 1e-9 * row_norms(rows).max() + 1e-100)
+    norms = row_norms(steps.reshape(count, -1))
+    ordered = np.sort(norms)
     ranks = np.searchsorted(ordered, norms) + np.searchsorted(ordered, norms, "right")
     ranks = ranks.reshape(count, 1, 1)  # features are (episodes, tests, entries)
-    steps = rows.reshape(count, -1, problem.state_size)
-    steps = (steps - steps.mean(axis=0)) / (steps.std(axis=(0, 1)) + 1e-9 * ordered[-1] + 1e-300)
+    steps = steps - steps.mean(axis=0)
     means = steps.mean(axis=1, keepdims=True)
     for what, earlier, later in (
         ("neighbours are alike in size", ranks, ranks),

@@ -34,6 +34,9 @@ class Monitor:
     The statistics are the loss behind `running_bound`, `Growth` and `MeanShift`. Half of α covers
     the chance that their three limits are wrong, and half the test. With promises, `Exceedances`
     takes half of that test's part.
+
+    `Growth` and `MeanShift` look for a shift beyond ρ, in a norm that mixes units. They are left
+    out where the promises state their shift in physical units, or state none.
     """
 
     def __init__(
@@ -54,10 +57,14 @@ class Monitor:
         rows, share = certificate.disturbances[:, problem.state_size :], self._settings.alpha / 6
         parts = certificate.running_parts(share)
         self._radius = problem.rho + parts.model_error / (self._loss.lipschitz or 1.0)
-        self._mean_shift = MeanShift(problem.noise, rows, self._radius, share)
         self._loss_limit = parts.total or math.inf
         self._loss_cap = certificate.cap(parts, share)
-        self._growth = Growth(problem.noise, rows, self._radius, share, certificate.is_capped)
+        self._shift_statistics: tuple[Growth, MeanShift] | None = None
+        if not promises.bounds or (problem.rho and not certificate.covers_stated_shift):
+            self._shift_statistics = (
+                Growth(problem.noise, rows, self._radius, share, certificate.is_capped),
+                MeanShift(problem.noise, rows, self._radius, share),
+            )
         self._usual_loss, self._usual_norm = parts.empirical, float(row_norms(rows).mean())
         self._usual_mean = rows.mean(axis=0)
         self._mean_variance = float(rows.var(axis=0, ddof=1).sum()) / len(rows)
@@ -75,9 +82,9 @@ class Monitor:
             self._exceedances = Exceedances(self._promises, self._test_alpha, settling)
         self._total_loss = 0.0
         self._recent = np.zeros((self._settings.window, len(self._usual_mean) + 3))
-        self._test = SequentialTest(3, self._test_alpha)
-        self._mean_shift.reset()
-        self._alarm: Reason | None = None  # stands until the shift estimate is back within ρ
+        self._new_test()
+        if self._shift_statistics:
+            self._shift_statistics[1].reset()
         self._fault: Reason | None = None  # stands until a clean episode has passed
         self._interruption = ""
         self._since_alarm = 0
@@ -107,6 +114,10 @@ class Monitor:
             self._saturated, self._fault = True, SATURATION
             self._publish()
 
+    def _new_test(self) -> None:
+        self._test = SequentialTest(3 if self._shift_statistics else 1, self._test_alpha)
+        self._alarm: Reason | None = None  # stands until a window of episodes looks usual again
+
     def _finish_episode(self) -> None:
         problem, states, commands = self._problem, self._states, self._commands
         if self._exceedances:
@@ -120,14 +131,19 @@ class Monitor:
     def _judge(self, w: Array) -> None:
         losses, cost = self._loss.each(w), self._realised_cost()
         loss, norm, change = losses.sum(), math.sqrt(w @ w), w - self._usual_mean
-        loss_ratio = min(loss, self._loss_cap) / self._loss_limit
-        ratios = [loss_ratio, self._growth.ratio(norm), self._mean_shift.ratio(w)]
+        ratios = [min(loss, self._loss_cap) / self._loss_limit]
+        if self._shift_statistics:
+            growth, mean_shift = self._shift_statistics
+            ratios += [growth.ratio(norm), mean_shift.ratio(w)]
         estimate = self._estimate_shift(np.concatenate([change, (change @ change, norm, loss)]))
 
         if self._alarm:
             self._since_alarm += 1
-            if self._since_alarm >= self._settings.window and estimate <= self._radius:
-                self._alarm, self._test = None, SequentialTest(3, self._test_alpha)
+            is_usual = estimate <= self._radius
+            if not self._shift_statistics:
+                is_usual = self._recent[:, -1].mean() <= self._loss_limit
+            if self._since_alarm >= self._settings.window and is_usual:
+                self._new_test()
         elif self._test.rejects(np.array(ratios)):
             evidence = self._test.wealth.sum(axis=1)
             self._alarm, self._since_alarm = COST if evidence.argmax() == 0 else SHIFT, 0

@@ -10,7 +10,7 @@ import numpy as np
 from ct_adapt.arrays import Array, finite_array
 from ct_adapt.errors import InputError, unknown_name
 from ct_adapt.sls.certificate import HOLD_OUT, MODEL_BASED, PAC_BAYES, STEADY, Certificate
-from ct_adapt.sls.checks import check_assumptions, episode_rows
+from ct_adapt.sls.checks import check_assumptions, check_noise, episode_rows
 from ct_adapt.sls.monitor import Monitor
 from ct_adapt.sls.paper import PaperCertificate
 from ct_adapt.sls.problem import Problem
@@ -199,7 +199,8 @@ class Posterior:
         if not problem.noise.is_declared:
             raise InputError("it gives no size for the noise")
         rows = episode_rows(problem, arrays.pop("disturbances"))
-        check_assumptions(problem, rows)
+        # Format 1 passed another test of independence, in which the states' units had a say.
+        (check_noise if metadata["format_version"] == 1 else check_assumptions)(problem, rows)
         gains, candidate = _read_gains(problem, arrays), metadata["candidate"]
         others = {name: float(bound) for name, bound in metadata["candidates"].items()}
         for name in (candidate, *others):

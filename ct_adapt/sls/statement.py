@@ -121,6 +121,9 @@ def promise(posterior: Posterior) -> str:
     plant = f"within {error.A:g} of A and {error.B:g} of B" if error else "exactly A and B"
     shift = f"within Wasserstein distance rho = {problem.rho:.4g} of" if problem.rho else "drawn as"
     cap, noise = "", f" and {problem.noise}"
+    stated = (
+        ", but for the stated load and scale" if posterior.certificate.covers_stated_shift else ""
+    )
     if posterior.certificate.is_capped:
         cap = (
             f" if the disturbances of no one episode count for more than "
@@ -134,7 +137,7 @@ def promise(posterior: Posterior) -> str:
         f"{rounded_up(posterior.running_bound):g}{cap}, provided that the plant is {plant} with "
         f"{samples(problem.delay)} of delay, no command saturates, the "
         f"{len(posterior.disturbances):,} episodes of data are independent{noise}, "
-        f"and the robot's disturbances are {shift} theirs."
+        f"and the robot's disturbances are {shift} theirs{stated}."
     )
 
 
@@ -149,10 +152,11 @@ def cost_in_brief(posterior: Posterior) -> str:
 def parts_rows(posterior: Posterior) -> list[tuple[str, float, float]]:
     """Return the terms of `running_bound` and of `bound`, and then their sums."""
     is_paper = posterior.candidate == PAC_BAYES
+    is_stated = posterior.certificate.covers_stated_shift
     names = (
         "Empirical risk",
         "Complexity (finite data)" if is_paper else "Confidence (finite data)",
-        "Wasserstein (shift of rho)",
+        "Shift (load, scale and rho)" if is_stated else "Wasserstein (shift of rho)",
         "Model error",
     )
     rows = list(zip(names, posterior.running_parts, posterior.parts, strict=True))
@@ -186,6 +190,11 @@ def facts(posterior: Posterior) -> list[tuple[str, str]]:
         found["Decay"] += f", which is slow: for a lower bound back to back, {cure}"
     if problem.promise.load_time:
         found["Steady load"] = f"cancelled with a time constant of {problem.promise.load_time:g} s"
+    elif posterior.candidate == STEADY:
+        settling = -problem.horizon * problem.dt / math.log(max(posterior.spectral_radius, 1e-9))
+        found["Steady load"] = (
+            f"leaves an error. To cancel it, certify with --load-time {amount(3 * settling, '', 1)}"
+        )
     if certificate.is_capped:
         found["One episode"] += f"; its cost is capped at {posterior.cost_cap:.4g}"
     if isinstance(certificate, PaperCertificate):
