@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from benchmarks import certificate_plants as plants
-from benchmarks.certificate_floor import floor
+from benchmarks.markdown import print_table
 from ct_adapt import certify
-from ct_adapt.reports.certificate import lqr_posterior
+from rigs.certificates import chains as plants
+from rigs.certificates.bounds import savings
+from rigs.certificates.optimum import floor
 
 EPISODES, FRESH = 256, 20_000
 
 
 def bound_and_worst_case(rng, problem):
-    posterior = certify(problem, plants.gaussian(rng, problem, EPISODES))
+    posterior = certify(problem, plants.gaussian(rng, problem, EPISODES), "structured")
     fresh = plants.gaussian(rng, problem, FRESH // 4)
     return posterior.bound, plants.worst_case(problem, posterior.gains, fresh)
 
@@ -41,7 +42,7 @@ def back_to_back(rng):
         ((12, 4, 50), 0.0, "lqr"),
     ):
         problem = plants.reference(*size, rho=rho, terminal=terminal)
-        posterior = certify(problem, plants.gaussian(rng, problem, 4096))
+        posterior = certify(problem, plants.gaussian(rng, problem, 4096), "structured")
         fresh = plants.gaussian(rng, problem, FRESH)
         cost, bound = (
             plants.running_worst_case(problem, posterior.gains, fresh),
@@ -50,32 +51,18 @@ def back_to_back(rng):
         yield size, rho, terminal or "Q", bound, cost, f"{bound / cost:.2f}"
 
 
-def savings(rng, draw, size, trials=10):
-    """The mean share of LQR's cost that is saved, in one episode and back to back."""
-    problem = plants.declared(draw, plants.reference(*size, rho=0.0))
-    fresh, ratios = draw(rng, problem, FRESH // 4), []
-    for _ in range(trials):
-        learned = certify(problem, draw(rng, problem, EPISODES))
-        pair = (learned.gains, lqr_posterior(learned).gains)
-        costs = (plants.worst_case, plants.running_worst_case)
-        ratios.append(
-            [np.divide(*[cost(problem, gains, fresh) for gains in pair]) for cost in costs]
-        )
-    return 1 - np.mean(ratios, axis=0)
-
-
 def main():
     rng = np.random.default_rng(0)
-    plants.print_table(
+    print_table(
         ["(nx, nu, T)", "Bound", "True worst case", "Floor", "Largest bound / floor"],
         reference_plants(rng),
     )
-    plants.print_table(["Spectral radius of A", "Least", "Median", "Largest"], random_plants(rng))
-    plants.print_table(
+    print_table(["Spectral radius of A", "Least", "Median", "Largest"], random_plants(rng))
+    print_table(
         ["(nx, nu, T)", "ρ", "`terminal`", "`running_bound`", "Simulated", "Ratio"],
         back_to_back(rng),
     )
-    plants.print_table(
+    print_table(
         ["Disturbances", "(nx, nu, T)", "Saved in one episode", "Saved back to back"],
         (
             (draw.__name__, size, *(f"{share:.0%}" for share in savings(rng, draw, size)))

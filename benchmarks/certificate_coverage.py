@@ -3,45 +3,13 @@
 import numpy as np
 from scipy.signal import dimpulse, lfilter, oaconvolve
 
-from benchmarks import certificate_plants as plants
-from ct_adapt import InputError, certify
+from benchmarks.markdown import print_table
+from ct_adapt import InputError
 from ct_adapt.sls.certifier import certify_split, leaving_out
-from ct_adapt.sls.concentration import Loss
-from ct_adapt.sls.paper import complexity_factor
 from ct_adapt.sls.parametrisation import Parametrisation
 from ct_adapt.sls.recorded import Segment, split_recording
-from ct_adapt.sls.synthesis import Synthesis
-
-SIZE, EPISODES, TRIALS = (4, 2, 20), 128, 200
-
-
-def certified(problem, rows):
-    posterior = certify(problem, rows)
-    return posterior.gains, posterior.bound, posterior.running_bound
-
-
-def prior_centred_on_the_data(problem, rows):
-    """The mistake: a PAC-Bayes prior about the controller fitted to these rows makes KL zero."""
-    controllers = Parametrisation(problem)
-    gains = controllers.gains(Synthesis(controllers).fit(rows.T @ rows / len(rows)).theta)
-    loss = Loss(plants.cost_matrix(problem, gains))
-    margin = loss.spread(problem.noise) * complexity_factor(0.0, len(rows), problem.delta)
-    return gains, loss.mean(rows) + margin + problem.rho * loss.lipschitz, np.inf
-
-
-def violations(draw, problem, method=certified, trials=TRIALS, episodes=EPISODES, fresh=10_000):
-    """Count the sets whose `bound` is false, whose `running_bound` is, and that are refused."""
-    rng, counts = np.random.default_rng(1), np.zeros(3, int)
-    truth = draw(rng, problem, fresh)
-    for _ in range(trials):
-        try:
-            gains, bound, running_bound = method(problem, draw(rng, problem, episodes))
-        except InputError:
-            counts[2] += 1
-            continue
-        counts[0] += bound < plants.worst_case(problem, gains, truth)
-        counts[1] += running_bound < plants.running_worst_case(problem, gains, truth)
-    return counts.tolist()
+from rigs.certificates import chains as plants
+from rigs.certificates.bounds import SIZE, TRIALS, prior_centred_on_the_data, violations
 
 
 def recording_violations(numerator, denominator, samples=20_000, trials=TRIALS):
@@ -92,7 +60,7 @@ def settings():
 
 
 if __name__ == "__main__":
-    plants.print_table(
+    print_table(
         ["Disturbances", "`noise`", "ρ", "`bound` false", "`running_bound` false", "Refused"],
         settings(),
     )

@@ -10,37 +10,20 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import certificate_plants as plants
+from benchmarks.markdown import print_table
 from ct_adapt import Posterior, certify
 from ct_adapt.sls.identification import identify
 from ct_adapt.sls.paper_fit import fit_paper
 from ct_adapt.sls.recorded import Segment, split_recording
+from rigs.certificates import chains as plants
+from rigs.certificates.optimum import solve_with_cvxpy
 
 PEER_MEMORY = 3 * 2**30
 PEER_PATIENCE = 60  # times our own time, and at least ten seconds
 
 
-def solve_with_cvxpy(problem, solver="SCS"):
-    """Return the least std·‖M‖_F + ρ‖M‖ under the SLS constraints."""
-    import cvxpy as cp
-
-    nx, nu, horizon = problem.state_size, problem.command_size, problem.horizon
-    states, rows, constraints = np.eye(nx), [], []
-    for k in range(horizon):
-        commands = cp.Variable((nu, (k + 1) * nx))
-        for weight, response in ((problem.Q, states), (problem.R, commands)):
-            future = np.zeros((len(weight), (horizon - k) * nx))
-            rows.append(cp.hstack([np.linalg.cholesky(weight).T @ response, future]))
-        following = cp.Variable((nx, (k + 1) * nx))
-        constraints.append(following == problem.A @ states + problem.B @ commands)
-        states = cp.hstack([following, np.eye(nx)])
-    cost = cp.vstack([*rows, np.linalg.cholesky(problem.Q).T @ states])
-    objective = problem.noise.size * cp.norm(cost, "fro") + problem.rho * cp.sigma_max(cost)
-    return cp.Problem(cp.Minimize(objective), constraints).solve(solver=solver)
-
-
 METHODS = {
-    "default": certify,
+    "default": lambda problem, rows: certify(problem, rows, "structured"),
     "paper": fit_paper,
     "cvxpy": lambda problem, rows: solve_with_cvxpy(problem),
 }
@@ -121,7 +104,7 @@ def features(folder, size, samples):
 
     rng, problem = np.random.default_rng(1), plants.reference(*size, rho=0.02)
     rows = plants.gaussian(rng, problem, 256)
-    posterior = certify(problem, rows)
+    posterior = certify(problem, rows, "structured")
     pushes = plants.STD * rng.normal(size=(samples, problem.state_size))
     x, u = map(np.array, zip(*plants.closed_loop(posterior, pushes), strict=True))
     names = [[f"{letter}{i}" for i in range(n)] for letter, n in zip("xu", size, strict=False)]
@@ -169,17 +152,17 @@ def features(folder, size, samples):
 
 
 def main():
-    plants.print_table(
+    print_table(
         ["(nx, nu, T)", "Default", "Its peak memory", "Paper's method", "cvxpy with SCS"],
         beside_peers(),
     )
-    plants.print_table(["(nx, nu, T)", "Time", "Peak memory"], growth())
+    print_table(["(nx, nu, T)", "Time", "Peak memory"], growth())
     with tempfile.TemporaryDirectory() as folder:
         small, large = (
             features(Path(folder), (2, 1, 15), 5000),
             features(Path(folder), (8, 4, 40), 100_000),
         )
-    plants.print_table(
+    print_table(
         ["Feature", "Small, API", "Small, command", "Large, API", "Large, command"],
         ((name, *small[name], *large[name]) for name in small),
     )

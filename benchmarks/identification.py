@@ -2,23 +2,10 @@
 
 import numpy as np
 
-from ct_adapt.sls.identification import identify
-from ct_adapt.sls.linear import regulator
-from ct_adapt.sls.recorded import Segment
 from rigs import output_plants as plants
+from rigs.certificates.outputs import cost_ratio
 
-RECORDINGS, SAMPLES = 20, 30_000
-
-
-def cost_ratio(plant, seed):
-    outputs = len(plant.C)
-    rows = plants.record(plant, np.random.default_rng(seed), SAMPLES)
-    segment = Segment(*np.hsplit(rows, [outputs]))
-    problem = identify([segment], horizon=10, dt=plant.dt, outputs=["a", "b"][:outputs]).problem
-    ours = plants.on_stacked_state(regulator(problem.replace(Q=1, R=plant.R)), outputs)
-    if not plants.is_stable(plant, ours):
-        return np.inf
-    return plants.rms_cost(plant, ours) / plants.rms_cost(plant, plants.lqg(plant))
+RECORDINGS = 20
 
 
 def main():

@@ -1,4 +1,4 @@
-"""Redraw figures 1 and 2 of Herceg and Antunes, or make the posterior of the `lti` scenario."""
+"""Redraw figures 1 and 2 of Herceg and Antunes."""
 
 import argparse
 from pathlib import Path
@@ -6,40 +6,13 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks import certificate_plants as plants
-from ct_adapt import Problem, certify
-from ct_adapt.sls.linalg import row_norms
-from ct_adapt.sls.paper import unit_weights
-from ct_adapt.sls.parametrisation import Parametrisation
+from benchmarks.markdown import print_table
+from rigs.certificates import chains as plants
+from rigs.certificates.paper import SHIFT, measure
 
 ROOT = Path(__file__).resolve().parents[1]
-SIZES, SEEDS, SHIFT = (16, 64, 256, 1024, 4096), 10, 0.08
+SIZES, SEEDS = (16, 64, 256, 1024, 4096), 10
 BLUE, ORANGE, GREY = "#0072b2", "#e69f00", "#777777"
-
-
-def measure(episodes, rho, seed, draw=plants.gaussian):
-    """Fit the paper's posterior, and score it on fresh disturbances, as drawn and shifted."""
-    rng = np.random.default_rng([seed, episodes])
-    problem = plants.declared(draw, plants.reference(rho=rho))
-    posterior = certify(problem, draw(rng, problem, episodes), method="paper")
-    controllers = Parametrisation(problem, unit_weights(problem))
-    thetas = rng.normal(size=(100, *controllers.causal.shape)) * controllers.causal
-    mean = plants.cost_matrix(problem, posterior.gains)
-    drawn = mean + posterior.certificate.std * controllers.directions @ thetas
-    fresh = draw(rng, problem, 1000)
-
-    def risk(costs, shift):
-        moved = fresh + shift * plants.worst_direction(costs.reshape(-1, problem.width))
-        return row_norms(moved @ costs.swapaxes(-1, -2)).mean()
-
-    return {
-        "bound": posterior.bound,
-        **posterior.parts._asdict(),
-        "kl": posterior.certificate.kl,
-        "risk": risk(drawn, 0.0),
-        "shifted": risk(drawn, SHIFT),
-        "mean shifted": risk(mean, SHIFT),
-    }
 
 
 def averaged(episodes, rho, draw=plants.gaussian):
@@ -82,25 +55,15 @@ def shift_figure(vanilla, robust):
     return figure
 
 
-def shipped_posterior():
-    problem = Problem.load(ROOT / "config" / "lti_problem.yaml")
-    rows = plants.STD * np.random.RandomState(0).standard_normal((256, problem.width))
-    return certify(problem, rows, method="paper")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=ROOT / "docs" / "img", help="for the figures")
-    parser.add_argument("--posterior", type=Path, help="write only the posterior, to this file")
     arguments = parser.parse_args()
-    if arguments.posterior:
-        shipped_posterior().save(arguments.posterior)
-        return
     cases = [(n, rho, plants.gaussian) for n in SIZES for rho in (0.0, SHIFT)]
     cases += [(256, rho, plants.bounded) for rho in (0.0, SHIFT)]
     results = [averaged(*case) for case in cases]
     columns = ("bound", "kl", "risk", "shifted", "mean shifted")
-    plants.print_table(
+    print_table(
         ["Noise", "n", "ρ", "Bound", "KL", "Risk", "Shifted risk", "Shifted risk of the mean"],
         (
             (draw.__name__, n, rho, *(f"{result[name]:.3g}" for name in columns))

@@ -126,11 +126,3 @@ def closed_loop(posterior, disturbances, monitor=None):
             monitor.step(x, pending[-1])
         yield x, pending[-1]
         x = problem.A @ x + problem.B @ pending.pop(0) + w
-
-
-def print_table(headings, rows):
-    print("| " + " | ".join(headings) + " |\n" + "|---" * len(headings) + "|")
-    for row in rows:
-        cells = [f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in row]
-        print("| " + " | ".join(cells) + " |", flush=True)
-    print()

@@ -41,3 +41,22 @@ def floor(problem):
         cancelled = (coupling @ root) * controllers.causal
         theta = -solve_triangular(root, cancelled.T, lower=True, trans="T").T
         cost = controllers.base + controllers.directions @ theta
+
+
+def solve_with_cvxpy(problem, solver="SCS"):
+    """Return the least std·‖M‖_F + ρ‖M‖ under the SLS constraints."""
+    import cvxpy as cp
+
+    nx, nu, horizon = problem.state_size, problem.command_size, problem.horizon
+    states, rows, constraints = np.eye(nx), [], []
+    for k in range(horizon):
+        commands = cp.Variable((nu, (k + 1) * nx))
+        for weight, response in ((problem.Q, states), (problem.R, commands)):
+            future = np.zeros((len(weight), (horizon - k) * nx))
+            rows.append(cp.hstack([np.linalg.cholesky(weight).T @ response, future]))
+        following = cp.Variable((nx, (k + 1) * nx))
+        constraints.append(following == problem.A @ states + problem.B @ commands)
+        states = cp.hstack([following, np.eye(nx)])
+    cost = cp.vstack([*rows, np.linalg.cholesky(problem.Q).T @ states])
+    objective = problem.noise.size * cp.norm(cost, "fro") + problem.rho * cp.sigma_max(cost)
+    return cp.Problem(cp.Minimize(objective), constraints).solve(solver=solver)

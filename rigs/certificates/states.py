@@ -3,42 +3,38 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import expm, solve_discrete_are
+from scipy.linalg import solve_discrete_are
 from scipy.signal import lfilter
 
 from ct_adapt import Problem
 from ct_adapt.sls.recorded import Segment
+from rigs import output_plants
 
 
 class Plant(NamedTuple):
-    """ẋ = a·x + b·(u + d), where d is white, of standard deviation `force`."""
+    """One of `output_plants`, with its whole state measured and no sensor noise."""
 
-    a: list
-    b: list
-    dt: float
-    force: float
-    R: float
+    model: output_plants.Plant
     limits: dict  # of the signals that matter, which are also those that Q weighs
 
+    @property
+    def dt(self):
+        return self.model.dt
+
+    @property
+    def force(self):
+        """The standard deviation of the white force that is added to the command."""
+        return self.model.force_noise
+
     def problem(self, **changes):
-        n = len(self.a)
-        held = expm(self.dt * np.block([[np.array(self.a), np.c_[self.b]], [np.zeros((1, n + 1))]]))
-        Q = [float(f"x{i}" in self.limits) for i in range(n)]
+        A, B, C = self.model[:3]
         entries = {"horizon": 10, "dt": self.dt, "terminal": "lqr"} | changes
-        return Problem(held[:n, :n], held[:n, n:], Q, self.R, **entries)
+        return Problem(A, B, C.T @ C, self.model.R, **entries)
 
 
-JOINT = Plant([[0, 1], [-20, -0.5]], [0, 5], 0.01, 0.3, 1e-3, {"x0": 0.008, "u0": 0.6})
-TWO_MASS = Plant(
-    [[0, 0, 1, 0], [0, 0, 0, 1], [-100, 100, -0.7, 0.2], [100, -100, 0.2, -0.2]],
-    [0, 0, 1, 0],
-    *(0.02, 0.5, 1e-4, {"x1": 0.01, "u0": 1.2}),
-)
-CART_POLE = Plant(
-    [[0, 0, 1, 0], [0, 0, 0, 1], [0, -1.962, 0, 0], [0, 23.544, 0, 0]],
-    [0, 0, 1, -2],
-    *(0.02, 0.5, 1e-3, {"x0": 0.012, "x1": 0.012, "u0": 1.5}),
-)
+JOINT = Plant(output_plants.PLANTS["joint"], {"x0": 0.008, "u0": 0.6})
+TWO_MASS = Plant(output_plants.PLANTS["two-mass"], {"x1": 0.01, "u0": 1.2})
+CART_POLE = Plant(output_plants.PLANTS["cart-pole"], {"x0": 0.012, "x1": 0.012, "u0": 1.5})
 PLANTS = {"joint": JOINT, "two-mass": TWO_MASS, "cart-pole": CART_POLE}
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from benchmarks import certificate_plants as plants
 from ct_adapt import certify
 from ct_adapt.cli import main
+from rigs.certificates import chains as plants
 
 
 @pytest.fixture
@@ -13,9 +13,9 @@ def rng():
 
 @pytest.fixture(scope="session")
 def posterior():
-    """The default certificate of the paper's example."""
+    """The structured certificate of the paper's example."""
     problem = plants.reference()
-    return certify(problem, plants.gaussian(np.random.default_rng(7), problem, 256))
+    return certify(problem, plants.gaussian(np.random.default_rng(7), problem, 256), "structured")
 
 
 @pytest.fixture

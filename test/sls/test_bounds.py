@@ -4,15 +4,14 @@ import numpy as np
 import pytest
 from scipy.stats import binom, chi2
 
-from benchmarks import certificate_plants as plants
-from benchmarks.certificate import savings
-from benchmarks.certificate_coverage import SIZE, prior_centred_on_the_data, violations
 from ct_adapt import InputError, Problem, certify
 from ct_adapt.sls.concentration import Loss, bounded_mean_limit, margin, uniform_margin
 from ct_adapt.sls.estimates import suggest_rho, with_noise_size
 from ct_adapt.sls.linalg import row_norms
 from ct_adapt.sls.noise import Noise
 from ct_adapt.sls.statement import rounded_up
+from rigs.certificates import chains as plants
+from rigs.certificates.bounds import SIZE, prior_centred_on_the_data, savings, violations
 
 
 @pytest.mark.parametrize("draw", [plants.gaussian, plants.bounded, plants.gusty, plants.wind])
@@ -76,7 +75,7 @@ def test_the_joint_lipschitz_constant_lies_between_the_truth_and_the_sum(rng):
 
 def test_the_running_loss_covers_the_endless_echo_of_a_slow_loop(rng):
     problem = Problem([[0.999, 0.01], [0, 0.99]], [0, 1], 1, 1e4, horizon=2, **plants.COMMON)
-    certificate = certify(problem, plants.gaussian(rng, problem, 64)).certificate
+    certificate = certify(problem, plants.gaussian(rng, problem, 64), "structured").certificate
     assert certificate.spectral_radius > 0.98
     (cost, end), w = certificate.responses[:2], rng.normal(size=4)
     total, z = np.linalg.norm(cost[:, 2:] @ w), end[:, 2:] @ w
@@ -91,14 +90,18 @@ def test_the_running_loss_covers_the_endless_echo_of_a_slow_loop(rng):
 )
 def test_the_bound_is_within_five_percent_of_the_floor(rng, size, floor):
     problem = plants.reference(*size)
-    assert floor < certify(problem, plants.gaussian(rng, problem, 256)).bound < 1.05 * floor
+    assert (
+        floor
+        < certify(problem, plants.gaussian(rng, problem, 256), "structured").bound
+        < 1.05 * floor
+    )
 
 
 @pytest.mark.parametrize("radius", [0.6, 1.0, 1.4])
 def test_the_bound_is_true_and_tight_on_random_plants(rng, radius):
     for _ in range(4):
         problem = plants.random_plant(rng, radius)
-        posterior = certify(problem, plants.gaussian(rng, problem, 256))
+        posterior = certify(problem, plants.gaussian(rng, problem, 256), "structured")
         fresh = plants.gaussian(rng, problem, 3000)
         assert 1 < posterior.bound / plants.worst_case(problem, posterior.gains, fresh) < 1.05
         assert posterior.running_bound > plants.running_worst_case(problem, posterior.gains, fresh)
@@ -106,7 +109,7 @@ def test_the_bound_is_true_and_tight_on_random_plants(rng, radius):
 
 def test_episodes_back_to_back_break_the_bound_but_not_the_running_bound(rng):
     problem = plants.reference(rho=0.0)
-    posterior = certify(problem, plants.gaussian(rng, problem, 4096))
+    posterior = certify(problem, plants.gaussian(rng, problem, 4096), "structured")
     monitor = posterior.monitor()
     list(plants.closed_loop(posterior, plants.gaussian(rng, problem, 2000), monitor))
     cost = monitor.status.mean_cost
@@ -116,7 +119,7 @@ def test_episodes_back_to_back_break_the_bound_but_not_the_running_bound(rng):
 def test_both_bounds_cover_wrong_matrices(rng):
     problem = plants.reference(rho=0.0, model_error={"A": 0.01, "B": 0.01})
     rows = plants.biased(rng, problem, 2000)
-    posterior = certify(problem, rows)
+    posterior = certify(problem, rows, "structured")
     controller, worst = posterior.controller(), 0.0
     assert posterior.parts.model_error > 0
     for _ in range(12):
@@ -136,7 +139,7 @@ def test_both_bounds_cover_wrong_matrices(rng):
 def test_a_model_error_that_can_destabilise_is_refused(rng):
     problem = plants.reference(model_error={"B": 0.9})
     with pytest.raises(InputError, match="may be unstable when repeated"):
-        certify(problem, plants.gaussian(rng, problem, 64))
+        certify(problem, plants.gaussian(rng, problem, 64), "structured")
 
 
 @pytest.mark.parametrize("draw", [plants.correlated, plants.wind, plants.biased])
@@ -148,18 +151,18 @@ def test_a_covariance_tightens_the_bound(rng):
     problem = plants.declared(plants.wind, plants.reference(rho=0.0))
     covariance = 1.05 * np.cov(plants.wind(rng, problem, 50_000).T)
     rows = plants.wind(rng, problem, 256)
-    posterior = certify(problem.replace(noise={"covariance": covariance}), rows)
+    posterior = certify(problem.replace(noise={"covariance": covariance}), rows, "structured")
     truth = plants.worst_case(problem, posterior.gains, plants.wind(rng, problem, 20_000))
-    assert truth < posterior.bound < 0.6 * certify(problem, rows).bound
+    assert truth < posterior.bound < 0.6 * certify(problem, rows, "structured").bound
 
 
 def test_rows_that_size_the_noise_are_left_out_for_good(rng):
     problem = plants.reference(noise="any")
     rows = plants.gusty(rng, problem, 200)
-    posterior = certify(problem, rows)
+    posterior = certify(problem, rows, "structured")
     assert posterior.problem.estimated == ("noise",)
     assert np.array_equal(posterior.disturbances, rows[50:])
-    assert np.array_equal(certify(posterior.problem, rows).disturbances, rows[50:])
+    assert np.array_equal(certify(posterior.problem, rows, "structured").disturbances, rows[50:])
 
 
 def test_an_estimated_gaussian_size_is_a_confidence_bound_charged_to_delta(rng):
@@ -167,9 +170,9 @@ def test_an_estimated_gaussian_size_is_a_confidence_bound_charged_to_delta(rng):
     rows = np.outer(rng.normal(size=8), np.eye(problem.width)[0])
     expected = np.sqrt(7 * rows[:, 0].var(ddof=1) / chi2.ppf(0.005, 7))
     assert with_noise_size(problem, rows, rows).noise.size == pytest.approx(expected)
-    assert certify(problem, plants.gaussian(rng, problem, 64)).certificate.delta == pytest.approx(
-        0.045
-    )
+    assert certify(
+        problem, plants.gaussian(rng, problem, 64), "structured"
+    ).certificate.delta == pytest.approx(0.045)
 
 
 @pytest.mark.parametrize(("moved", "scale"), [(0.0, 1.0), (0.08, 1.0), (0.0, 2.0)])

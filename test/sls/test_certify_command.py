@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks import certificate_plants as plants
 from ct_adapt import Posterior, certify
 from ct_adapt.reports.certificate import rho_figure
 from ct_adapt.sls.certificate import Certificate
 from ct_adapt.sls.statement import rounded_up
+from rigs.certificates import chains as plants
 
 ROOT = Path(__file__).parents[2]
 HEADINGS = ["x0_0", "x0_1", *(f"w{k}_{i}" for k in range(10) for i in (0, 1))]
@@ -128,6 +128,9 @@ def test_the_docs_examples_run(command, page):
         for line in re.findall(r"^ct-adapt (.*)", code.replace("\\\n", ""), re.MULTILINE):
             ran += bool(command(line))
     assert ran
+    if page == "certificate.md":  # the scenario `lti` runs what that page's first command makes
+        made, shipped = map(Posterior.load, ["posterior.npz", ROOT / "config" / "lti.npz"])
+        assert shipped.promises == pytest.approx(made.promises) and shipped.promise_share == 0.99
 
 
 def test_a_loop_that_settles_slowly_gets_advice_that_works(command, rng):
@@ -137,6 +140,6 @@ def test_a_loop_that_settles_slowly_gets_advice_that_works(command, rng):
     np.save("w.npy", plants.gaussian(rng, problem, 64))
     problem.save("p.yaml")
     problem.replace(terminal="lqr").save("lqr.yaml")
-    assert "set terminal: lqr" in command("certify p.yaml w.npy --out p.npz")
-    command("certify lqr.yaml w.npy --out lqr.npz")
+    assert "set terminal: lqr" in command("certify p.yaml w.npy --method structured --out p.npz")
+    command("certify lqr.yaml w.npy --method structured --out lqr.npz")
     assert Posterior.load("lqr.npz").running_bound < Posterior.load("p.npz").running_bound / 2

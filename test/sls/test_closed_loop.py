@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from benchmarks import certificate_plants as plants
-from benchmarks.certificate_floor import floor as computed_floor
-from benchmarks.certificate_speed import solve_with_cvxpy
 from ct_adapt import InputError, Problem, certify
 from ct_adapt.sls.linalg import stationary_cost
 from ct_adapt.sls.parametrisation import Parametrisation
 from ct_adapt.sls.responses import growth, respond
 from ct_adapt.sls.synthesis import Synthesis
+from rigs.certificates import chains as plants
+from rigs.certificates.optimum import floor as computed_floor
+from rigs.certificates.optimum import solve_with_cvxpy
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_the_first_gain_and_the_risk_of_lqr(rng):
 @pytest.mark.parametrize(("rho", "floor"), [(0, 0.122968), (0.02, 0.210592), (0.08, 0.443961)])
 def test_the_controller_is_just_above_the_floor(rng, rho, floor):
     problem = plants.reference(rho=rho)
-    gains = certify(problem, plants.gaussian(rng, problem, 256)).gains
+    gains = certify(problem, plants.gaussian(rng, problem, 256), "structured").gains
     found = plants.worst_case(problem, gains, plants.gaussian(rng, problem, 200_000))
     assert 0.998 * floor < found < 1.006 * floor
     assert computed_floor(plants.reference(rho=rho)) == pytest.approx(floor, rel=1e-4)
@@ -87,7 +87,7 @@ def test_coordinates_are_orthonormal_and_give_the_simulated_response(rng, delay)
 @pytest.mark.parametrize("terminal", [None, 3.0])
 def test_the_running_controller_pays_what_the_responses_say(rng, delay, terminal):
     problem = plants.random_plant(rng, 1.1, delay=delay, terminal=terminal)
-    posterior, T = certify(problem, plants.biased(rng, problem, 200)), problem.horizon
+    posterior, T = certify(problem, plants.biased(rng, problem, 200), "structured"), problem.horizon
     w = plants.gaussian(rng, problem, 3)[:, problem.state_size :]
     x, u = map(np.array, zip(*plants.closed_loop(posterior, w), strict=True))
     stages = np.einsum("ki,ij,kj->k", x, problem.Q, x) + np.einsum("ki,ij,kj->k", u, problem.R, u)
@@ -118,7 +118,7 @@ def test_a_bad_state_leaves_the_controller_as_it_was(posterior, bad):
 @pytest.mark.parametrize(("R", "delay"), [(0.01, 0), (10.0, 0), (10.0, 2)])
 def test_the_delay_margin_is_where_a_simulation_turns_unstable(rng, R, delay):
     problem = plants.reference(rho=0.0, delay=delay, terminal="lqr").replace(R=R)
-    posterior = certify(problem, plants.gaussian(rng, problem, 64))
+    posterior = certify(problem, plants.gaussian(rng, problem, 64), "structured")
     for extra, is_stable in ((posterior.delay_margin, True), (posterior.delay_margin + 1, False)):
         controller, x = posterior.controller(), np.ones(2)
         pending = [np.zeros(1)] * (delay + extra)
@@ -136,7 +136,7 @@ def test_one_unmodelled_sample_of_delay_makes_lqr_grow():
 def test_a_short_horizon_on_an_unstable_plant_is_made_stable_when_repeated(rng):
     problem = Problem(1.5, 1.0, 1.0, 100.0, horizon=2, **plants.COMMON)
     assert growth(problem, Parametrisation(problem).gains(), 0) > 2
-    posterior = certify(problem, plants.gaussian(rng, problem, 64))
+    posterior = certify(problem, plants.gaussian(rng, problem, 64), "structured")
     states = [x for x, _ in plants.closed_loop(posterior, plants.gaussian(rng, problem, 500))]
     assert np.abs(states).max() < 1
 
@@ -144,4 +144,4 @@ def test_a_short_horizon_on_an_unstable_plant_is_made_stable_when_repeated(rng):
 def test_a_plant_that_cannot_be_stabilised_is_refused(rng):
     problem = Problem([[1.1, 0], [0, 0.5]], [0, 1], 1, 1, horizon=5, **plants.COMMON)
     with pytest.raises(InputError, match="no controller can stabilise"):
-        certify(problem, plants.gaussian(rng, problem, 64))
+        certify(problem, plants.gaussian(rng, problem, 64), "structured")

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from benchmarks import certificate_plants as plants
 from ct_adapt import InputError, certify
 from ct_adapt.sls.checks import check_assumptions
+from rigs.certificates import chains as plants
 
 PROBLEM = plants.reference()
 

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from benchmarks import certificate_outputs as benchmark
-from benchmarks import certificate_plants as plants
-from benchmarks import certificate_robots as robots
 from ct_adapt import InputError, Posterior, certify
 from ct_adapt.sls.certifier import certify_recording
 from ct_adapt.sls.closed_loop import ClosedLoop
 from ct_adapt.sls.responses import growth
 from rigs import output_plants
+from rigs.certificates import chains as plants
+from rigs.certificates import outputs as benchmark
+from rigs.certificates import states as robots
 
 JOINT = output_plants.PLANTS["joint"]
 
@@ -47,7 +47,7 @@ def test_a_load_and_a_delay_act_as_on_the_true_plant(fitted):
 
 def test_growth_on_another_plant_is_that_of_the_running_controller(rng):
     problem = plants.reference(delay=1)
-    posterior = certify(problem, plants.biased(rng, problem, 64))
+    posterior = certify(problem, plants.biased(rng, problem, 64), "structured")
     A, B, controller = 1.05 * problem.A, 1.6 * problem.B, posterior.controller()
     x, pending, sizes = np.ones(2), np.zeros(1), []
     for _ in range(600):

@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 
-from benchmarks import certificate_outputs as outputs
-from benchmarks import certificate_plants as plants
 from ct_adapt import InputError, Posterior, certify
 from ct_adapt.control.loop import ControlLoop
 from ct_adapt.control.settings import ControlSettings
@@ -12,6 +10,8 @@ from ct_adapt.sls.certifier import certify_recording
 from ct_adapt.sls.closed_loop import ClosedLoop
 from ct_adapt.sls.responses import growth
 from rigs import output_plants
+from rigs.certificates import chains as plants
+from rigs.certificates import outputs
 
 
 def certified(rng, **changes):

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from benchmarks import certificate_monitor as benchmark
-from benchmarks import certificate_plants as plants
 from ct_adapt import InputError, certify
 from ct_adapt.sls.monitor import Reason
 from ct_adapt.sls.sequential import Growth, MeanShift, SequentialTest
+from rigs.certificates import alarms as benchmark
+from rigs.certificates import chains as plants
 
 
 def reasons(posterior, monitor, w):

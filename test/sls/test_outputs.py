@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.identification import cost_ratio
 from ct_adapt import InputError, Posterior, Problem
 from ct_adapt.control.loop import ControlLoop
 from ct_adapt.control.settings import ControlSettings
@@ -14,6 +13,7 @@ from ct_adapt.signals.control_samples import problem_samples
 from ct_adapt.signals.recording import open_recording
 from ct_adapt.sls.linalg import spectral_radius
 from rigs import output_plants as plants
+from rigs.certificates.outputs import cost_ratio
 from rigs.robots import Bench, posterior_of
 
 # y[k+1] = 1.2 y[k] − 0.4 y[k−1] + 0.5 u[k] + 0.3 u[k−1] + 0.1 y[k−2] − 0.2 u[k−2]

@@ -1,18 +1,16 @@
 """The PAC-Bayes method of Herceg and Antunes."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from scipy.linalg import block_diag, null_space
 from scipy.stats import norm
 
-from benchmarks import certificate_plants as plants
-from benchmarks import paper_certificate
-from ct_adapt import InputError, Posterior, certify
+from ct_adapt import InputError, certify
 from ct_adapt.sls.paper import divergence, unit_weights
 from ct_adapt.sls.paper_fit import PaperObjective
 from ct_adapt.sls.parametrisation import Parametrisation
+from rigs.certificates import chains as plants
+from rigs.certificates import paper
 
 
 def test_the_coordinates_are_the_papers_null_space_about_the_least_norm_response():
@@ -60,7 +58,7 @@ def test_the_gradient_matches_finite_differences(rng, noise):
 def test_reference_values_and_only_the_robust_bound_survives_the_shift(
     episodes, rho, bound, kl, shifted
 ):
-    result = paper_certificate.measure(episodes, rho, seed=1)
+    result = paper.measure(episodes, rho, seed=1)
     assert result["bound"] == pytest.approx(bound, rel=0.05)
     assert result["kl"] == pytest.approx(kl, rel=0.3)
     assert result["shifted"] == pytest.approx(shifted, rel=0.05)
@@ -80,18 +78,3 @@ def test_a_large_problem_is_refused_at_once(rng):
     problem = plants.reference(12, 4, 50)
     with pytest.raises(InputError, match="use the default method"):
         certify(problem, plants.gaussian(rng, problem, 8), method="paper")
-
-
-def test_the_shipped_posterior_is_what_its_command_makes():
-    shipped = Posterior.load(Path(__file__).parents[2] / "config" / "lti.npz")
-    assert shipped.candidate == "pac-bayes"
-    assert shipped.bound == pytest.approx(paper_certificate.shipped_posterior().bound, rel=1e-3)
-
-
-def test_the_figures_are_drawn(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(paper_certificate, "SIZES", (16,))
-    monkeypatch.setattr(paper_certificate, "SEEDS", 1)
-    monkeypatch.setattr("sys.argv", ["paper_certificate", "--out", str(tmp_path)])
-    paper_certificate.main()
-    assert len(list(tmp_path.glob("*.png"))) == 2
-    assert "| gaussian | 16 | 0.08 | 0.7" in capsys.readouterr().out

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks import certificate_plants as plants
 from ct_adapt import InputError, Posterior, certify
 from ct_adapt.storage import load_archive, save_archive
+from rigs.certificates import chains as plants
 
 DATA = Path(__file__).parent / "data"
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks import certificate_plants as plants
 from ct_adapt import InputError, Problem, certify
+from rigs.certificates import chains as plants
 
 CLEAN = (Path(__file__).parents[2] / "config" / "lti_problem.yaml").read_text()
 

@@ -7,9 +7,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks import certificate_plants as plants
-from benchmarks import certificate_promises as benchmark
-from benchmarks import certificate_robots as robots
 from ct_adapt import InputError, Posterior, certify
 from ct_adapt.sls.certifier import certify_recording
 from ct_adapt.sls.closed_loop import ClosedLoop
@@ -18,6 +15,9 @@ from ct_adapt.sls.promises import Evidence, make_promises
 from ct_adapt.sls.quantile import blocks_needed, quantile_bound
 from ct_adapt.sls.recorded import Segment
 from ct_adapt.storage import load_archive, save_archive
+from rigs.certificates import chains as plants
+from rigs.certificates import promises as benchmark
+from rigs.certificates import states as robots
 
 JOINT = robots.JOINT
 NAMED = {"states": ["q", "v"], "commands": ["torque"], "robot": {"units": ["rad", "rad/s", "N·m"]}}

@@ -9,13 +9,13 @@ from rosbags.rosbag2 import Writer
 from rosbags.typesys import Stores, get_typestore
 from scipy.signal import lfilter
 
-from benchmarks import certificate_plants as plants
 from ct_adapt import InputError, Posterior, Problem, certify
 from ct_adapt.reports.monitor import MonitorReport
 from ct_adapt.signals.control_samples import NEW_RUN, Block
 from ct_adapt.sls.checks import check_assumptions
 from ct_adapt.sls.identification import identify
 from ct_adapt.sls.recorded import Segment, split_recording, split_segments, without_copies
+from rigs.certificates import chains as plants
 
 PROBLEM = plants.reference()
 JOINT = "--states /joints/j/position,/joints/j/velocity --commands /effort/data/0"
@@ -295,7 +295,7 @@ def test_a_long_replay_is_plotted_in_bins_that_keep_the_mean(posterior, rng, mon
 @pytest.mark.parametrize("delay", [0, 1])
 def test_replay_finds_the_episodes_of_a_recording_that_starts_within_one(command, rng, delay):
     problem = PROBLEM.replace(rho=0.01, delay=delay)
-    posterior = certify(problem, plants.gaussian(rng, problem, 4096))
+    posterior = certify(problem, plants.gaussian(rng, problem, 4096), "structured")
     samples = own_loop(posterior, noise(rng, 5000))
     whole, cut = (replayed(command, posterior, samples[start:])[1] for start in (10, 3))
     assert cut["certified"] and cut["mean_cost"] == pytest.approx(whole["mean_cost"])

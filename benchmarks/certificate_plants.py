@@ -1,0 +1,1 @@
+from rigs.certificates.chains import gaussian, reference  # noqa: F401

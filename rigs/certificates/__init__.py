@@ -1,0 +1,1 @@
+"""Linear plants, and trials of certificates and promises against the truth on them."""
