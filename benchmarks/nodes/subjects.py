@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from benchmarks import certificate_plants
 from ct_adapt import Network, certify
+from rigs.certificates import chains
 
 DT = 0.001
 HIDDEN = {1: (8, 16, 8), 6: (64, 64, 64)}
@@ -47,8 +47,8 @@ def predictor(folder, joints):
 
 
 def controller(folder, joints):
-    problem = certificate_plants.reference(*PROBLEM[joints], dt=DT)
-    disturbances = certificate_plants.gaussian(np.random.default_rng(0), problem, 256)
+    problem = chains.reference(*PROBLEM[joints], dt=DT)
+    disturbances = chains.gaussian(np.random.default_rng(0), problem, 256)
     certify(problem, disturbances).save(folder / f"posterior{joints}.npz")
     return {
         "posterior": str(folder / f"posterior{joints}.npz"),

@@ -13,8 +13,8 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks import certificate_plants
 from ct_adapt import Network, certify
+from rigs.certificates import chains
 from rigs.ros import session
 
 DT = 0.01
@@ -67,8 +67,8 @@ class Loop:
     """The paper's example at 100 Hz, with an estimator and a predictor that watch it."""
 
     def __init__(self, ros, robot):
-        self.ros, problem = ros, certificate_plants.reference(dt=DT)
-        disturbances = certificate_plants.gaussian(np.random.default_rng(0), problem, 256)
+        self.ros, problem = ros, chains.reference(dt=DT)
+        disturbances = chains.gaussian(np.random.default_rng(0), problem, 256)
         posterior, model = str(ros.folder / "posterior.npz"), str(ros.folder / "model.npz")
         certify(problem, disturbances).save(posterior)
         Network([[[1.0]]], [[0.0]], inputs=STATES[:1], targets=STATES[1:]).save(model)

@@ -3,8 +3,8 @@
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 
-from benchmarks import certificate_plants as plants
 from ct_adapt import certify
+from rigs.certificates import chains as plants
 from rigs.played import Robot
 
 

@@ -1,1 +1,0 @@
-from rigs.certificates.chains import gaussian, reference  # noqa: F401
