@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
+from functools import cache
 from numbers import Real
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
@@ -103,6 +104,7 @@ class Declaration:
         return self.kind(number)
 
 
+@cache
 def declarations(group: type) -> dict[str, Declaration]:
     """Return the declarations of a settings class, by name."""
     hints = get_type_hints(group)
