@@ -127,7 +127,8 @@ class PredictorNodeSettings(LearnerNodeSettings, LawSettings, NodeSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         known = declarations(type(self))
-        for name in (*declarations(LawSettings), "inputs", "targets", "derivatives", "label_delay"):
+        of_law = ["history"] if self.law == "sta" else declarations(LawSettings)
+        for name in (*of_law, "inputs", "targets", "derivatives", "label_delay"):
             if self.posterior and getattr(self, name) != known[name].default:
                 raise InputError(f"{name} has no effect on a predictor that is given a posterior")
 

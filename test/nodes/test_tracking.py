@@ -180,7 +180,7 @@ def test_a_predictor_with_another_model_is_not_believed(ros, tmp_path):
     ("kind", "changes", "cause"),
     [
         ("controller", {"model": "", "trajectory_topic": "path"}, "needs a model"),
-        ("predictor", {"law": "sta"}, "law has no effect"),
+        ("predictor", {"law": "frozen"}, "law has no effect"),
     ],
 )
 def test_settings_that_would_do_nothing_are_refused(ros, kind, changes, cause):
