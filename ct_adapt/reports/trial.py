@@ -40,9 +40,9 @@ COVERAGE = (
 def write_trial_report(trial: Trial, path: PathLike) -> None:
     """Write the page."""
     page = Page(f"Trial: {trial.setup.name}")
-    page.answer(answer(trial))
+    page.answer(answer(trial).replace("`", ""))
     if not trial.failure:
-        page.summary(findings(trial))
+        page.summary(line.replace("`", "") for line in findings(trial))
     _add_scores(page, trial)
     _add_joints(page, trial)
     if trial.promise:

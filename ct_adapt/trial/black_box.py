@@ -15,7 +15,6 @@ from ct_adapt.trial.held_pose import identify_held
 from ct_adapt.trial.preparation import IDENTIFYING, TRAINING, Preparation
 
 BANDWIDTH = 10.0  # rad/s
-ITERATIONS = 3000
 WIDER, FASTER = 1.5, 1.1  # the training motions, against the scenario's
 DITHER = 0.5  # of the training motion's RMS acceleration
 USELESS_ERROR = 0.25  # of a command's standard deviation, on unseen data
@@ -37,7 +36,7 @@ class BlackBox(Preparation):
         reach = WIDER * np.array(setup.controller.sine_amplitude)
         random = self._random(IDENTIFYING)
         a, b, self._drift = identify_held(self._rig, setup.nominal, self._robot, reach, random)
-        bandwidth = setup.settings.bandwidth or min(BANDWIDTH, 1 / self._dt)
+        self.bandwidth = bandwidth = setup.settings.bandwidth or min(BANDWIDTH, 1 / self._dt)
         push = b[joints:] / (self._dt * bandwidth**2)
         return Problem(
             a,
@@ -54,7 +53,7 @@ class BlackBox(Preparation):
         from ct_adapt.network.inverse_training import fit_inverse_model  # it needs torch
 
         settings, random = self._setup.settings, self._random(TRAINING)
-        self._tell(f"collecting {self._setup.training_runs} runs in the nominal world")
+        self._tell(f"collecting {settings.training_runs} runs in the nominal world")
         runs = [self._run(problem, world, random) for world in self._training_worlds(random)]
         self._tell("training the network")
         network, held_out = fit_inverse_model(
@@ -63,7 +62,7 @@ class BlackBox(Preparation):
             commands=problem.commands,
             actuated=actuated_states(problem.B),
             dt=problem.dt,
-            iterations=settings.training_iterations or ITERATIONS,
+            iterations=settings.training_iterations,
             seed=settings.seed,
         )
         self.held_out = {_MEANINGS[name]: errors for name, errors in held_out.items()}
@@ -76,6 +75,19 @@ class BlackBox(Preparation):
                 "training_iterations, or for an arm begin with `ct-adapt init ROBOT.urdf`"
             )
         return network.replace(robot=problem.robot)
+
+    def _training_worlds(self, random: np.random.Generator) -> list[Any]:
+        """Return the nominal world, and then the randomised ones."""
+        setup, count, worlds = self._setup, self._setup.settings.training_runs, []
+        # Each setting's range is covered evenly, in an order of its own.
+        places = {name: (random.permutation(count) + 0.5) / count for name in setup.randomised}
+        for run in range(1, count):
+            drawn = {
+                name: np.add(low, places[name][run] * np.subtract(high, low)).tolist()
+                for name, (low, high) in setup.randomised.items()
+            }
+            worlds.append(replace(setup.nominal, **drawn))
+        return [setup.nominal, *worlds]
 
     def _run(
         self, problem: Problem, world: Any, random: np.random.Generator

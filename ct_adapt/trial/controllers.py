@@ -1,12 +1,12 @@
-"""The controllers of a trial. They share one feedback law, and differ in what they add to it."""
+"""The controllers of a trial. Most share one feedback law, and differ in what they add to it."""
 
 from abc import ABC, abstractmethod
 from collections import deque
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import numpy as np
 
-from ct_adapt.adaptation.inverse_model import InverseModel
 from ct_adapt.adaptation.laws.loop_learner import LoopLearner
 from ct_adapt.arrays import Array
 from ct_adapt.control.feedforward import FeedForward
@@ -14,6 +14,8 @@ from ct_adapt.control.lessons import Student
 from ct_adapt.control.loop import ControlLoop
 from ct_adapt.control.references.motion import Motion
 from ct_adapt.sls.verdict import Status
+
+RUNAWAY = 1.0  # rad or m
 
 
 class Controller:
@@ -78,22 +80,71 @@ class Adaptive(Controller):
             feedforward.offer(adaptation)
 
 
-class Corrector(FeedForward, ABC):
-    """Adds a term with one gain to the frozen network, which looks the true delay ahead."""
+class Law(Protocol):
+    """A whole control law, which is told the `delay` in samples."""
 
-    def __init__(self, loop: ControlLoop, model: InverseModel, delay: int, gain: float) -> None:
+    delay: int
+
+    def step(self, t: float, state: Array, at: Callable[[float], Array]) -> Array:
+        """Return the command (nu,) for the state (nx,) at t seconds; `at` gives the reference."""
+
+
+class Standalone(Controller):
+    """Another law, which takes only its motion from the loop, and has none of the loop's guards."""
+
+    def __init__(self, loop: ControlLoop, law: Law) -> None:
+        super().__init__(loop)
+        self._law, self._has_started = law, False
+
+    @property
+    def delay(self) -> int:
+        """The delay that it was told."""
+        return self._law.delay
+
+    @property
+    def status(self) -> None:
+        """The certificate is not about this law."""
+
+    def step(self, t: float, state: Array) -> Array | None:
+        """Command, or give up on a loop that has run away."""
+        loop = self.loop
+        if not self._has_started:
+            loop.motion.start(t, state)
+            self._has_started = True
+        error = loop.robot.difference(state, loop.motion.advance(t))[loop.robot.positions]
+        command = self._law.step(t, state, loop.motion.at)
+        if np.abs(error).max() < RUNAWAY and np.isfinite(command).all():
+            return command
+        loop.stopped = "it ran away"
+        return None
+
+
+class Corrector(FeedForward, ABC):
+    """Adds a term with one gain to the loop's frozen model, which looks the true delay ahead."""
+
+    def __init__(self, loop: ControlLoop, delay: int, gain: float) -> None:
         super().__init__(loop.problem)
-        self._model, self._delay, self._gain = model, delay, gain
+        self._frozen, self._model, self._gain = loop.feedforward, loop.adaptive.model, gain
+        self._ahead = (delay - self._model.delay) * self._model.dt
         self._span = loop.robot.highest - loop.robot.lowest
         self._feedback_gain = loop.envelope.gain
-        self._added = np.zeros(model.commands)
+        self._added = np.zeros(self._model.commands)
         self._sent = deque([self._added] * (delay + 1), delay + 1)
 
     def command(self, t: float, motion: Motion, reference: Array, state: Array) -> Array:
         """Update the added term, which never winds up past the commands' range."""
+        frozen = self._frozen.command(t + self._ahead, motion, reference, state)
         change = self._gain * self._change(state, reference)
         self._added = np.clip(self._added + change, -self._span, self._span)
-        return self._model.along(motion.at, t + self._delay * self._model.dt)[0] + self._added
+        return frozen + self._added
+
+    def scheduled(self, feedback: Array) -> Array:
+        """Scale the feedback as the frozen model does."""
+        return self._frozen.scheduled(feedback)
+
+    def unscheduled(self, feedback: Array) -> Array:
+        """Undo `scheduled`."""
+        return self._frozen.unscheduled(feedback)
 
     def observe(
         self, t: float, reference: Array, error: Array, feedback: Array, command: Array
@@ -111,7 +162,8 @@ class Integral(Corrector):
 
     def _change(self, state: Array, reference: Array) -> Array:
         joints = self._model.commands
-        return self._feedback_gain[:, :joints] @ (reference - state)[:joints]
+        error = self._problem.robot.difference(reference, state)
+        return self.scheduled(self._feedback_gain[:, :joints] @ error[:joints])
 
 
 class Observer(Corrector):

@@ -79,6 +79,10 @@ class Trial:
             return None
         return posterior.problem.delay + posterior.delay_margin - self.delay_found
 
+    def grid_of(self, peer: str) -> Grid:
+        """Return the grid that a tuned peer's gains came from."""
+        return self.grids[self.runner.peers()[peer].tuned_as or peer]
+
     def promised_signals(self) -> Array:
         """Return the signals (n, ·) that the promise is about, in our scored run."""
         assert self.promise

@@ -32,7 +32,10 @@ class Preparation(ABC):
     """Makes the model and the posterior of a scenario.
 
     held_out: the model's RMS error in each command on unseen data, by a description.
+    bandwidth: of the feedback that `design` gave, in rad/s.
     """
+
+    bandwidth: float
 
     def __init__(self, setup: Setup, rig: Rig, tell: Tell = lambda line: None) -> None:
         self._setup, self._rig, self._tell, self._dt = setup, rig, tell, setup.nominal.dt
@@ -54,8 +57,8 @@ class Preparation(ABC):
         about that record's distribution, whose radius is known exactly.
         """
         self._tell("certifying the feedback")
-        random, world = self._random(_RECORDING), self._recorded_world(problem)
-        runs = [self._frozen_run(network, problem, world, random) for _ in range(RECORDED_RUNS)]
+        random = self._random(_RECORDING)
+        runs = [self._frozen_run(network, problem, random) for _ in range(RECORDED_RUNS)]
         for run in runs:
             self._check_followed(run.error, USELESS_SHARE, "under the trained model")
         windows = np.vstack([_windows(problem, run) for run in runs])
@@ -66,10 +69,6 @@ class Preparation(ABC):
         posterior = certify(problem, rows, method)
         # No promises: on the robot each window resembles the last, which these rows hide.
         return Posterior(posterior.certificate, posterior.candidates)
-
-    def _recorded_world(self, problem: Problem) -> Any:
-        """Return the nominal world, with the delay that the feedback is designed for."""
-        return replace(self._setup.nominal, actuator_delay=problem.delay, sensor_delay=0)
 
     def _entries(self) -> dict[str, Any]:
         """Return what a problem takes from the scenario."""
@@ -86,28 +85,13 @@ class Preparation(ABC):
     def _random(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([self._setup.settings.seed, 3, stream])
 
-    def _training_worlds(self, random: np.random.Generator) -> list[Any]:
-        """Return the nominal world, and then the randomised ones."""
-        setup, count, worlds = self._setup, self._setup.training_runs, []
-        # Each setting's range is covered evenly, in an order of its own.
-        places = {name: (random.permutation(count) + 0.5) / count for name in setup.randomised}
-        for run in range(1, count):
-            drawn = {
-                name: np.add(low, places[name][run] * np.subtract(high, low)).tolist()
-                for name, (low, high) in setup.randomised.items()
-            }
-            worlds.append(replace(setup.nominal, **drawn))
-        return [setup.nominal, *worlds]
-
-    def _frozen_run(
-        self, network: Network, problem: Problem, world: Any, random: np.random.Generator
-    ) -> Run:
+    def _frozen_run(self, network: Network, problem: Problem, random: np.random.Generator) -> Run:
         """Run the unadapted model under LQR, on a new motion and new noise."""
         world_seed, sine_seed = random.integers(2**32, size=2).tolist()
         settings = replace(self._setup.controller, sine_seed=sine_seed)
         settings = replace(settings, error_limit=(NO_LIMIT,), auto_resume=True)
         loop = ControlLoop(uncertified_lqr(problem), settings, inverse_model(network, problem))
-        world = replace(world, seed=world_seed, packet_loss=0.0)
+        world = replace(self._setup.nominal, seed=world_seed, packet_loss=0.0)
         run = simulate(self._rig, Controller(loop), world, self._setup.settings.training_duration)
         if run.stopped:
             raise InputError(

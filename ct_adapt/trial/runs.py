@@ -161,12 +161,14 @@ class Runner(ABC):
     baseline: the peer that does not adapt and is not tuned.
     useless_share: of the motion's RMS. A larger error fails the trial.
     posterior: the certificate of the shared feedback, if there is one.
+    bandwidth: of that feedback in rad/s, if it was designed here.
     held_out: the model's RMS error in each command on unseen data, by a description.
     """
 
     baseline: str
     useless_share = 0.25
     posterior: Posterior | None = None
+    bandwidth: float | None = None
 
     def __init__(self, setup: Setup, rig: Rig) -> None:
         self.setup, self.rig = setup, rig

@@ -38,13 +38,11 @@ class TrialSettings(Settings):
     promise_duration: float = setting(
         90.0, "Of the recording for the promise, after settling.", unit="s", above=0.0
     )
-    training_runs: int | None = setting(
-        None, "Runs with randomised settings: 24, or 4 with a URDF.", minimum=1, maximum=1000
+    training_runs: int = setting(24, "Runs with randomised settings.", minimum=1, maximum=1000)
+    training_duration: float = setting(
+        10.0, "Of each of those, and of each run that is certified on.", unit="s", above=0.0
     )
-    training_duration: float = setting(10.0, "Of each of those.", unit="s", above=0.0)
-    training_iterations: int | None = setting(
-        None, "Of L-BFGS: 3000, or 300 with a URDF.", minimum=1, maximum=10**6
-    )
+    training_iterations: int = setting(3000, "Of L-BFGS.", minimum=1, maximum=10**6)
     bandwidth: float | None = setting(
         None,
         "Natural frequency of the feedback: 10, or with a URDF what the delay and noise allow.",
@@ -105,11 +103,6 @@ class Setup:
         return isinstance(self.real, GazeboArmSettings)
 
     @property
-    def training_runs(self) -> int:
-        """Physics leaves a network little to learn."""
-        return self.settings.training_runs or (4 if self.has_urdf else 24)
-
-    @property
     def folder(self) -> Path | None:
         """Where the scenario wants its outputs, if it says."""
         return paths.resolve(self.settings.out, self.path.parent) if self.settings.out else None
@@ -156,6 +149,8 @@ class Setup:
         self.nominal = replace(self.real, **nominal)
         self.changed(self.real)
         self.randomised = {name: self._range(name, ends) for name, ends in ranges.items()}
+        if self.randomised and (self.has_urdf or not self.takes_efforts):
+            raise InputError("randomised has no effect, since this robot needs no training")
         self._check_lengths()
 
     def changed(self, world: Any) -> Any:
@@ -202,7 +197,7 @@ class Setup:
             if not unused + FEWEST_SAMPLES * dt <= seconds + 1e-9 <= MAX_SAMPLES * dt:
                 least, most = unused + FEWEST_SAMPLES * dt, MAX_SAMPLES * dt
                 raise InputError(f"{name} must be {least:g} to {most:g} s, not {seconds:g}")
-        if self.training_runs * settings.training_duration > MAX_SAMPLES * dt:
+        if settings.training_runs * settings.training_duration > MAX_SAMPLES * dt:
             raise InputError(f"the training runs are over the limit of {MAX_SAMPLES:,} samples")
         if (settings.bandwidth or 0) * dt > 1:
             raise InputError(f"bandwidth must be at most 1/dt, which is {1 / dt:g} rad/s")

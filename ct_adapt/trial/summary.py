@@ -29,8 +29,12 @@ def summary(trial: Trial) -> dict[str, Any]:
         "stopped": {name: run.stopped for name, run in runs.items() if run.stopped},
         "gain": {name: next(iter(gains.values())) for name, gains in trial.gains.items()},
         "gains": {name: dict(gains) for name, gains in trial.gains.items()},
+        "gain_at_edge": [
+            name for name, gains in trial.gains.items() if trial.grid_of(name).is_at_edge(gains)
+        ],
         "delay_found": trial.delay_found,
         "delay_margin": trial.delay_margin,
+        "bandwidth": trial.runner.bandwidth,
         "found": {name: np.asarray(value).tolist() for name, value in trial.found.items()},
         "promise": _promise(trial),
         "change": {name: after_change(trial, run) for name, run in trial.after_change.items()},
