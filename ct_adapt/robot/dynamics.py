@@ -25,6 +25,8 @@ LINK_MASS = 0.15  # of each link's own
 LINK_SHIFT = 0.02  # of the reach: how far its centre of mass may be off
 PAYLOAD_MASS = 0.2  # of the moving links' mass
 PAYLOAD_SHIFT = 0.06  # of the reach: its distance from the tip, and its size
+ARMATURE = 0.3  # of the joint's inertia, or else the declared armature if that is more
+_OVERSIZE = 3.0  # a drive is taken for at most this many times its load, whatever the URDF says
 _SHORTEST_REACH = 0.1  # m
 _NO_LIMIT = 1e9
 _NEGLIGIBLE = 1e-3  # of a joint's uncertain effort
@@ -138,6 +140,23 @@ class Dynamics:
         speed = np.minimum(self.top_speed / 2, 1.0)
         rates = speed * random.normal(size=shape), 2 * speed * random.normal(size=shape)
         return np.array([random.uniform(low, high, shape), *rates])
+
+    def drive_sizes(self) -> Array:
+        """Return the efforts (n,) that the drives are built for, which their friction follows."""
+        q, v, a = self.random_motions(200)
+        effects = self.regressor(q, v, a) @ (self.nominal + self.payload_spread[:, 0])
+        loads = _OVERSIZE * np.abs(effects + self.armature * a).max(axis=0)
+        limits = np.where(np.isfinite(self.top_effort), self.top_effort, loads)
+        return np.asarray(np.maximum(limits * min((loads / limits).max(), 1.0), 1e-9))
+
+    def usual_inertia(self) -> Array:
+        """Return the diagonal (n,) of M, averaged over the workspace."""
+        poses = self.random_motions(32)[0]
+        return np.asarray(np.mean([np.diag(self.inertia(q)) for q in poses], axis=0))
+
+    def armature_spread(self) -> Array:
+        """Return how far (n,) the armature may be off. A geared rotor can outweigh its link."""
+        return np.asarray(np.maximum(self.armature, ARMATURE * self.usual_inertia()))
 
     def identifiable(self) -> Array:
         """Return orthonormal columns V (10·n + 10, r) that span the z which show in the efforts.

@@ -1,0 +1,1 @@
+"""Six- and seven-joint arms in MuJoCo, against adaptive control by hand."""
