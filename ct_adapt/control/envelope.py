@@ -28,6 +28,8 @@ BLIND_ERROR_LIMIT = 0.3  # without velocities, which give a runaway away sooner
 NOISE_MARGIN = 6.0  # standard deviations of a state's disturbance
 BASE_EASE_TIME = 0.5  # s from rest to the top speed
 BASE_ERROR_LIMIT = 0.75  # of the top speed
+SERVO_STEP, SERVO_JUMP = 0.1, 0.02  # rad or m: a harmless step, and one that is no outlier
+SERVO_EASE_TIME, SERVO_SPEED = 0.1, 10.0  # s, and rad/s or m/s that no joint exceeds
 CERTIFIED_ERRORS = 3.0  # the default error limit of a linear plant allows this many
 
 
@@ -43,9 +45,29 @@ class Envelope:
     """
 
     def __init__(
-        self, posterior: Posterior, problem: Problem, ease_speed: tuple[float, ...] = ()
+        self, posterior: Posterior | None, problem: Problem, ease_speed: tuple[float, ...] = ()
     ) -> None:
         self._problem, robot = problem, problem.robot
+        noise = self._from_certificate(posterior) if posterior else self._from_limits()
+        if isinstance(robot, Joints):
+            joints = robot.positions
+            self.ease_rate[joints] = np.minimum(self.ease_rate[joints], JOINT_EASE_SPEED)
+            speeds = robot.velocities
+            self.error_limit[joints] = POSITION_ERROR_LIMIT if len(speeds) else BLIND_ERROR_LIMIT
+            self.error_limit[speeds] = np.maximum(VELOCITY_ERROR_LIMIT, noise[speeds])
+        elif isinstance(robot, PlanarBase):
+            top_speed = np.maximum(robot.state_max, -robot.state_min)
+            self.ease_rate, self.ease_time = top_speed / BASE_EASE_TIME, problem.dt
+            self.ease_rate = np.where(np.isfinite(robot.top_rate), robot.top_rate, self.ease_rate)
+            self.error_limit = BASE_ERROR_LIMIT * np.maximum(robot.highest, -robot.lowest)
+        if ease_speed:
+            self.ease_rate = np.array(one_or_each("ease_speed", ease_speed, robot.state_size))
+        if robot.settings.error_limit:
+            self.error_limit = robot.vector("error_limit", robot.state_size, math.inf)
+
+    def _from_certificate(self, posterior: Posterior) -> Array:
+        """Set the defaults that follow from the linear model, and return the states' noise."""
+        problem, robot = self._problem, self._problem.robot
         size, whole_gain = robot.state_size, regulator(problem)
         resting = at_rest(problem.order, size, robot.command_size)
         self.gain = whole_gain @ resting
@@ -68,26 +90,27 @@ class Envelope:
         self.error_limit = np.max(
             [saturating_error, CERTIFIED_ERRORS * certified_error, commanded], axis=0
         )
-
-        if isinstance(robot, Joints):
-            joints = robot.positions
-            self.ease_rate[joints] = np.minimum(self.ease_rate[joints], JOINT_EASE_SPEED)
-            speeds = robot.velocities
-            self.error_limit[joints] = POSITION_ERROR_LIMIT if len(speeds) else BLIND_ERROR_LIMIT
-            self.error_limit[speeds] = np.maximum(VELOCITY_ERROR_LIMIT, noise[speeds])
-        elif isinstance(robot, PlanarBase):
-            top_speed = np.maximum(robot.state_max, -robot.state_min)
-            self.ease_rate, self.ease_time = top_speed / BASE_EASE_TIME, problem.dt
-            self.ease_rate = np.where(np.isfinite(robot.top_rate), robot.top_rate, self.ease_rate)
-            self.error_limit = BASE_ERROR_LIMIT * np.maximum(robot.highest, -robot.lowest)
-        if ease_speed:
-            self.ease_rate = np.array(one_or_each("ease_speed", ease_speed, robot.state_size))
-        if robot.settings.error_limit:
-            self.error_limit = robot.vector("error_limit", robot.state_size, math.inf)
-
         smallest = np.minimum(self.harmless_step, certified_error)
         self.usual_step = np.clip(np.max([smallest, noise, commanded], axis=0), 1e-12, 1e12)
         self._to_equilibrium = _equilibrium_projection(problem, resting)
+        return noise
+
+    def _from_limits(self) -> Array:
+        """Set the defaults of a robot that closes its own loop, and whose noise is not known."""
+        dt, robot = self._problem.dt, self._problem.robot
+        ones = np.ones(robot.state_size)
+        self.gain, self.response = np.diag(0 * ones), SERVO_EASE_TIME / dt
+        self.harmless_step, self.ease_time = SERVO_STEP * ones, max(SERVO_EASE_TIME, dt)
+        self.ease_rate, self.error_limit = math.inf * ones, math.inf * ones
+        self.usual_step = np.minimum(robot.top_rate, SERVO_SPEED) * dt + SERVO_JUMP
+        self.certified_cost = self.usual_cost = SERVO_STEP
+        if isinstance(robot, PlanarBase):
+            top_speed = np.nan_to_num(np.maximum(robot.highest, -robot.lowest), posinf=1.0)
+            self.usual_step = top_speed * (dt / BASE_EASE_TIME + HARMLESS_SHARE)
+            self.certified_cost = self.usual_cost = HARMLESS_SHARE * float(
+                np.hypot.reduce(top_speed)
+            )
+        return 0 * ones
 
     def nearest_equilibrium(self, state: Array, goal: Array) -> Array:
         """Return the state (nx,) nearest to this one that a constant command can hold.

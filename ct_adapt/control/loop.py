@@ -12,6 +12,7 @@ from ct_adapt.control.envelope import Envelope
 from ct_adapt.control.fallbacks import chosen_fallback
 from ct_adapt.control.feedforward import FeedForward
 from ct_adapt.control.intake import Intake
+from ct_adapt.control.promised import PromiseWatch
 from ct_adapt.control.references.choice import chosen_motion
 from ct_adapt.control.settings import ControlSettings
 from ct_adapt.control.watches.instability import InstabilityWatch, Symptom
@@ -19,8 +20,10 @@ from ct_adapt.control.watches.stuck import StuckWatch
 from ct_adapt.errors import InputError
 from ct_adapt.samples.clock import Drop
 from ct_adapt.settings import one_or_each
-from ct_adapt.sls.monitor import MISSED
+from ct_adapt.sls.monitor import Monitor
 from ct_adapt.sls.posterior import Posterior
+from ct_adapt.sls.problem import Problem
+from ct_adapt.sls.verdict import MISSED
 
 if TYPE_CHECKING:
     from ct_adapt.adaptation.inverse_model import InverseModel
@@ -48,17 +51,10 @@ class ControlLoop:
     def __init__(
         self, posterior: Posterior, settings: ControlSettings, model: "InverseModel | None" = None
     ) -> None:
-        self.posterior, self._settings = posterior, settings
-        self.problem = problem = with_settings(posterior.problem, settings)
-        self.robot = robot = problem.robot
-        self.timeout = settings.state_timeout or max(3 * problem.dt, 0.1)  # s
-        if self.timeout <= problem.dt:
-            raise InputError(f"state_timeout must be above the certified dt of {problem.dt:g} s")
-        self._outage = max(self.timeout, SHORTEST_OUTAGE * problem.dt)
-
-        self.envelope = envelope = Envelope(posterior, problem, settings.ease_speed)
-        self.reference = self._goal(settings.reference)
-        self.motion = chosen_motion(problem, envelope, self.reference, settings, model)
+        if settings.control_rate:
+            raise InputError("control_rate is for a robot with no posterior; this has its own dt")
+        self.posterior: Posterior | None = posterior
+        problem = with_settings(posterior.problem, settings)
         self.feedforward = FeedForward(problem)
         if model and problem.promise.load_time:
             raise InputError("a model and load_time would both take up a load; certify without it")
@@ -68,10 +64,33 @@ class ControlLoop:
             from ct_adapt.control import learning  # only a model pays for importing it
 
             self.feedforward = learning.feedforward_for(problem, model, settings)
+        self._assemble(problem, settings, model)
+        self._controller, self._episodes = (
+            posterior.controller(),
+            posterior.monitor(alpha=settings.alpha),
+        )
+        self.monitor: Monitor | PromiseWatch = self._episodes
+        self._applied = self.feedback  # as the linear model sees it
+        self.engage()
+
+    def _assemble(
+        self, problem: Problem, settings: ControlSettings, model: "InverseModel | None"
+    ) -> None:
+        """Build all that surrounds the controller and its feed-forward."""
+        self.problem, self._settings = problem, settings
+        self.robot = robot = problem.robot
+        self.timeout = settings.state_timeout or max(3 * problem.dt, 0.1)  # s
+        if self.timeout <= problem.dt:
+            raise InputError(f"state_timeout must be above the certified dt of {problem.dt:g} s")
+        self._outage = max(self.timeout, SHORTEST_OUTAGE * problem.dt)
+
+        self.envelope = envelope = Envelope(self.posterior, problem, settings.ease_speed)
+        self.reference = self._goal(settings.reference)
+        self.motion = chosen_motion(problem, envelope, self.reference, settings, model)
         self.fallback = chosen_fallback(problem, envelope, self.feedforward)
         self.intake = Intake(robot, problem.dt, settings.decimation, envelope.usual_step)
-        self.monitor = posterior.monitor(alpha=settings.alpha)
-        self._controller = posterior.controller()
+        names = settings.states or problem.states, problem.commands
+        self.promised = PromiseWatch(robot, problem.dt, *names, settings.promise, settings.alpha)
         self._stuck = StuckWatch(robot, problem.dt)
         self._instability = InstabilityWatch(problem, envelope)
         self._error_limit = envelope.error_limit.tolist()
@@ -79,10 +98,8 @@ class ControlLoop:
 
         self.saturated_samples = self.gaps = 0
         self.error, self.feedback = np.zeros(robot.state_size), np.zeros(robot.command_size)
-        self._applied = self.feedback  # as the linear model sees it
         self.state: Array | None = None  # the latest that was believed
         self._unobserved: tuple[float, Array, Array, Array] | None = None
-        self.engage()
 
     def check_ready(self) -> None:
         """Refuse to command a robot without limits or a way to stop it."""
@@ -98,8 +115,8 @@ class ControlLoop:
         self.stopped: str | None = None
         self._is_in_episode = self.is_falling_back = self._was_beyond_limit = False
         self._has_started, self._since_command = False, 0.0
-        self._controller.reset()
-        self.monitor.reset()
+        self._reset_feedback()
+        self.promised.reset()
         self.feedforward.reset()
         self._instability.reset()
         if self.state is not None:
@@ -120,6 +137,11 @@ class ControlLoop:
         return self._has_started and not self.is_falling_back
 
     @property
+    def watches_promise(self) -> bool:
+        """Whether the verdict comes from `promised`, and not from the posterior's monitor."""
+        return bool(self._settings.promise) or self.posterior is None
+
+    @property
     def rate_objection(self) -> str | None:
         """What is wrong with the states' rate, if anything is."""
         if self.intake.rate_error <= CERTIFIED_RATE_ERROR:
@@ -134,7 +156,7 @@ class ControlLoop:
             return cause
         if self._stuck.is_suspect:
             return f"{self._name(self._stuck.state)} repeats its value"
-        status = self.monitor.status
+        status = (self.promised if self.watches_promise else self.monitor).status
         return None if status.certified else status.reason
 
     def step(self, t: float, state: Array) -> Array | None:
@@ -157,11 +179,10 @@ class ControlLoop:
         self._follow_on(t, state)
         self.reference = reference = self.motion.advance(t)
         self.error = error = self.robot.difference(state, reference)
-        if any(map(gt, map(abs, error.tolist()), self._error_limit)):
+        if self._is_beyond_limit(elapsed):
             return self._beyond_limit(t, elapsed)
-        feedforward = self.feedforward.command(t, self.motion, reference, state)
-        command = wanted = feedforward + self.feedforward.scheduled(self._controller.step(error))
-        values = wanted.tolist()  # on so few numbers, Python is quicker than NumPy
+        feedforward, wanted = self._wanted(t, state)
+        command, values = wanted, wanted.tolist()  # on so few numbers, Python is quicker than NumPy
         if any(map(lt, values, self._lowest)) or any(map(gt, values, self._highest)):
             command = np.clip(wanted, self.robot.lowest, self.robot.highest)
         if not math.isfinite(sum(values)):
@@ -179,11 +200,9 @@ class ControlLoop:
             return
         (t, feedforward, wanted, command), self._unobserved = self._unobserved, None
         self.feedback, is_saturated = command - feedforward, command is not wanted
-        self._applied = self.feedforward.unscheduled(self.feedback)
-        if is_saturated:
-            self.saturated_samples += 1
-            self._controller.record_applied(self._applied)
-        self.monitor.step(self._controller.state, self._applied, is_saturated)
+        self.saturated_samples += is_saturated
+        self._record(is_saturated)
+        self.promised.step(self.error, command)
         self.feedforward.observe(t, self.reference, self.error, self.feedback, command)
         elapsed = min(self._since_command, self._outage)
         self.fallback.note(elapsed, self._believed_state(), command, self.feedback)
@@ -196,9 +215,7 @@ class ControlLoop:
             return None
         self.reference = self.motion.destination(state)
         self.error = self.robot.difference(state, self.reference)
-        self._controller.reset()
-        command = self.feedforward.holding()(self.reference) + self._controller.step(self.error)
-        return np.clip(command, self.robot.lowest, self.robot.highest)
+        return np.clip(self._at_once(), self.robot.lowest, self.robot.highest)
 
     def without_state(self, elapsed: float) -> Array | None:
         """Return the fallback (nu,), `elapsed` seconds after the last command, with no new state.
@@ -213,9 +230,47 @@ class ControlLoop:
     def interrupt(self, reason: str = MISSED) -> None:
         """End the episode, because the controller's history no longer fits the plant's."""
         if self._is_in_episode:
-            self._controller.reset()
-            self.monitor.interrupt(reason)
+            self._end_episode(reason)
+            self.promised.interrupt(reason)
             self._is_in_episode = False
+
+    # A loop with no posterior replaces the methods from here to `_bridge_gap`.
+
+    def _reset_feedback(self) -> None:
+        self._controller.reset()
+        self._episodes.reset()
+
+    def _after_outage(self) -> None:
+        """Do what `interrupt` has left to do, as states return."""
+
+    def _is_beyond_limit(self, elapsed: float) -> bool:
+        return any(map(gt, map(abs, self.error.tolist()), self._error_limit))
+
+    def _wanted(self, t: float, state: Array) -> tuple[Array, Array]:
+        """Return the feed-forward, and the whole command before it is clipped."""
+        feedforward = self.feedforward.command(t, self.motion, self.reference, state)
+        feedback = self.feedforward.scheduled(self._controller.step(self.error))
+        return feedforward, feedforward + feedback
+
+    def _at_once(self) -> Array:
+        """Return the command for the present reference and error, as if they had no past."""
+        self._controller.reset()
+        return self.feedforward.holding()(self.reference) + self._controller.step(self.error)
+
+    def _record(self, is_saturated: bool) -> None:
+        self._applied = self.feedforward.unscheduled(self.feedback)
+        if is_saturated:
+            self._controller.record_applied(self._applied)
+        self._episodes.step(self._controller.state, self._applied, is_saturated)
+
+    def _end_episode(self, reason: str) -> None:
+        self._controller.reset()
+        self._episodes.interrupt(reason)
+
+    def _bridge_gap(self, missed: int) -> None:
+        """Begin a new episode that knows the commands on their way. The robot held the latest."""
+        self._controller.skip(missed, self._applied)
+        self._episodes.interrupt(MISSED)
 
     def _admits(self, t: float, state: Array) -> bool:
         self.motion.note_time(t)
@@ -244,16 +299,12 @@ class ControlLoop:
             self.gaps += 1
             self.interrupt("the clock jumped back" if missed == math.inf else MISSED)
             self._instability.reset()
+            self._after_outage()
             self.motion.resume(t, state, self._settings.auto_resume)
         elif missed > 0.5:
             self.gaps += 1
             if self._is_in_episode:
                 self._bridge_gap(round(missed))
-
-    def _bridge_gap(self, missed: int) -> None:
-        """Begin a new episode that knows the commands on their way. The robot held the latest."""
-        self._controller.skip(missed, self._applied)
-        self.monitor.interrupt(MISSED)
 
     def _beyond_limit(self, t: float, elapsed: float) -> Array | None:
         """Skip one such state, which may be an outlier, and stop at the second in a row."""

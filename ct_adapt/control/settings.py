@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ct_adapt.errors import InputError
-from ct_adapt.robot import RobotSettings
+from ct_adapt.robot import RateSettings, RobotSettings
 from ct_adapt.settings import Settings, setting
 
 
@@ -13,6 +13,15 @@ class AlarmSettings(Settings):
 
     alpha: float = setting(
         0.01, "The monitor's chance of ever raising a false alarm.", above=0.0, maximum=0.5
+    )
+
+
+@dataclass(frozen=True)
+class PromiseFileSettings(Settings):
+    """The promise that was made from the loop's own recording."""
+
+    promise: str = setting(
+        "", "The file of `ct-adapt promise`, which then gives the verdict. It need not exist yet."
     )
 
 
@@ -54,7 +63,8 @@ class CorrectionSettings(Settings):
     correction_limit: tuple[float, ...] = setting(
         (),
         "Largest learned correction to a command: one value, or one each. "
-        "Unset, 1.5 times the largest command of the model's training.",
+        "Unset, 1.5 times the largest command of the model's training; without a posterior, "
+        "0.6 rad for a position, and 0.75 of the largest command for a speed.",
         minimum=0.0,
     )
     prediction_timeout: float = setting(
@@ -87,6 +97,12 @@ class InputSettings(Settings):
 
 @dataclass(frozen=True)
 class ControlSettings(
-    CorrectionSettings, MotionSettings, InputSettings, AlarmSettings, RobotSettings
+    CorrectionSettings,
+    MotionSettings,
+    InputSettings,
+    AlarmSettings,
+    PromiseFileSettings,
+    RateSettings,
+    RobotSettings,
 ):
     """All that a `ControlLoop` takes. The robot's settings replace those in the posterior."""

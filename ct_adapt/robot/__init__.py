@@ -8,13 +8,14 @@
 from ct_adapt.robot.joints import EffortJoints, Joints, PositionJoints, VelocityJoints
 from ct_adapt.robot.planar_base import PlanarBase
 from ct_adapt.robot.robot import Robot
-from ct_adapt.robot.settings import RobotSettings, as_limits
+from ct_adapt.robot.settings import RateSettings, RobotSettings, as_limits
 
 __all__ = [
     "EffortJoints",
     "Joints",
     "PlanarBase",
     "PositionJoints",
+    "RateSettings",
     "Robot",
     "RobotSettings",
     "VelocityJoints",

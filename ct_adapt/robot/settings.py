@@ -49,6 +49,19 @@ class RobotSettings(Settings):
     )
 
 
+@dataclass(frozen=True)
+class RateSettings(Settings):
+    """What takes a posterior's place for a robot that closes its own loop."""
+
+    control_rate: float | None = setting(
+        None,
+        "Rate of the commands, for servos or a base that have no posterior.",
+        unit="Hz",
+        minimum=5.0,
+        maximum=1000.0,
+    )
+
+
 def as_limits(values: ArrayLike) -> tuple[float, ...]:
     """Return limits, some of which may be infinite, as the value of a setting."""
     limits = np.clip(values, -NO_LIMIT, NO_LIMIT)

@@ -1,0 +1,71 @@
+"""Lead and PI for servos and bases, run on a whole grid of gains at once so as to tune it well.
+
+It is the law of `ct_adapt.trial.servo_peers`, without the loop about it.
+"""
+
+import itertools
+
+import numpy as np
+
+from ct_adapt.control.servo.law import PULL
+from rigs import servos
+
+ROUNDS, POINTS = 3, 9
+# The largest lead in s, proportional gain and integral gain of the first round.
+WIDEST = {
+    "position_joints": (0.2, 4.0, 40.0),
+    "velocity_joints": (0.06, 24.0, 100.0),
+    "base": (0.4, 4.0, 20.0),
+}
+DIRECT = np.zeros(3)
+
+
+def run(robot, task, gains, is_told=True):
+    """Return the run for gains (3, ...), whose other dimensions broadcast with the state."""
+    (lead, proportional, integral), dt, times = gains, 1 / task.rate, task.times
+    lead, total = lead + task.delay * dt * is_told, 0.0 * lead
+    references = task.motion(times)
+    rates = np.diff(references, axis=0, prepend=references[:1]) / dt
+    highest = np.array(servos.DECLARED[robot.robot_type]["command_max"])
+    takes_rate = robot.robot_type == "velocity_joints"
+
+    def step(k, measured):
+        nonlocal total
+        if task.is_streamed:
+            ahead = rates[k] if takes_rate else references[k] + lead * rates[k]
+        else:
+            ahead = task.motion(times[k] + lead + takes_rate * dt / 2, int(takes_rate))[..., 0]
+        error = references[k] - measured
+        wanted = ahead + (proportional + takes_rate * PULL) * error + total
+        total = total + integral * dt * error * ((np.abs(wanted) < highest) | (wanted * error < 0))
+        return np.clip(wanted, -highest, highest)
+
+    return servos.run(robot, task, step)
+
+
+def tuned(make_robot, task, knobs=(True, True, True), roughest=np.inf, is_told=True):
+    """Return the best gains (3,) that are no rougher than this. A knob that is False stays 0.
+
+    The grid moves and shrinks about its best point, so the best is at no edge but zero.
+    """
+    widest = np.array(WIDEST[make_robot().robot_type]) * knobs
+    centre, reach, rounds = widest / 2, widest / 2, 0
+    while rounds < ROUNDS:
+        ranges = np.maximum(np.linspace(centre - reach, centre + reach, POINTS).T, 0.0)
+        grid = np.array(list(itertools.product(*map(np.unique, ranges)))).T
+        errors, roughness = scores(make_robot(), task, grid, is_told)
+        excess = np.maximum((roughness / roughest).max(axis=-1), 1.0)
+        centre = grid[:, np.lexsort([errors, excess])[0]]
+        if (centre < ranges[:, -1])[list(knobs)].all():
+            reach, rounds = reach / 3, rounds + 1
+    return centre
+
+
+def scores(robot, task, grid, is_told):
+    """Return the error (n,), a geometric mean over the axes, and the roughness (n, axes)."""
+    is_base = robot.robot_type == "base"
+    found = run(robot, task, grid[..., None] if is_base else grid, is_told)
+    errors, roughness = (
+        each.reshape(grid.shape[1], -1) for each in (found.rmse(), found.roughness())
+    )
+    return np.exp(np.log(errors).mean(axis=-1)), roughness

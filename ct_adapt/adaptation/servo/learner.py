@@ -1,0 +1,312 @@
+"""Finds a servo's delay and correction from its commands and its measured positions or speeds.
+
+Both sides of u(t − d) − y(t) = θ·φ(t) are smoothed over a short window, whose derivatives give φ.
+It holds whatever made the command, so learning does not depend on what was learned. One Kalman
+filter for each axis serves every delay that is tried: they share φ, and so the gain.
+
+An axis teaches only while it is asked to move, and does. At rest, friction takes up any command,
+so a standstill, a blocked joint or a stuck sensor teaches nothing.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ct_adapt.adaptation.kalman import find_gain
+from ct_adapt.adaptation.laws.loop_learner import LoopLearner, Sample
+from ct_adapt.adaptation.saved_state import restore_state
+from ct_adapt.adaptation.servo.features import (
+    ACCELERATION,
+    BASE,
+    DERIVATIVE,
+    FEATURES,
+    INTEGRAL,
+    NOISE,
+    POSITION,
+    PROPORTIONAL,
+    SPEED,
+    TRUST,
+    VELOCITY,
+    add_friction,
+    set_motion,
+)
+from ct_adapt.adaptation.servo.model import ServoModel, by_feature
+from ct_adapt.adaptation.settings import MAX_DELAY, LearnerSettings
+from ct_adapt.adaptation.vectors import dot
+from ct_adapt.arrays import Array
+from ct_adapt.jit import bind, inner, jit
+
+LONGEST_DELAY, DELAY_STEP = 0.25, 0.01  # s
+PERIOD = 0.02  # s between updates, so that the constants hold at any rate
+HALF_WINDOW = 0.1  # s
+LEAST_SPEED = 0.03  # rad/s or m/s
+LEAST_RESPONSE = 0.15  # of a commanded speed; a robot that gives less is held back
+WANDER_TIME = 0.5  # s, for which the misfit lasts
+UNTRUSTED, TRUSTED = 0.3, 1.0  # s of motion
+SCORE_MEMORY = 20.0  # s of motion
+
+
+class Tuning(NamedTuple):
+    """TUNING"""
+
+    slow: float = 30.0
+    outlier: float = 3.0
+    least_steps: float = 1.0
+    margin: float = 2.0
+    lag_share: float = 0.6
+    floor: float = 0.02
+    derivative: float = 1.0
+    hysteresis: float = 0.03
+
+
+TUNING = {POSITION: Tuning(), VELOCITY: Tuning(margin=2.5), BASE: Tuning(lag_share=0.8, slow=100.0)}
+
+_SECONDS, _VARIANCE, _MISFIT = range(3)  # the columns of `totals`
+
+
+class _Window(NamedTuple):
+    """taps (3, n): give a smoothed value and two derivatives. times (n,): from the middle, in s."""
+
+    taps: Array
+    times: Array
+
+
+class _Learned(NamedTuple):
+    """For each axis: θ and the misfit at each delay, their covariance, and each delay's score."""
+
+    weights: Array
+    covariance: Array
+    scores: Array
+    totals: Array
+
+
+class ServoLearner(LoopLearner[ServoModel]):
+    """Delays up to `LONGEST_DELAY` are tried, or up to `max_delay` samples if that is longer."""
+
+    def __init__(self, model: ServoModel, settings: LearnerSettings | None = None) -> None:
+        super().__init__(model, settings)
+        dt, axes, expected = model.dt, model.commands, model.expected
+        longest = min(max(self._delays - 1, round(LONGEST_DELAY / dt)), MAX_DELAY)
+        self._tried = np.arange(0, longest + 1, max(round(DELAY_STEP / dt), 1))
+        self._stride = max(round(PERIOD / dt), 1)
+        self._window, period = _window(dt), self._stride * dt
+
+        # The last weight is the slow part of the misfit, which would otherwise end up in θ.
+        prior = np.append(by_feature(expected.prior) ** 2, expected.wander**2 * WANDER_TIME / 2)
+        drift = np.append(by_feature(expected.drift) ** 2, expected.wander**2)
+        self._prior, self._decay = prior, np.exp(-period * drift / (2 * prior + 1e-300))
+        size, delays, length = len(prior), len(self._tried), len(self._window.times)
+        shapes = (delays, size), (size, size), (delays,), (_MISFIT + 1,)
+        self._state = _Learned(*(np.zeros((axes, *shape)) for shape in shapes))
+        self._history = np.zeros((3, axes, length + longest))  # reference, measurement, command
+        self._found = np.zeros(model.prior.shape)
+        self._arguments = (model.kind, dt, period, expected.misfit**2 * PERIOD / period)
+        self._arguments += (self._tried, self._window, prior, self._decay, self._state)
+        self._arguments += (TUNING[model.kind],)
+        self._learn = bind(_learn, self._history, 0, *self._arguments)
+        self.reset()
+
+    def reset(self) -> None:
+        """Go back to knowing nothing, or to what the model had learned before it was saved."""
+        for part in self._state:
+            part[:] = 0.0
+        self._state.covariance[:] = np.diag(self._prior)
+        restore_state(
+            self.model.network, self._owner, self._learned_by_delay(), ("weights", "scores")
+        )
+        self.delay = int(self._tried[self._state.scores.sum(axis=0).argmin()])
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget the recent samples, and keep what was learned."""
+        super().restart()
+        self._samples = 0
+        self._conclude()
+
+    def found(self) -> dict[str, object]:
+        """Return the delay in samples, and each axis's lag behind it in seconds."""
+        weights = self._found
+        lags = weights[:, SPEED]
+        if self.model.kind != POSITION:
+            lags = weights[:, ACCELERATION] / np.maximum(1 + weights[:, SPEED], LEAST_RESPONSE)
+        return {"delay": self.delay, "lags": lags.round(3).tolist()}
+
+    @property
+    def longest_delay(self) -> int:
+        """The longest delay that is tried, in samples."""
+        return int(self._tried[-1])
+
+    def _learned_by_delay(self) -> dict[str, Array]:
+        state = self._state
+        return state._asdict() | {"weights": state.weights.swapaxes(0, 1), "scores": state.scores.T}
+
+    _learned = _learned_by_delay
+
+    def _weights_found(self) -> Array:
+        return self._found.copy()
+
+    def _take(self, last: Sample | None, sample: Sample) -> None:
+        self._samples = 1 if last is None else self._samples + 1
+        _append(self._history, sample.reference, sample.error, sample.command)
+        is_due = self._samples >= self._history.shape[2] and self._samples % self._stride == 0
+        if self.learning and is_due:
+            best = self._learn(self._history, self._best, *self._arguments)
+            self.delay = int(self._tried[best])
+            self._conclude()
+
+    def _conclude(self) -> None:
+        self._best = int(np.abs(self._tried - self.delay).argmin())
+        model = self.model
+        delay = (self.delay + 0.5) * model.dt
+        _report(model.kind, delay, self._best, self._state, TUNING[model.kind], self._found)
+
+
+def _window(dt: float) -> _Window:
+    half = max(round(HALF_WINDOW / dt), 2)
+    steps = np.arange(-half, half + 1)
+    bump = np.clip(1 - (steps / half) ** 2, 0.0, None) ** 2
+    bump /= bump.sum()
+    differences = ([0, 1, 0], np.array([-0.5, 0, 0.5]) / dt, np.array([1, -2, 1]) / dt**2)
+    return _Window(np.array([np.convolve(bump, each, "same") for each in differences]), steps * dt)
+
+
+@jit(lean=True)
+def _append(history: Array, reference: Array, error: Array, command: Array) -> None:
+    for j in range(reference.size):
+        values = (reference[j], reference[j] + error[j], command[j])
+        for row in range(3):
+            past = history[row, j]
+            for k in range(past.size - 1):
+                past[k] = past[k + 1]
+            past[-1] = values[row]
+
+
+@jit()
+def _learn(
+    history: Array,
+    best: int,
+    kind: int,
+    dt: float,
+    period: float,
+    misfit: float,
+    tried: Any,
+    window: _Window,
+    prior: Array,
+    decay: Array,
+    state: _Learned,
+    tuning: Tuning,
+) -> int:
+    """Learn from the latest window, and return the place in `tried` of the best delay."""
+    axes, length = history.shape[1], window.times.size
+    first, start = 1 if kind == BASE else 0, history.shape[2] - length
+    motion, noise = np.zeros((3, axes)), np.zeros((3, axes))
+    for j in range(axes):
+        for row in range(first, 3):
+            taps = window.taps[row - first]
+            motion[row, j] = dot(taps, history[1, j, start:])
+            noise[row, j] = math.sqrt(dot(taps, taps) * state.totals[j, _VARIANCE])
+        if abs(motion[2, j]) < 2.5 * noise[2, j]:  # noise alone would wear its weight away
+            motion[2, j] = 0.0
+
+    features, work = np.ones(FEATURES + 1), np.zeros((2, FEATURES + 1))
+    errors = np.zeros(tried.size)
+    for j in range(axes):
+        weights, totals, speed = state.weights[j], state.totals[j], motion[1, j]
+        commands, smooth = history[2, j], window.taps[0]
+        least = LEAST_SPEED + 3 * noise[1, j]
+        if not (_was_asked(kind, history[0, j], dt) and abs(speed) > least):
+            continue
+        if kind != POSITION and _is_held_back(commands, speed):
+            continue
+        load = set_motion(kind, j, motion, weights[best], features)
+        doubt = 1.0  # of the direction
+        for k in range(length):
+            local = speed + motion[2, j] * window.times[k]
+            direction = min(max(local / least, -1.0), 1.0)
+            add_friction(smooth[k] * direction, local, load, features)
+            doubt -= smooth[k] * abs(direction)
+
+        plain = motion[0, j] if kind == POSITION else speed
+        for i in range(tried.size):
+            weights[i, FEATURES] *= decay[FEATURES]
+            command = dot(smooth, commands[start - tried[i] : start - tried[i] + length])
+            errors[i] = command - plain - dot(weights[i], features)
+        usual = totals[_MISFIT] if totals[_SECONDS] > TRUSTED else math.inf
+        surprise = max(errors[best] ** 2 / (tuning.outlier**2 * usual + 1e-300), 1.0)
+        discount = math.sqrt(surprise) * (1 + tuning.slow * doubt**2)
+        find_gain(
+            state.covariance[j], prior, decay, features, misfit * discount, tuning.least_steps, work
+        )
+        unexplained = max(1 - dot(work[0], features), 0.0)
+        for i in range(tried.size):
+            for k in range(features.size):
+                weights[i, k] += work[0, k] * errors[i]
+            squared = unexplained * errors[i] ** 2 / discount
+            state.scores[j, i] += squared - state.scores[j, i] * period / SCORE_MEMORY
+
+        totals[_SECONDS] = min(totals[_SECONDS] + period, SCORE_MEMORY)
+        blend = period / min(totals[_SECONDS], 2.0)
+        totals[_MISFIT] += blend * (unexplained * errors[best] ** 2 / surprise - totals[_MISFIT])
+        totals[_VARIANCE] += blend * (_jitter(history[1, j]) - totals[_VARIANCE])
+    return _best_delay(kind, state, best, tuning)
+
+
+@inner(lean=True)
+def _was_asked(kind: int, reference: Array, dt: float) -> bool:
+    """Return True if the reference has lately moved. Otherwise something else moves the axis."""
+    for k in range(1, reference.size):
+        speed = reference[k] if kind == BASE else (reference[k] - reference[k - 1]) / dt
+        if abs(speed) > LEAST_SPEED / 2:
+            return True
+    return False
+
+
+@inner(lean=True)
+def _is_held_back(commands: Array, speed: float) -> bool:
+    """Return True if all recent commands ask for far more than this speed, or the opposite."""
+    for command in commands:
+        if abs(command) * LEAST_RESPONSE < speed * np.sign(command):
+            return False
+    return commands[0] * commands[-1] > 0
+
+
+@inner(lean=True)
+def _jitter(y: Array) -> float:
+    """Return the variance of white noise that would give the latest fourth difference."""
+    return (y[-1] - 4 * y[-2] + 6 * y[-3] - 4 * y[-4] + y[-5]) ** 2 / 70
+
+
+@inner()
+def _best_delay(kind: int, state: _Learned, best: int, tuning: Tuning) -> int:
+    """Return the delay that predicts best over all axes, each in its own unit."""
+    total = np.zeros(state.scores.shape[1])
+    for j, scores in enumerate(state.scores):
+        total += state.totals[j, _SECONDS] * np.log(scores + 1e-300)
+    rival = int(total.argmin())
+    margin = tuning.hysteresis * state.totals[:, _SECONDS].sum()
+    return rival if total[rival] < total[best] - margin else best
+
+
+@jit()
+def _report(
+    kind: int, delay: float, best: int, state: _Learned, tuning: Tuning, found: Array
+) -> None:
+    """Fill in θ, and the feedback that cancels the learned lags as far as the delay allows."""
+    for j, row in enumerate(found):
+        row[:FEATURES], totals = state.weights[j, best, :FEATURES], state.totals[j]
+        row[NOISE] = math.sqrt(totals[_VARIANCE])
+        row[TRUST] = min(max((totals[_SECONDS] - UNTRUSTED) / (TRUSTED - UNTRUSTED), 0.0), 1.0)
+        gain, lag, inertia = 1.0, max(row[SPEED], 0.0), max(row[ACCELERATION], 0.0)
+        if kind != POSITION:
+            gain = min(max(1 + row[SPEED], 0.5), 1 / LEAST_RESPONSE)
+            lag, inertia = inertia / gain, 0.0
+        settling = max(tuning.margin * delay, tuning.lag_share * (delay + lag)) + tuning.floor
+        if kind == VELOCITY:
+            row[PROPORTIONAL], row[DERIVATIVE] = (
+                gain / settling,
+                tuning.derivative * gain * lag / settling,
+            )
+        else:
+            row[INTEGRAL], row[PROPORTIONAL] = gain / settling, gain * lag / settling
+            row[DERIVATIVE] = tuning.derivative * inertia / settling
