@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ct_adapt.adaptation.settings import LAWS
 from ct_adapt.errors import InputError
 from ct_adapt.robot import RateSettings, RobotSettings
 from ct_adapt.settings import Settings, setting
@@ -60,6 +61,9 @@ class MotionSettings(Settings):
 class CorrectionSettings(Settings):
     """How far the controller trusts what the predictor has learned."""
 
+    law: str = setting(
+        "ensemble", "The predictor's `law`: with `sta`, give it to both nodes.", choices=LAWS
+    )
     correction_limit: tuple[float, ...] = setting(
         (),
         "Largest learned correction to a command: one value, or one each. "
