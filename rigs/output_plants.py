@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import expm, solve_discrete_are, solve_discrete_lyapunov
+from scipy.signal import lfilter
 
 
 class Plant(NamedTuple):
@@ -123,9 +124,9 @@ def record(plant, rng, samples, dither=1.0):
     noise = rng.normal(size=(samples, g.shape[1])) * np.r_[plant.force_noise, plant.sensor_noise]
     added = rng.normal(0, dither * plant.force_noise, samples)
     noise[:, 0] += added
-    states = noise @ g.T
-    for k in range(1, samples):
-        states[k] += f @ states[k - 1]
-    rows = np.vstack([0 * states[0], states[:-1]]) @ h.T + noise @ j.T
+    poles, modes = np.linalg.eig(f)
+    pushes = np.linalg.solve(modes, g) @ noise.T
+    each = [lfilter([0, 1], [1, -pole], push) for pole, push in zip(poles, pushes, strict=True)]
+    rows = (h @ modes @ each).real.T + noise @ j.T
     rows[:, -1] += added
     return rows

@@ -49,12 +49,9 @@ class ClosedLoop:
         from_w, to_end = self._respond(np.eye(measured), steps)
         from_start, power = self._run(np.eye(self._size), steps)
         pieces = np.pad(w, ((0, -len(w) % steps), (0, 0))).reshape(-1, steps * measured)
-        starts, lag = np.zeros((len(pieces), self._size)), 1
+        starts = np.zeros((len(pieces), self._size))
         starts[1:] = pieces[:-1] @ to_end.T
-        memory = math.log(_NEGLIGIBLE**2) / math.log(max(self.decay, _NEGLIGIBLE)) + self._size
-        while lag < min(len(starts), memory / steps + 1):  # start[i] += F·start[i − 1], by doubling
-            starts[lag:] += starts[:-lag] @ power.T
-            power, lag = power @ power, 2 * lag
+        _accumulate(starts, power)
         signals = pieces @ from_w.T + starts @ from_start.reshape(-1, self._size).T
         return np.asarray(signals.reshape(-1, self._signal_count)[: len(w)])
 
@@ -153,6 +150,14 @@ class ClosedLoop:
                 unexplained = observer.unexplained(np.vstack([before, command]), z[:nx])
                 load = observer.updated(load, unexplained)
         return signals, np.vstack([z, load])
+
+
+def _accumulate(rows: Array, step: Array) -> None:
+    """Do rows[i] += step·rows[i − 1] for each i in turn, by halving the number of rows."""
+    if len(rows) > 1 and np.abs(step).max() > 1e-60:  # subnormal numbers are slow
+        rows[1::2] += rows[:-1:2] @ step.T
+        _accumulate(rows[1::2], step @ step)
+        rows[2::2] += rows[1:-1:2] @ step.T
 
 
 def _scaled_root(moment: Array) -> Array:

@@ -7,17 +7,18 @@ import numpy as np
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
 from ct_adapt.sls.closed_loop import ClosedLoop
-from ct_adapt.sls.linalg import stationary_gain
+from ct_adapt.sls.linalg import stationary_cost, stationary_gain
+from ct_adapt.sls.outputs import stacked_size
 from ct_adapt.sls.parametrisation import stabilising_gain
 from ct_adapt.sls.problem import Problem
 from ct_adapt.sls.promised_signals import limits
 from ct_adapt.sls.responses import Gains
 
 _ROUNDS, _ROUNDS_PER_REPLAY = 25, 6
-_BALANCED = 0.02  # no weight moves by more than this share, so the search is over
-_SMALLEST_STEP = 0.3  # of a weight's square root, in one round
+_BALANCED = 0.01  # no weighted signal has more room than this share, so the search is over
+_MOST_ROOM = 0.3  # a signal that uses less of its limit counts as using this much
 _LEAST_WEIGHT = 1e-4  # of 1/limit², so that a signal with room to spare is still regulated
-_MOST_SAMPLES = 2**15
+_MOST_SAMPLES, _PARTS = 2**15, 16
 
 
 def steady_gains(problem: Problem, gain: Array | None = None) -> Gains:
@@ -34,51 +35,91 @@ def with_weights_for_limits(problem: Problem, w: Array) -> Problem:
     Each round predicts the promises under disturbances like w (n, m), and lowers the weights of
     the signals that have the most room. The prediction is Gaussian, and no certificate trusts it.
     """
-    limit = limits(problem)
+    limit, nu = limits(problem), problem.command_size
     is_limited, w = np.isfinite(limit), w[-_MOST_SAMPLES:]
     if len(w) < 2:
         raise InputError("the data that are left out are too short to design for limits")
+    model = _shortened(problem).replace(R=limit[-nu:] ** -2)
     moment, asked = w.T @ w / len(w), problem.promise
     reach = asked.disturbance_scale * NormalDist().inv_cdf((1 + asked.share) / 2)
-    emphasis, colour = is_limited.astype(float), np.ones(len(limit))
-    tried: list[tuple[float, Array]] = []
+    emphasis, colour, haste = is_limited.astype(float), np.ones(len(limit)), 1.0
+    tried: list[tuple[float, Array, float]] = []
+    path: list[Array] = []
     for turn in range(_ROUNDS):
         weights = emphasis / limit**2
-        if (loop := _regulated(problem, weights)) is None:
+        if (loop := _regulated(model, weights, haste)) is None:
+            if haste == 1:
+                break
+            haste = 1.0  # a slow mode is out of the commands' reach
+            continue
+        deviations, allowance = loop.deviations(moment), loop.shift_allowance()
+        if turn % _ROUNDS_PER_REPLAY == 0:
+            colour = _colour(loop, w, deviations)
+        promises = reach * colour * deviations + allowance + 1e-300
+        used = promises / limit + 1e-300
+        tried.append((float(used.max()), weights, haste))
+        room = np.clip(used / used.max(), _MOST_ROOM, 1.0)
+        if turn == 0:  # a load acts through Σ|g|, in which late samples count for more than in Σg²
+            haste = max(loop.decay, 0.5) ** -float((allowance / promises)[is_limited].mean())
+        elif (room[emphasis > _LEAST_WEIGHT] > 1 - _BALANCED).all():
             break
-        deviations = loop.deviations(moment)
-        if turn % _ROUNDS_PER_REPLAY == 0:  # correct for disturbances that are not white
-            replayed = np.sqrt(np.mean(loop.replay(w) ** 2, axis=0))
-            colour = replayed / (deviations + 1e-300)
-        used = (reach * colour * deviations + loop.shift_allowance()) / limit + 1e-300
-        tried.append((float(used.max()), weights))
-        lowered = emphasis * np.clip(used / used.max(), _SMALLEST_STEP, 1.0) ** 2
-        lowered = is_limited * np.maximum(lowered / lowered.max(), _LEAST_WEIGHT)
-        if np.allclose(lowered, emphasis, rtol=_BALANCED):
-            break
-        emphasis = lowered
+        path.append(np.log([emphasis[is_limited], used[is_limited]]))
+        emphasis = emphasis * room ** _step_size(path)
+        emphasis = is_limited * np.maximum(emphasis / emphasis.max(), _LEAST_WEIGHT)
     if not tried:
         raise InputError(
             "no stable controller follows from these limits: give a limit for each state that can "
             "drift or fall, and check that the commands reach it"
         )
-    Q, R = _weight_matrices(problem, min(tried, key=lambda each: each[0])[1])
-    named = problem.measured_size
-    return problem.replace(Q=Q[:named, :named], R=R, terminal="lqr")
+    Q, R = _hasty_weights(model, *min(tried, key=lambda each: each[0])[1:])
+    return problem.replace(Q=np.pad(Q, (0, problem.state_size - len(Q))), R=R, terminal="lqr")
 
 
-def _weight_matrices(problem: Problem, weights: Array) -> tuple[Array, Array]:
-    """Return the weights on z and on u, from those of the promised signals."""
+def _step_size(path: list[Array]) -> float:
+    """Return the secant's step, from each round's logarithms of the weights and of limits used."""
+    if len(path) < 2:
+        return 2.0
+    change = path[-1] - path[-2]
+    weights, used = change - change.mean(axis=1, keepdims=True)
+    return float(np.clip(-(weights @ used) / (used @ used + 1e-300), 1.0, 8.0))
+
+
+def _shortened(problem: Problem) -> Problem:
+    """Return the problem without the past samples that only its sampled models use."""
+    if not problem.outputs:
+        return problem
+    m, nu = problem.measured_size, problem.command_size
+    last = np.flatnonzero(problem.A[:m].any(axis=0)).max(initial=0)
+    size = stacked_size((last + nu) // (m + nu) + 1, m, nu)
+    return problem.replace(
+        A=problem.A[:m, :size], Q=1.0, terminal=None, model_spread=None, noise=None
+    )
+
+
+def _colour(loop: ClosedLoop, w: Array, deviations: Array) -> Array:
+    """Return each signal's RMS under w over that under white noise, where chance is not the cause."""
+    squares = (loop.replay(w) / (deviations + 1e-300)) ** 2
+    parts = np.array([part.mean(axis=0) for part in np.array_split(squares, min(len(w), _PARTS))])
+    excess, doubt = parts.mean(axis=0) - 1, 4 * parts.var(axis=0, ddof=1) / len(parts)
+    return np.asarray(np.sqrt(1 + excess * np.maximum(1 - doubt / (excess**2 + 1e-300), 0.0)))
+
+
+def _hasty_weights(problem: Problem, weights: Array, haste: float) -> tuple[Array, Array]:
+    """Return Q and R of the LQR in which these weights on the promised signals grow as haste²ᵏ."""
     states, commands = np.split(weights, [-problem.command_size])
-    on_z = np.zeros(problem.augmented_size)
-    on_z[: len(states)] = states
-    return np.diag(on_z), np.diag(commands)
+    Q, R = np.diag(np.pad(states, (0, problem.state_size - len(states)))), np.diag(commands)
+    if haste > 1:
+        Q += (haste**2 - 1) * stationary_cost(haste * problem.A, haste * problem.B, Q, R)
+    return Q, R
 
 
-def _regulated(problem: Problem, weights: Array) -> ClosedLoop | None:
-    """Return the loop under LQR with these weights, if it is stable."""
+def _regulated(problem: Problem, weights: Array, haste: float) -> ClosedLoop | None:
+    """Return the loop under that LQR, if it is stable."""
+    A, B, _ = problem.augmented
+    Q, R = _hasty_weights(problem, weights, 1.0)
+    R = R * haste ** (2 * problem.delay)  # a command's weight is that of the time when it acts
     try:
-        gain = stationary_gain(*problem.augmented[:2], *_weight_matrices(problem, weights))
+        gain = stationary_gain(haste * A, haste * B, np.pad(Q, (0, len(A) - len(Q))), R)
     except np.linalg.LinAlgError:
         return None
     loop = ClosedLoop(problem, steady_gains(problem, gain))

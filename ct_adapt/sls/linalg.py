@@ -41,9 +41,9 @@ def stationary_cost(A: Array, B: Array, Q: Array, R: Array) -> Array:
     with np.errstate(all="ignore"):
         for _ in range(48):
             coupling = np.eye(len(A)) + reach @ cost
-            forward = np.linalg.solve(coupling, A)
+            forward, back = np.hsplit(np.linalg.solve(coupling, np.hstack([A, reach])), 2)
             step = A.T @ cost @ forward
-            reach = reach + A @ np.linalg.solve(coupling, reach) @ A.T
+            reach = reach + A @ back @ A.T
             cost, A = cost + (step + step.T) / 2, A @ forward
             if not np.isfinite(cost).all():
                 break

@@ -36,7 +36,7 @@ class LoadObserver:
 
     def updated(self, estimate: Array, w: Array) -> Array:
         """Return the next d̂ (nu,). Only the measured entries of `w` count."""
-        load = self._problem.input_inverse @ w[: len(self._model)]
+        load = self._problem.load_inverse @ w[: len(self._model)]
         return np.asarray(estimate + self._rate * (load - estimate))
 
 

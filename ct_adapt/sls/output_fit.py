@@ -15,10 +15,7 @@ from ct_adapt.errors import InputError
 from ct_adapt.sls.outputs import stacked, stacked_size
 
 _LEAST_ORDER, _MOST_ORDER = 20, 40  # of the state, if the samples and the sizes allow
-_USUAL_STATES, _SHORT_ORDER = (
-    92,
-    12,
-)  # more states are slow to certify: only a short order gets them
+_USUAL_STATES, _SHORT_ORDER = 120, 12  # more states are slow to certify: only for a short order
 _FITTED_SHARE = 0.75  # of the highest order: the most that AIC may choose
 _SAMPLES_PER_COLUMN = 10
 _SINGULAR = 1e-6  # of a signal's standard deviation: what the columns before it leave of it

@@ -40,3 +40,19 @@ def command_taps(a: Array, b: Array) -> Array:
     ny, nu = b.shape
     past = a[:, ny:].reshape(ny, a.shape[1] // (ny + nu), ny + nu)[..., ny:]
     return np.concatenate([b[None], past.transpose(1, 0, 2)])
+
+
+def predictions(a: Array, b: Array, samples: Array) -> Array:
+    """Return a·x[k] + b·u[k] from consecutive rows (y, u), from k = p − 1 on.
+
+    The states are never stacked, which would take p times the memory.
+    """
+    (ny, nu), width = b.shape, samples.shape[1]
+    order = (a.shape[1] + nu) // width
+    newest_first = np.hstack([a[:, :ny], b, a[:, ny:]]).reshape(ny, order, width)
+    taps = newest_first[:, ::-1].reshape(ny, -1).T
+    predicted = np.empty((max(len(samples) - order + 1, 0), ny))
+    for first in range(order):  # these windows do not overlap, so they are a view
+        every = predicted[first::order]
+        every[:] = samples[first:][: order * len(every)].reshape(-1, len(taps)) @ taps
+    return predicted

@@ -258,6 +258,13 @@ class Problem:
         """Return a problem with some entries changed."""
         return self.from_mapping(self.to_mapping() | changes)
 
+    def with_plant(self, A: Array, B: Array) -> "Problem":
+        """Return the problem on a plant of the same shape. It is quick, as nothing is checked."""
+        other = object.__new__(Problem)
+        entries = {name: value for name, value in vars(self).items() if name not in vars(Problem)}
+        vars(other).update(entries, A=A, B=B, model_spread=None)  # without the cached properties
+        return other
+
     def with_estimates(self, **changes: Any) -> "Problem":
         """Return a problem with some entries changed, and labelled as estimates."""
         return self.replace(estimated=tuple(dict.fromkeys([*self.estimated, *changes])), **changes)
@@ -329,9 +336,26 @@ class Problem:
         """
         if self.model_spread is None:
             return np.asarray(np.linalg.pinv(self.steady_effect), float)
-        noise, usual = np.linalg.norm(self.model_spread.rows, axis=1), np.diag(self.R) ** -0.5
-        inverse = np.linalg.pinv(self.steady_effect * usual / noise[:, None])
-        return np.asarray(usual[:, None] * inverse / noise)
+        return self._weighted_inverse(np.linalg.norm(self.model_spread.rows, axis=1))
+
+    @cached_property
+    def load_inverse(self) -> Array:
+        """Gives the load (nu,) that best explains a disturbance (m,), whatever the units.
+
+        Without a fit's residuals, a signal's size is how far the commands move it in an episode.
+        """
+        if self.model_spread is not None:
+            return self.input_inverse
+        moved, reach = self.B * np.diag(self.R) ** -0.5, np.full(self.state_size, 1e-300)
+        for _ in range(self.horizon):
+            moved, reach = self.A @ moved, reach + np.sum(moved**2, axis=1)
+        return self._weighted_inverse(np.sqrt(reach[: self.measured_size]))
+
+    def _weighted_inverse(self, sizes: Array) -> Array:
+        usual = np.diag(self.R) ** -0.5
+        inverse = np.linalg.pinv(self.steady_effect * usual / sizes[:, None])
+        weights = np.where(self.steady_effect.any(axis=1), 1 / sizes, 0.0)
+        return np.asarray(usual[:, None] * inverse * weights)
 
     @cached_property
     def holding_gain(self) -> Array:

@@ -15,10 +15,11 @@ from ct_adapt.arrays import Array
 from ct_adapt.sls.blocks import cut, independent_block
 from ct_adapt.sls.closed_loop import ClosedLoop
 from ct_adapt.sls.linalg import spectral_radius
+from ct_adapt.sls.outputs import predictions
 from ct_adapt.sls.problem import Problem
 from ct_adapt.sls.promised_signals import promised_signals
 from ct_adapt.sls.quantile import Promises, blocks_needed, quantile_bound, supported_share
-from ct_adapt.sls.recorded import Segment, with_history
+from ct_adapt.sls.recorded import Segment
 from ct_adapt.sls.responses import Gains
 from ct_adapt.sls.sampled_models import largest_over_models
 
@@ -37,17 +38,18 @@ class Evidence:
     def __init__(
         self, problem: Problem, stretches: Sequence[Segment] = (), rows: Array | None = None
     ) -> None:
-        self._stretches, self.rows = with_history(problem, stretches), rows
+        self.rows, delay = rows, problem.delay
+        # Each sample stands beside the command that acts on it.
+        self._samples = [np.hstack([y[delay:], u[: len(y[delay:])]]) for y, u in stretches]
 
     def disturbances(self, model: Problem) -> list[Array]:
         """Return w (n, m) of the measured signals in each stretch, if the plant is this model."""
-        nx, m, delay = model.state_size, model.measured_size, model.delay
+        nx, m = model.state_size, model.measured_size
         if self.rows is not None:
             return [self.rows[:, nx:].reshape(-1, nx)[:, :m]]
-        A, B = model.A[:m], model.B[:m]
         return [
-            x[delay + 1 :, :m] - x[delay:-1] @ A.T - u[: max(len(x) - delay - 1, 0)] @ B.T
-            for x, u in self._stretches
+            each[model.order :, :m] - predictions(model.A[:m], model.B[:m], each[:-1])
+            for each in self._samples
         ] or [np.empty((0, m))]
 
 
@@ -84,10 +86,9 @@ def make_promises(problem: Problem, gains: Gains, evidence: Evidence, delta: flo
     empty = Promises({}, None, block, blocks, blocks_needed(problem.promise.share, delta))
     if share is None:
         return empty._replace(lack="the data are too short")
-    bare = problem.replace(model_spread=None, noise=None)  # quick to copy
 
     def on_plant(A: Array, B: Array) -> Array:
-        model = bare.replace(A=A, B=B)
+        model = problem.with_plant(A, B)
         return signal_bounds(
             model, ClosedLoop(model, gains, problem), evidence, block, share, delta
         )

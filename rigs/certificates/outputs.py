@@ -11,19 +11,19 @@ from ct_adapt.sls.identification import identify
 from ct_adapt.sls.promises import Evidence
 from ct_adapt.sls.recorded import Segment
 from rigs import output_plants as plants
-
-GAUSSIAN_99 = 2.5758
-
-LOAD = 0.2  # of the force's standard deviation
+from rigs.certificates.promises import GAUSSIAN_99, LOAD
 
 LIMITS = {"joint": [0.008, 0.6], "two-mass": [0.01, 1.2], "cart-pole": [0.012, 0.012, 1.5]}
 
 SAMPLES = {"joint": 70_000, "two-mass": 130_000, "cart-pole": 140_000}  # half is fitted
 
 
-def identified(rng, plant, samples):
+def identified(rng, plant, samples, dither=1.0):
     """Return the fitted problem with the plant's own cost, and the recording."""
-    rows, outputs = plants.record(plant, rng, samples), [f"y{i}" for i in range(len(plant.C))]
+    rows, outputs = (
+        plants.record(plant, rng, samples, dither),
+        [f"y{i}" for i in range(len(plant.C))],
+    )
     recording = Segment(rows[:, :-1], rows[:, -1:])
     problem = identify([recording], None, horizon=10, dt=plant.dt, terminal="lqr", outputs=outputs)[
         0
@@ -40,8 +40,10 @@ def regulator(posterior):
     return plants.on_stacked_state(posterior.gains.feedback[0], posterior.problem.measured_size)
 
 
-def true_quantiles(plant, posterior):
-    return GAUSSIAN_99 * plants.deviations(plant, regulator(posterior))
+def true_quantiles(plant, regulator, load=0.0):
+    """Return each signal's 99% quantile, plus the most that a load of this many σ adds to it."""
+    peaks = np.abs(impulses(plant, regulator)[..., 0]).sum(axis=0) if load else 0.0
+    return GAUSSIAN_99 * plants.deviations(plant, regulator) + load * plant.force_noise * peaks
 
 
 def impulses(plant, regulator, length=1000):
@@ -65,8 +67,7 @@ def designed(rng, name):
     gain = steady_gains(with_weights_for_limits(problem, w)).feedback[0]
     seconds = time.process_time() - start
     ours = plants.on_stacked_state(gain, len(plant.C))
-    load = LOAD * plant.force_noise * np.abs(impulses(plant, ours)[..., 0]).sum(axis=0)
-    return max((GAUSSIAN_99 * plants.deviations(plant, ours) + load) / LIMITS[name]), seconds
+    return max(true_quantiles(plant, ours, LOAD) / LIMITS[name]), seconds
 
 
 def oracle(name, taps=80, length=300):

@@ -16,7 +16,9 @@ GAUSSIAN_99 = 2.5758
 
 
 def coverage(rng, plant, noise, sets, blocks=1000, truth_samples=2_000_000):
-    """Return promise over true quantile (sets, signals), without a shift and then with a load."""
+    """Return promise over true quantile (sets, signals): with no load, then with a steady or
+    resonant one, and then with the worst one found.
+    """
     problem = plant.problem()
     gains, load = steady_gains(problem), LOAD * plant.force
     force = plant.force * noise(rng, truth_samples)
@@ -32,7 +34,8 @@ def coverage(rng, plant, noise, sets, blocks=1000, truth_samples=2_000_000):
     made = [each for each in (promised(samples) for _ in range(sets)) if each.share == 0.99]
     bounds = np.array([list(each.bounds.values()) for each in made])
     added = ClosedLoop(problem, gains).load_peaks(np.array([load]))
-    return bounds / calm, (bounds + added) / loaded
+    timed = robots.timed_load_quantiles(problem, robots.lqr(problem), force, load)
+    return bounds / calm, (bounds + added) / loaded, (bounds + added) / np.maximum(loaded, timed)
 
 
 def limit_used(plant, impulse):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_discrete_are
-from scipy.signal import lfilter
+from scipy.signal import lfilter, oaconvolve
 
 from ct_adapt import Problem
 from ct_adapt.sls.recorded import Segment
@@ -84,3 +84,21 @@ def true_quantiles(problem, gain, force, load=0.0, share=0.99):
     waves = [np.sign(np.cos(2 * np.pi * f * np.arange(len(force)))) for f in {0.0, *peaks}]
     loaded = (np.abs(calm + respond(problem, gain, load * wave)) for wave in waves)
     return np.max([np.quantile(each, share, axis=0) for each in loaded], axis=0)
+
+
+def timed_load_quantiles(problem, gain, force, load, share=0.99):
+    """Return each signal's quantile under a load of ±`load` that is timed to add to its peaks.
+
+    No such search finds the very worst load, so the truth is at least this.
+    """
+    impulses, found = respond(problem, gain, np.eye(1, 1024)[0]), []
+    for calm, impulse in zip(respond(problem, gain, force).T, impulses.T, strict=True):
+        signal = calm
+        for margin in (4, 2, 1.5):
+            peaks = np.sign(signal) * (
+                abs(signal) > np.quantile(abs(signal), 1 - margin * (1 - share))
+            )
+            pushes = load * np.sign(oaconvolve(peaks, impulse[::-1])[len(impulse) - 1 :])
+            signal = calm + oaconvolve(pushes, impulse)[: len(calm)]
+        found.append(np.quantile(abs(signal), share))
+    return np.array(found)

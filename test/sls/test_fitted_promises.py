@@ -21,7 +21,9 @@ def fitted():
 
 
 def test_promises_from_outputs_are_true_and_allow_for_the_fit(fitted, tmp_path):
-    ratios = list(fitted.promises.values()) / benchmark.true_quantiles(JOINT, fitted)
+    ratios = list(fitted.promises.values()) / benchmark.true_quantiles(
+        JOINT, benchmark.regulator(fitted)
+    )
     assert fitted.promise_share == 0.99 and ratios.min() > 1 and ratios.max() < 1.4
     certificate = fitted.certificate
     certificate = type(certificate)(

@@ -72,9 +72,10 @@ def test_the_replay_and_the_peaks_are_those_of_the_running_controller(rng, metho
 
 @pytest.mark.parametrize(("noise", "loosest"), [(robots.gaussian, 1.15), (robots.gusty, 1.5)])
 def test_promises_are_true_and_tight(rng, noise, loosest):
-    calm, loaded = benchmark.coverage(rng, JOINT, noise, sets=20, truth_samples=300_000)
+    calm, _, loaded = benchmark.coverage(rng, JOINT, noise, sets=20, truth_samples=300_000)
     assert len(calm) == 20 and np.median(calm, axis=0).max() < loosest
     assert (calm < 1).sum(axis=0).max() <= 1 and loaded.min() > 1
+    assert np.median(loaded, axis=0).max() < loosest
 
 
 def test_blocks_outlast_the_disturbances_memory(joint):
