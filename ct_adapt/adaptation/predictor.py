@@ -126,6 +126,12 @@ class Predictor:
         return self._law.lipschitz_bound()
 
     @property
+    def last_layer(self) -> tuple[Array, Array]:
+        """Copies of the weights and the bias of the last layer of `adapted_network()`."""
+        weight, bias, _ = self._law.last_layer()
+        return np.array(weight), np.array(bias)
+
+    @property
     def learning(self) -> bool:
         """Whether labels change the law. While they do not, they still set the band."""
         return bool(self._stream.status["learning"])
