@@ -97,7 +97,7 @@ def _shortened(problem: Problem) -> Problem:
 
 
 def _colour(loop: ClosedLoop, w: Array, deviations: Array) -> Array:
-    """Return each signal's RMS under w over that under white noise, where chance is not the cause."""
+    """Return each signal's RMS under w over that under white noise, less what chance explains."""
     squares = (loop.replay(w) / (deviations + 1e-300)) ** 2
     parts = np.array([part.mean(axis=0) for part in np.array_split(squares, min(len(w), _PARTS))])
     excess, doubt = parts.mean(axis=0) - 1, 4 * parts.var(axis=0, ddof=1) / len(parts)
