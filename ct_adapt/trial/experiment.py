@@ -92,7 +92,7 @@ class Trial:
 def run_trial(
     setup: Setup, folder: Path | None = None, reuse: bool = False, tell: Tell = lambda line: None
 ) -> Trial:
-    """Run a trial. Once ours has passed its run, its new files go into `folder`."""
+    """Run a trial. Once ours has passed its runs, its new files go into `folder`."""
     with open_rig(setup.real, setup.controller.states, setup.controller.command_names) as rig:
         setup.check_joints(len(rig.commands))
         runner = make_runner(setup, rig, reuse, tell)
@@ -100,9 +100,10 @@ def run_trial(
         experiment = _Experiment(runner, tell)
         trial = experiment.trial
         if not trial.failure:
+            experiment.record_promise()
+        if not trial.failure:
             if folder and not reuse:
                 runner.save(folder)
-            experiment.record_promise()
             experiment.compare()
             if folder:
                 runner.save_peers(folder)
