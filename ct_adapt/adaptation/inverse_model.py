@@ -46,13 +46,17 @@ class TrackingModel(ABC):
 
     def __init__(self, network: Network, problem: Problem) -> None:
         self.network, self.dt, self.delay = network, problem.dt, problem.delay
-        self.states, self.commands = problem.B.shape
+        self.problem, (self.states, self.commands) = problem, problem.B.shape
         self.gain = regulator(problem)
         self.response = response_samples(problem, self.gain)
 
     @abstractmethod
     def evaluate(self, state: Array, following: Array) -> tuple[Array, Array]:
         """Return f₀ (nu,) and the features φ, in the commands' units, for one sample's motion."""
+
+    def with_units(self, state: Array, following: Array) -> tuple[Array, Array]:
+        """Return f₀, and the network's units as `Network.units` gives them, for that motion."""
+        raise InputError("the law sta needs a model with a network")
 
     def along(self, reference: Callable[[float], Array], t: float) -> tuple[Array, Array]:
         """Return f₀ and φ for the sample of the reference that begins at t seconds."""
@@ -107,6 +111,10 @@ class InverseModel(TrackingModel):
         _evaluate(*self._packed, self._units, self._shared, self.scale, frozen, features)
         _friction(state, following, self._actuated, self._widths, self.scale, features)
         return frozen, features
+
+    def with_units(self, state: Array, following: Array) -> tuple[Array, Array]:
+        """Return f₀ and the network's units, which the next call overwrites."""
+        return self.evaluate(state, following)[0], self._units
 
     def share_of_harmless(self, error: Array) -> float:
         """Return the cost of an error (nx,), over `harmless_cost`."""

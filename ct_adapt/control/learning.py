@@ -1,8 +1,11 @@
 """The inverse model, the learner and the feed-forward that suit a model file."""
 
+from typing import Any
+
 from ct_adapt.adaptation.inverse_model import InverseModel
 from ct_adapt.adaptation.laws.closed_loop import Learner
-from ct_adapt.adaptation.settings import LearnerSettings
+from ct_adapt.adaptation.laws.loop_learner import LoopLearner
+from ct_adapt.adaptation.settings import LawSettings, LearnerSettings
 from ct_adapt.control.adaptive import AdaptiveFeedForward
 from ct_adapt.control.settings import CorrectionSettings
 from ct_adapt.network.model import Network
@@ -14,8 +17,12 @@ def inverse_model(network: Network, problem: Problem) -> InverseModel:
     return InverseModel(network, problem)
 
 
-def learner_for(model: InverseModel, settings: LearnerSettings | None = None) -> Learner:
+def learner_for(model: InverseModel, settings: LearnerSettings | None = None) -> LoopLearner[Any]:
     """Return the predictor's half of tracking."""
+    if isinstance(settings, LawSettings) and settings.law == "sta":
+        from ct_adapt.adaptation.laws.loop_sta import LastLayerModel, TwistingLearner
+
+        return TwistingLearner(LastLayerModel(model), settings)
     return Learner(model, settings)
 
 
@@ -23,4 +30,9 @@ def feedforward_for(
     problem: Problem, model: InverseModel, settings: CorrectionSettings
 ) -> AdaptiveFeedForward:
     """Return the controller's half of tracking."""
-    return AdaptiveFeedForward(problem, model, settings)
+    usual = AdaptiveFeedForward(problem, model, settings)
+    if settings.law == "sta":
+        from ct_adapt.control.twisting import TwistingFeedForward
+
+        return TwistingFeedForward(problem, model, settings, usual)
+    return usual

@@ -1,0 +1,285 @@
+"""A Kalman filter on an arm's parameters, for each possible delay.
+
+All joints' equations update one θ, since they share the links. All delays share its covariance P,
+since they share the regressor. The network's weights keep a variance each, and no covariances.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ct_adapt.adaptation.arm import physics as terms
+from ct_adapt.adaptation.arm.cholesky import factor, invert, whiten
+from ct_adapt.adaptation.arm.model import ArmModel
+from ct_adapt.adaptation.arm.physics import OWN_TERMS, Physics, Values
+from ct_adapt.adaptation.arm.windows import BODIES, BREAKAWAY, OWN, SPEED, STICKING, UNPLANNED, Windows
+from ct_adapt.adaptation.vectors import add_scaled, dot
+from ct_adapt.arrays import Array
+from ct_adapt.jit import inner
+from ct_adapt.jit.state import Record, record
+
+# Set with `python -m benchmarks.arms`, on one seed of the UR5 and the Panda.
+LEAST_ERROR, FIRST_ERROR = 0.0003, 0.003  # of an equation, as shares of the drive's size
+ERROR_MEMORY = 1.0  # s
+DRIFT, PAYLOAD_DRIFT, UNIT_DRIFT = 1e-5, 1e-6, 1e-2  # share of the prior variance, each second
+JUMP = 0.5  # a change of payload, in its prior standard deviations
+JUMP_EVIDENCE = 8.0  # the log of the likelihood ratio that shows one
+JUMP_ECHO = 0.1  # of its variance, in each further window: the first saw only a part of it
+OUTLIER = 3.0  # standard deviations, past which an equation counts for less
+STICKING_DOUBT = 0.7  # of the dry friction
+FRICTION_SEEN = 0.5  # s of sliding, in which the friction becomes known
+DELAY_MEMORY = 10.0  # s of motion
+MOVING = 0.02  # rad/s or m/s, of the reference
+WEIGHT_LIMIT = 100.0  # prior standard deviations
+
+USUAL_ERROR, SLID = range(2)
+
+
+class Filter(NamedTuple):
+    """What has been learned of p parameters and the last layer, and scratch space."""
+
+    thetas: Array  # (delays, p + n·hidden)
+    covariance: Array  # (p, p)
+    variances: Array  # (n, hidden)
+    levels: Array  # (2, n): the usual squared innovation, and the seconds of sliding
+    losses: Array  # (delays,)
+    payload: Array  # (10, r)
+    sizes: Array  # (n,)
+    rows: Array  # (n, r + OWN_TERMS): the part of H that is not zero
+    units: Array  # (n, hidden), likewise
+    spread: Array  # (n, p): H·P
+    innovations: Array  # (n, delays)
+    noise: Array  # (n,)
+    effects: Array  # (n, 10): of the payload's parameters
+    matrices: Array  # (4, n, n)
+    column: Array  # (n, 1)
+    now: Record
+    c: Record
+
+
+def new_filter(model: ArmModel, delays: int) -> Filter:
+    """Return a filter whose arrays are all zero."""
+    (joints, hidden), shared = model.physics.unit_spread.shape, len(model.physics.spread)
+    size = shared + joints * OWN_TERMS
+    learned = [(delays, model.size), (size, size), (joints, hidden), (2, joints), delays]
+    scratch = [(joints, shared + OWN_TERMS), (joints, hidden), (joints, size), (joints, delays)]
+    scratch += [joints, (joints, len(model.payload)), (4, joints, joints), (joints, 1)]
+    c = record(**{k: v for k, v in globals().items() if k.isupper() and type(v) is float})
+    return Filter(
+        *map(np.zeros, learned), model.payload, model.sizes, *map(np.zeros, scratch), record(echo=0.0, jumps=0), c
+    )
+
+
+@inner(lean=True, forceinline=False)
+def learn(kalman: Filter, windows: Windows, physics: Physics, values: Values, delay: int) -> None:
+    """Take in the window that is whole. `values` are those of the `delay` found so far."""
+    c = kalman.c
+    seconds, window = windows.now.span * windows.now.dt, windows.sums[0]
+    _form_equations(kalman, windows, physics, values)
+    if not _weigh_equations(kalman, windows, physics, delay):
+        return
+    _project(kalman)
+    kalman.now.echo *= c.JUMP_ECHO
+    if _has_jumped(kalman, delay):
+        kalman.now.echo = c.JUMP**2
+        kalman.now.jumps += 1
+    _widen_payload(kalman, kalman.now.echo + c.PAYLOAD_DRIFT * seconds)
+
+    root = kalman.matrices[0]
+    _fill_innovation_covariance(kalman, root)
+    for j in range(len(root)):
+        _note_error(kalman, j, delay, window[j, STICKING], root[j, j], seconds)
+    _discount_outliers(kalman, root, delay)
+    if not factor(root):
+        return
+    _correct_network(kalman, root, seconds)
+    whiten(root, kalman.spread)
+    whiten(root, kalman.innovations)
+    _correct_physics(kalman, c.DRIFT * seconds)
+    if window[:, SPEED].max() > MOVING:
+        _score_delays(kalman, seconds)
+
+
+@inner(lean=True, forceinline=False)
+def _form_equations(kalman: Filter, windows: Windows, physics: Physics, values: Values) -> None:
+    """Turn the window's sums into means, and those into H and the innovations."""
+    window, inertia = windows.sums[0], kalman.matrices[0]
+    (joints, hidden), shared = kalman.units.shape, len(physics.spread)
+    for j in range(joints):
+        for i in range(window.shape[1]):
+            window[j, i] *= 1.0 / windows.now.span
+    terms.fill_safe_inertia(physics, values, inertia)
+    stride = windows.now.span * windows.now.dt
+    for j in range(joints):
+        own, bodies = window[j, OWN:BODIES], window[j, BODIES : BODIES + physics.nominal.size]
+        rest, row = window[j, BODIES + bodies.size :], kalman.rows[j]
+        for k in range(shared):
+            row[k] = dot(bodies, physics.spread[k])
+        for i in range(OWN_TERMS):
+            row[shared + i] = own[i] * physics.own_spread[j, i]
+        for i in range(hidden):
+            kalman.units[j, i] = rest[i] * physics.unit_spread[j, i]
+        declared = dot(bodies, physics.nominal) + dot(own, physics.own_nominal[j])
+        kalman.noise[j] = 0.0
+        for k in range(joints):
+            declared += inertia[j, k] * window[k, UNPLANNED]
+            kalman.noise[j] += 6 * (inertia[j, k] * windows.noise[0, k] / stride**2) ** 2
+        for d in range(len(kalman.thetas)):
+            theta = kalman.thetas[d]
+            learned = _row_times(kalman, j, theta)
+            learned += dot(kalman.units[j], theta[len(kalman.covariance) + j * hidden :])
+            kalman.innovations[j, d] = rest[hidden + d] - declared - learned
+
+
+@inner(lean=True)
+def _row_times(kalman: Filter, j: int, vector: Array) -> float:
+    """Return row j of H, times a vector (p,)."""
+    row, shared = kalman.rows[j], kalman.payload.shape[1]
+    return dot(row[:shared], vector) + dot(row[shared:], vector[shared + j * OWN_TERMS :])
+
+
+@inner(lean=True, forceinline=False)
+def _weigh_equations(kalman: Filter, windows: Windows, physics: Physics, delay: int) -> bool:
+    """Set each equation's variance, and return False if none says anything.
+
+    A joint that sticks bears any effort within its dry friction. That teaches nothing, however
+    long it lasts, and learning from it would integrate the error until the joint breaks away.
+    """
+    c, is_informative = kalman.c, False
+    for j, window in enumerate(windows.sums[0]):
+        unseen = math.exp(-kalman.levels[SLID, j] / c.FRICTION_SEEN)
+        friction = window[BREAKAWAY] + unseen * physics.own_spread[j, terms.COULOMB]
+        least = kalman.noise[j] + (c.LEAST_ERROR * kalman.sizes[j]) ** 2
+        variance = max(least, kalman.levels[USUAL_ERROR, j])
+        bearable = friction + OUTLIER * math.sqrt(variance)
+        if window[STICKING] > 0.99 and abs(kalman.innovations[j, delay]) < bearable:
+            variance = (1e3 * kalman.sizes[j]) ** 2
+        else:
+            is_informative = True
+        kalman.noise[j] = variance + (c.STICKING_DOUBT * window[STICKING] * friction) ** 2
+    return is_informative
+
+
+@inner(lean=True, forceinline=False)
+def _project(kalman: Filter) -> None:
+    """Fill H·P, and the effects of a payload."""
+    shared = kalman.payload.shape[1]
+    for j, row in enumerate(kalman.rows):
+        spread = kalman.spread[j]
+        for i in range(spread.size):
+            spread[i] = _row_times(kalman, j, kalman.covariance[i])
+        for k in range(len(kalman.payload)):
+            kalman.effects[j, k] = dot(row[:shared], kalman.payload[k])
+
+
+@inner(lean=True, forceinline=False)
+def _fill_innovation_covariance(kalman: Filter, matrix: Array) -> None:
+    """Write the lower triangle of S = H·P·Hᵀ + R."""
+    for j, units in enumerate(kalman.units):
+        for k in range(j + 1):
+            matrix[j, k] = _row_times(kalman, k, kalman.spread[j])
+        matrix[j, j] += kalman.noise[j]
+        for i in range(units.size):
+            matrix[j, j] += kalman.variances[j, i] * units[i] ** 2
+
+
+@inner(lean=True, forceinline=False)
+def _has_jumped(kalman: Filter, delay: int) -> bool:
+    """Return True if a change of payload explains the innovations far better than none."""
+    steady, changed, c = kalman.matrices[0], kalman.matrices[1], kalman.c
+    _fill_innovation_covariance(kalman, steady)
+    for j in range(len(steady)):
+        for k in range(j + 1):
+            changed[j, k] = steady[j, k] + c.JUMP**2 * dot(kalman.effects[j], kalman.effects[k])
+    return _surprise(kalman, steady, delay) - _surprise(kalman, changed, delay) > c.JUMP_EVIDENCE
+
+
+@inner(lean=True, forceinline=False)
+def _surprise(kalman: Filter, covariance: Array, delay: int) -> float:
+    """Return −log of the innovations' likelihood, up to a constant. It spoils the covariance."""
+    if not factor(covariance):
+        return math.inf
+    for j in range(len(covariance)):
+        kalman.column[j, 0] = kalman.innovations[j, delay]
+    whiten(covariance, kalman.column)
+    total = 0.0
+    for j in range(len(covariance)):
+        total += 0.5 * kalman.column[j, 0] ** 2 + math.log(covariance[j, j])
+    return total
+
+
+@inner(lean=True, forceinline=False)
+def _widen_payload(kalman: Filter, variance: float) -> None:
+    """Add this multiple of a payload's prior covariance to P, and keep H·P in step."""
+    if variance < 1e-9:
+        return
+    for k, direction in enumerate(kalman.payload):
+        for i in range(direction.size):
+            add_scaled(kalman.covariance[i, : direction.size], variance * direction[i], direction)
+        for j in range(len(kalman.spread)):
+            add_scaled(kalman.spread[j, : direction.size], variance * kalman.effects[j, k], direction)
+
+
+@inner(lean=True)
+def _note_error(
+    kalman: Filter, j: int, delay: int, sticking: float, expected: float, seconds: float
+) -> None:
+    """Update joint j's usual error from a window in which it slid, less what P accounts for."""
+    if sticking == 0.0:
+        levels, noise = kalman.levels[:, j], kalman.noise[j]
+        error = min(kalman.innovations[j, delay] ** 2 / expected, OUTLIER**2) * noise
+        levels[USUAL_ERROR] += (error - levels[USUAL_ERROR]) * seconds / kalman.c.ERROR_MEMORY
+        levels[SLID] += seconds
+
+
+@inner(lean=True)
+def _discount_outliers(kalman: Filter, covariance: Array, delay: int) -> None:
+    for j in range(len(covariance)):
+        least = (kalman.innovations[j, delay] / kalman.c.OUTLIER) ** 2
+        covariance[j, j] = max(covariance[j, j], least)
+
+
+@inner(lean=True, forceinline=False)
+def _correct_network(kalman: Filter, root: Array, seconds: float) -> None:
+    inverse, hidden = kalman.matrices[2], kalman.units.shape[1]
+    invert(root, kalman.matrices[3], inverse)
+    for j, gain in enumerate(kalman.units):
+        variances = kalman.variances[j]
+        for i in range(hidden):
+            gain[i] *= variances[i]
+            variances[i] -= inverse[j, j] * gain[i] ** 2
+            variances[i] += (1.0 - variances[i]) * kalman.c.UNIT_DRIFT * seconds
+        start = len(kalman.covariance) + j * hidden
+        for d, theta in enumerate(kalman.thetas):
+            step = dot(inverse[j], kalman.innovations[:, d])
+            add_scaled(theta[start : start + hidden], step, gain)
+
+
+@inner(lean=True, forceinline=False)
+def _correct_physics(kalman: Filter, drift: float) -> None:
+    """With W = L⁻¹·H·P: θ += Wᵀ·L⁻¹·e and P −= Wᵀ·W. Then a share of the prior returns to P."""
+    size, spread = len(kalman.covariance), kalman.spread
+    for d, theta in enumerate(kalman.thetas):
+        for j in range(len(spread)):
+            add_scaled(theta[:size], kalman.innovations[j, d], spread[j])
+        for i in range(theta.size):
+            theta[i] = min(max(theta[i], -WEIGHT_LIMIT), WEIGHT_LIMIT)
+    for i, row in enumerate(kalman.covariance):
+        for j in range(len(spread)):
+            add_scaled(row, -spread[j, i], spread[j])
+        for k in range(size):
+            row[k] *= 1.0 - drift
+        row[i] += drift
+
+
+@inner(lean=True, forceinline=False)
+def _score_delays(kalman: Filter, seconds: float) -> None:
+    """Add each delay's squared innovations to its loss. A window that fits none counts for less."""
+    innovations, least = kalman.innovations, math.inf
+    for d in range(kalman.losses.size):
+        least = min(least, dot(innovations[:, d], innovations[:, d]))
+    weight = 1.0 / max(least / len(innovations), 1.0)
+    for d in range(kalman.losses.size):
+        kalman.losses[d] *= 1.0 - seconds / kalman.c.DELAY_MEMORY
+        kalman.losses[d] += weight * dot(innovations[:, d], innovations[:, d])

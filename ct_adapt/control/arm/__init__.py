@@ -1,0 +1,1 @@
+"""The controller's half of tracking with a URDF."""

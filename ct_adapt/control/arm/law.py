@@ -1,0 +1,259 @@
+"""One step of an arm's feed-forward, as a kernel.
+
+    u = model(reference, one delay ahead) + disturbance + M·(K·e − K′·ê)
+
+The loop adds the certified feedback −M·K·e on the measured error e. The last term replaces it with
+a stiffer one on ê, the error predicted across the delay, as far as the delay and the noise allow.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ct_adapt.adaptation.arm import physics as terms
+from ct_adapt.adaptation.arm.cholesky import factor, invert
+from ct_adapt.adaptation.arm.model import DELAY, DELAY_DOUBT, NOISE, ArmModel
+from ct_adapt.adaptation.arm.physics import Physics, Values, declared_values
+from ct_adapt.adaptation.settings import MAX_DELAY
+from ct_adapt.adaptation.vectors import dot
+from ct_adapt.arrays import Array
+from ct_adapt.control.arm import observer as observing
+from ct_adapt.control.arm.observer import EXCESS, LONGEST_GAP, PLANNED, POSITION, VELOCITY, Observer
+from ct_adapt.jit import inner, jit
+from ct_adapt.jit.state import Address, Record, record, state_at
+
+# Set with `python -m benchmarks.arms`, on one seed of the UR5 and the Panda.
+REACH = 1.1  # the bandwidth, times the lag
+LAG_SHARE = 0.5  # of the delay, that counts as lag although it is predicted
+LEAST_LAG = 2.0  # samples
+DOUBT_LAG = 3.0  # samples of lag for each sample by which the delay may be off
+TOP = 50.0
+DAMPING = 0.8
+OBSERVER = 1.3  # its bandwidth, over the feedback's
+NOISE_SHARE = 0.001  # of a drive's size, that a position's noise may put into its command
+SLOWEST = 0.4  # of the certified bandwidth
+WIDTH = 0.006  # rad/s or m/s, over which the dry friction is faded in
+NOISE_WIDTH = 10.0
+STEERING = 1.0
+FADE = 0.1  # s
+
+
+class Law(NamedTuple):
+    """What the controller keeps. Vectors are (n,)."""
+
+    physics: Physics
+    declared: Values
+    values: Values  # in use
+    before: Values  # scratch: those of the sample before
+    observer: Observer
+    weights: Array  # that `values` came from
+    certified: Array  # (n, 2n): the certified feedback's acceleration is −certified·e
+    held: Array  # (2, n, n): the M in the problem's B, and its inverse
+    limit: Array  # on the correction
+    quiet: Array  # the acceleration that noise may cause
+    bandwidths: Array
+    shares: Array  # of the faster feedback
+    motion: Array  # (3, n): the reference's, in the sample in which the command acts
+    smooth: Array  # the model's command without dry friction
+    frozen: Array  # the URDF's command
+    correction: Array
+    extra: Array  # the part of it that depends on the state
+    work: Array  # (3, n)
+    matrices: Array  # (2, n, n)
+    now: Record
+    c: Record
+
+
+def new_law(model: ArmModel, limit: Array) -> Law:
+    """Return the law before anything has been learned."""
+    physics, n = model.physics, model.commands
+    values, push = declared_values(physics), np.linalg.inv(model.held_inertia)
+    certified = push @ model.gain
+    bandwidth = math.sqrt(max(np.trace(certified) / n, 1e-12))
+    c = record(**{k: v for k, v in globals().items() if k.isupper() and type(v) is float})
+    return Law(
+        physics,
+        model.declared,
+        values,
+        declared_values(physics),
+        observing.new_observer(model.dt, values.own, model.is_angle),
+        np.zeros(model.prior.shape),
+        certified,
+        np.array([model.held_inertia, push]),
+        limit,
+        model.sizes / model.usual_inertia,
+        *map(np.zeros, (n, n, (3, n), n, n, n, n, (3, n), (2, n, n))),
+        record(size=model.size, bandwidth=bandwidth, sent_at=-math.inf, engaged=0.0),
+        c,
+    )
+
+
+@jit(lean=True)
+def step(
+    address: Address,
+    t: float,
+    reference: Array,
+    state: Array,
+    start: Array,
+    end: Array,
+    weights: Array,
+    is_adapting: bool,
+    command: Array,
+) -> None:
+    """Write the feed-forward. `start` and `end` (2n,) are the reference while it will act."""
+    law = state_at(address)
+    observer, motion, joints, dt = law.observer, law.motion, command.size, law.observer.now.dt
+    for j in range(joints):
+        speed, change = 0.5 * (start[joints + j] + end[joints + j]), end[joints + j] - start[joints + j]
+        motion[0, j], motion[1, j], motion[2, j] = start[j] + 0.5 * dt * speed, speed, change / dt
+    terms.place(law.physics, motion)
+    _take_weights(law, weights)
+    _evaluate(law, start, end)
+    _choose_bandwidths(law, is_adapting)
+    _observe(law, t, state)
+    _steer(law, reference, state, start, end)
+    for j in range(joints):
+        law.correction[j] = min(max(law.correction[j], -law.limit[j]), law.limit[j])
+        command[j] = law.frozen[j] + law.correction[j]
+
+
+@jit(lean=True)
+def note_command(address: Address, t: float, command: Array) -> None:
+    """Take in the command (n,) that was sent for the last step."""
+    law = state_at(address)
+    row, law.now.sent_at = observing.next_row(law.observer), t
+    for j in range(command.size):
+        row[EXCESS, j], row[PLANNED, j] = command[j] - law.smooth[j], law.motion[2, j]
+
+
+@jit(lean=True)
+def rescale(address: Address, feedback: Array, to_pose: bool, result: Array) -> None:
+    """Multiply by M(q)·M⁻¹, for the M in the problem's B, or else by the inverse of that."""
+    law = state_at(address)
+    first = law.held[1] if to_pose else law.observer.mobility
+    second = law.observer.inertia if to_pose else law.held[0]
+    for j in range(result.size):
+        law.work[0, j] = dot(first[j], feedback)
+    for j in range(result.size):
+        result[j] = dot(second[j], law.work[0])
+
+
+@inner(lean=True, forceinline=False)
+def _take_weights(law: Law, weights: Array) -> None:
+    """Use new weights. What they explain leaves the disturbance, so the command makes no step."""
+    changes = 0
+    for i in range(weights.size):
+        changes += weights[i] != law.weights[i]
+    if not changes:
+        return
+    before = law.work
+    for j in range(law.limit.size):
+        before[0, j], before[1, j] = _smooth_and_sliding(law, j)
+    for i in range(weights.size):
+        law.weights[i] = weights[i]
+    terms.unpack(law.physics, weights, law.values)
+    law.observer.now.delay = min(max(weights[law.now.size + DELAY], 0.0), MAX_DELAY)
+    for j in range(law.limit.size):
+        smooth, dry = _smooth_and_sliding(law, j)
+        observing.explain(law.observer, j, smooth - before[0, j], dry - before[1, j])
+
+
+@inner(lean=True, forceinline=False)
+def _smooth_and_sliding(law: Law, j: int) -> tuple[float, float]:
+    smooth, link_load, motor_load = terms.efforts(law.physics, law.values, law.motion, j)
+    speed = law.observer.present[VELOCITY, j]
+    dry = terms.dry_friction(law.values.own[j], speed, link_load, motor_load)
+    return smooth, dry * terms.mean_direction(speed, speed, law.c.WIDTH)
+
+
+@inner(lean=True, forceinline=False)
+def _evaluate(law: Law, start: Array, end: Array) -> None:
+    """Fill in the model's efforts and M."""
+    physics, observer, joints = law.physics, law.observer, law.limit.size
+    for j in range(joints):
+        efforts = terms.efforts(physics, law.values, law.motion, j)
+        law.smooth[j], observer.loads[0, j], observer.loads[1, j] = efforts
+        direction = terms.mean_direction(start[joints + j], end[joints + j], law.c.WIDTH)
+        law.frozen[j] = terms.efforts(physics, law.declared, law.motion, j)[0]
+        law.frozen[j] += direction * law.declared.own[j, terms.COULOMB]
+    terms.fill_safe_inertia(physics, law.values, observer.inertia)
+    root = law.matrices[0]
+    for i in range(joints):
+        for j in range(joints):
+            root[i, j] = observer.inertia[i, j]
+    if factor(root):
+        invert(root, law.matrices[1], observer.mobility)
+
+
+@inner(lean=True, forceinline=False)
+def _choose_bandwidths(law: Law, is_adapting: bool) -> None:
+    """Give each joint the highest bandwidth that the delay, its doubt and the noise allow."""
+    found, dt, c, now = law.weights[law.now.size :], law.observer.now.dt, law.c, law.now
+    blend = min(dt / c.FADE, 1.0)
+    now.engaged += (is_adapting - now.engaged) * blend
+    lag = c.LEAST_LAG + c.LAG_SHARE * law.observer.now.delay + c.DOUBT_LAG * abs(found[DELAY_DOUBT])
+    by_delay = min(c.REACH / (lag * dt), c.TOP) if is_adapting else 0.0
+    for j in range(law.limit.size):
+        # White noise of σ in a position makes the feedback's acceleration about 7·σ·√dt·ω^2.5.
+        noise = 7.0 * abs(found[NOISE + j]) * math.sqrt(dt) + 1e-30
+        by_noise = (c.NOISE_SHARE * law.quiet[j] / noise) ** 0.4
+        bandwidth = max(min(by_delay, by_noise), c.SLOWEST * now.bandwidth)
+        law.bandwidths[j] += (bandwidth - law.bandwidths[j]) * blend
+        law.shares[j] = min(max(2.0 * (law.bandwidths[j] / now.bandwidth - 1.0), 0.0), 1.0)
+
+
+@inner(lean=True, forceinline=False)
+def _observe(law: Law, t: float, state: Array) -> None:
+    observer, rates = law.observer, law.work[0]
+    periods = (t - law.now.sent_at) / observer.now.dt
+    if 0.0 < periods < LONGEST_GAP + 0.5:
+        observing.advance(observer)
+        for _ in range(round(periods) - 1):
+            observing.next_row(observer)
+            observing.advance(observer)
+        for j in range(rates.size):
+            rates[j] = law.c.OBSERVER * law.bandwidths[j] / max(round(periods), 1) ** 0.5
+            law.work[1, j] = law.shares[j] if periods < 1.5 else 0.0
+        observing.correct(observer, state, rates, law.work[1], law.weights[law.now.size + NOISE :])
+    else:
+        observing.start(observer, state)
+        law.bandwidths[:] = law.c.SLOWEST * law.now.bandwidth
+        law.shares[:] = 0.0
+    for j in range(rates.size):
+        observer.disturbance[j] = min(max(observer.disturbance[j], -law.limit[j]), law.limit[j])
+    observing.predict(observer)
+
+
+@inner(lean=True, forceinline=False)
+def _steer(law: Law, reference: Array, state: Array, start: Array, end: Array) -> None:
+    """Fill in the correction. Friction is met in the direction in which the joint should go."""
+    observer, joints, dt, c = law.observer, law.limit.size, law.observer.now.dt, law.c
+    wanted, noise = law.work[0], law.weights[law.now.size + NOISE :]
+    for j in range(joints):
+        certified = 0.0
+        for i in range(2 * joints):
+            error = state[i] - reference[i]
+            certified += law.certified[j, i] * (observing.short(observer, i % joints, error) if i < joints else error)
+        error = observing.short(observer, j, observer.ahead[POSITION, j] - start[j])
+        rate = observer.ahead[VELOCITY, j] - start[joints + j]
+        stiffness, damping = _gains(law.bandwidths[j], c.DAMPING, dt)
+        wanted[j] = law.shares[j] * (certified - stiffness * error - damping * rate)
+
+        closing = c.STEERING * law.shares[j] * stiffness / damping
+        first, last = start[joints + j] - closing * error, end[joints + j] - closing * error
+        direction = terms.mean_direction(first, last, c.WIDTH + c.NOISE_WIDTH * closing * abs(noise[j]))
+        loads = observer.loads[0, j], observer.loads[1, j]
+        dry = terms.dry_friction(law.values.own[j], 0.5 * (first + last), *loads)
+        law.correction[j] = law.smooth[j] + direction * dry - law.frozen[j]
+    for j in range(joints):
+        law.extra[j] = dot(observer.inertia[j], wanted) + law.now.engaged * observer.disturbance[j]
+        law.correction[j] += law.extra[j]
+
+
+@inner(lean=True)
+def _gains(bandwidth: float, ratio: float, dt: float) -> tuple[float, float]:
+    """Return the PD gains of a sampled double integrator with these poles, by Tustin's map."""
+    x = bandwidth * dt
+    shrink = 1.0 / (1.0 + ratio * x + 0.25 * x * x)
+    return bandwidth**2 * shrink, bandwidth * (2.0 * ratio + 0.5 * x) * shrink
