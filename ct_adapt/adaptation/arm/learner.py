@@ -61,6 +61,7 @@ class ArmLearner(LoopLearner[ArmModel]):
         for values in self._learned().values():
             values[:] = 0.0
         np.fill_diagonal(kalman.covariance, 1.0)
+        kalman.losses[:] = np.abs(np.arange(self._delays) - model.delay)
         kalman.variances[:], self._noise[0] = 1.0, FIRST_NOISE
         kalman.levels[USUAL_ERROR] = (FIRST_ERROR * model.sizes) ** 2
         restore_state(model.network, self._owner, self._learned(), resizable=("weights", "losses"))

@@ -53,9 +53,8 @@ class ArmModel(TrackingModel):
         self.scale = np.maximum(loads.std(axis=0), LEAST_SCALE * self.sizes)
         self.peak = np.maximum(np.abs(loads).max(axis=0), LEAST_PEAK * self.sizes)
         self.top_speed = dynamics.top_speed
-        self.state_range = np.hstack(
-            [[dynamics.lower, dynamics.upper], [-self.top_speed, self.top_speed]]
-        )
+        poses = np.nan_to_num([dynamics.lower, dynamics.upper], neginf=-np.pi, posinf=np.pi)
+        self.state_range = np.hstack([poses, [-self.top_speed, self.top_speed]])
 
         directions = dynamics.identifiable()
         self.payload = directions[len(dynamics.nominal) :].copy()
@@ -72,6 +71,10 @@ class ArmModel(TrackingModel):
         (q, v), change = np.split((state + following) / 2, 2), following - state
         motion = np.array([q, v, change[self.commands :] / self.dt])
         return self.command(self.declared, motion), self.physics.regressor.copy()
+
+    def with_units(self, state: Array, following: Array) -> tuple[Array, Array]:
+        """Return the URDF's command and the network's units, which the next call overwrites."""
+        return self.evaluate(state, following)[0], self.physics.units
 
     def command(self, values: Values, motion: Array) -> Array:
         """Return the command (n,) that these values give for q, q̇ and q̈ (3, n)."""
@@ -138,8 +141,6 @@ def _check_layout(network: Network, problem: Problem, joints: int) -> None:
             f"the model is of {joints} effort_joints, and the posterior of "
             f"{problem.command_size} {problem.robot.robot_type}"
         )
-    if problem.delay:
-        raise InputError("an arm with a URDF finds its delay itself: certify it with a delay of 0")
 
 
 def _held_inertia(problem: Problem, dynamics: Dynamics) -> Array:

@@ -50,6 +50,11 @@ class LoopLearner(ABC, Generic[Model]):
         self._delays = (settings or LearnerSettings()).max_delay + 1
         self._owner = f"tracking_{model.fingerprint}"
 
+    @property
+    def longest_delay(self) -> int:
+        """The longest delay that is tried, in samples."""
+        return self._delays - 1
+
     @abstractmethod
     def reset(self) -> None:
         """Go back to the model as loaded, with what it had learned before it was saved."""

@@ -29,7 +29,7 @@ class ArmFeedForward(LearnedFeedForward[ArmModel]):
         self._note_command = handle.bind(law.note_command, 0.0, x)
         self._rescale = handle.bind(law.rescale, x, True, x)
         self._law.observer.inertia[:], self._law.observer.mobility[:] = self._law.held
-        self._lead = 0.0
+        self.delay, self._lead = model.delay, model.delay * model.dt
 
     def reset(self) -> None:
         """Begin afresh, with the payload and the friction that were learned."""

@@ -84,7 +84,7 @@ def new_law(model: ArmModel, limit: Array) -> Law:
         limit,
         model.sizes / model.usual_inertia,
         *map(np.zeros, (n, n, (3, n), n, n, n, n, (3, n), (2, n, n))),
-        record(size=model.size, bandwidth=bandwidth, sent_at=-math.inf, engaged=0.0),
+        record(size=model.size, bandwidth=bandwidth, sent_at=-math.inf, engaged=0.0, replaces=not model.delay),
         c,
     )
 
@@ -201,6 +201,8 @@ def _choose_bandwidths(law: Law, is_adapting: bool) -> None:
         bandwidth = max(min(by_delay, by_noise), c.SLOWEST * now.bandwidth)
         law.bandwidths[j] += (bandwidth - law.bandwidths[j]) * blend
         law.shares[j] = min(max(2.0 * (law.bandwidths[j] / now.bandwidth - 1.0), 0.0), 1.0)
+        if not now.replaces:  # a feedback that is certified for a delay is not −M·K·e
+            law.bandwidths[j], law.shares[j] = min(law.bandwidths[j], now.bandwidth), 0.0
 
 
 @inner(lean=True, forceinline=False)
