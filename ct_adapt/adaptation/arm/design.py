@@ -25,7 +25,10 @@ def arm_network(body: RigidBody, dt: float, seed: int = 0) -> Network:
     joints = dynamics.size
     low, high = np.clip([dynamics.lower, dynamics.upper], -np.pi, np.pi)
     is_free = dynamics.is_continuous | (low >= high)  # the network reads the sine of an angle
-    middle, half = np.where(is_free, 0.0, (low + high) / 2), np.where(is_free, 1.0, (high - low) / 2)
+    middle, half = (
+        np.where(is_free, 0.0, (low + high) / 2),
+        np.where(is_free, 1.0, (high - low) / 2),
+    )
     own = np.repeat(np.eye(joints, 2 * joints), OWN_UNITS, axis=0) * OWN_UNITS / 2
     steps = np.tile(np.arange(OWN_UNITS) - (OWN_UNITS - 1) / 2, joints)
     shared = random.normal(size=(SHARED_UNITS, 2 * joints)) / joints**0.5

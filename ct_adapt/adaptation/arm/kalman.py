@@ -13,7 +13,15 @@ from ct_adapt.adaptation.arm import physics as terms
 from ct_adapt.adaptation.arm.cholesky import factor, invert, whiten
 from ct_adapt.adaptation.arm.model import ArmModel
 from ct_adapt.adaptation.arm.physics import OWN_TERMS, Physics, Values
-from ct_adapt.adaptation.arm.windows import BODIES, BREAKAWAY, OWN, SPEED, STICKING, UNPLANNED, Windows
+from ct_adapt.adaptation.arm.windows import (
+    BODIES,
+    BREAKAWAY,
+    OWN,
+    SPEED,
+    STICKING,
+    UNPLANNED,
+    Windows,
+)
 from ct_adapt.adaptation.vectors import add_scaled, dot
 from ct_adapt.arrays import Array
 from ct_adapt.jit import inner
@@ -67,7 +75,12 @@ def new_filter(model: ArmModel, delays: int) -> Filter:
     scratch += [joints, (joints, len(model.payload)), (4, joints, joints), (joints, 1)]
     c = record(**{k: v for k, v in globals().items() if k.isupper() and type(v) is float})
     return Filter(
-        *map(np.zeros, learned), model.payload, model.sizes, *map(np.zeros, scratch), record(echo=0.0, jumps=0), c
+        *map(np.zeros, learned),
+        model.payload,
+        model.sizes,
+        *map(np.zeros, scratch),
+        record(echo=0.0, jumps=0),
+        c,
     )
 
 
@@ -97,7 +110,7 @@ def learn(kalman: Filter, windows: Windows, physics: Physics, values: Values, de
     whiten(root, kalman.spread)
     whiten(root, kalman.innovations)
     _correct_physics(kalman, c.DRIFT * seconds)
-    if window[:, SPEED].max() > MOVING:
+    if max(window[:, SPEED]) > MOVING:
         _score_delays(kalman, seconds)
 
 
@@ -218,7 +231,9 @@ def _widen_payload(kalman: Filter, variance: float) -> None:
         for i in range(direction.size):
             add_scaled(kalman.covariance[i, : direction.size], variance * direction[i], direction)
         for j in range(len(kalman.spread)):
-            add_scaled(kalman.spread[j, : direction.size], variance * kalman.effects[j, k], direction)
+            add_scaled(
+                kalman.spread[j, : direction.size], variance * kalman.effects[j, k], direction
+            )
 
 
 @inner(lean=True)

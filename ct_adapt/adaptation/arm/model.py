@@ -49,7 +49,10 @@ class ArmModel(TrackingModel):
         self.is_angle = problem.robot.is_angle[:joints].copy()
 
         motions = dynamics.random_motions(200)
-        loads = dynamics.efforts(*motions) + dynamics.regressor(*motions) @ dynamics.payload_spread[:, 0]
+        loads = (
+            dynamics.efforts(*motions)
+            + dynamics.regressor(*motions) @ dynamics.payload_spread[:, 0]
+        )
         self.scale = np.maximum(loads.std(axis=0), LEAST_SCALE * self.sizes)
         self.peak = np.maximum(np.abs(loads).max(axis=0), LEAST_PEAK * self.sizes)
         self.top_speed = dynamics.top_speed
@@ -102,7 +105,9 @@ class ArmModel(TrackingModel):
         dynamics, network, joints = self.dynamics, self.network, self.commands
         nominal, own = np.zeros((2, joints, terms.OWN_TERMS))
         declared = [terms.ARMATURE, terms.VISCOUS, terms.COULOMB]
-        nominal[:, declared] = np.transpose([dynamics.armature, dynamics.damping, dynamics.friction])
+        nominal[:, declared] = np.transpose(
+            [dynamics.armature, dynamics.damping, dynamics.friction]
+        )
         own[:, terms.ARMATURE] = dynamics.armature_spread()
         own[:, [terms.VISCOUS, terms.COULOMB]] = FRICTION_PRIOR * self.sizes[:, None]
         own[:, terms.OFFSET] = OFFSET_PRIOR * self.sizes
@@ -110,6 +115,7 @@ class ArmModel(TrackingModel):
         own[:, terms.STRIBECK :] = STRIBECK_PRIOR * self.sizes[:, None]
         reads = np.square(network.weights[0]).reshape(-1, 2, joints).sum(axis=1).T
         shares = np.maximum(np.sqrt(reads / (reads.sum(axis=0) + 1e-300)), OTHER_JOINTS)
+        units = np.zeros(sum(network.sizes))
         return Physics(
             dynamics.tree,
             dynamics.nominal,
@@ -120,7 +126,8 @@ class ArmModel(TrackingModel):
             dynamics.nominal if dynamics.body.compensates_gravity else np.zeros(0),
             dynamics.is_continuous,
             *network.packed(),
-            np.zeros(sum(network.sizes)),
+            units,
+            units[2 * joints : -joints],
             np.zeros((joints, len(dynamics.nominal))),
             np.zeros(joints),
             np.zeros((2, joints, joints)),

@@ -41,6 +41,7 @@ class Physics(NamedTuple):
     layout: Layout
     parameters: Array  # of the network
     units: Array  # placed: its inputs, hidden layer and outputs
+    hidden: Array  # a view of that layer
     regressor: Array  # placed: Y (n, 10·n)
     carried: Array  # placed: (n,), what the drives add
     work: Array  # (2, n, n)
@@ -92,13 +93,6 @@ def place(physics: Physics, motion: Array) -> None:
 
 
 @inner(lean=True)
-def hidden_units(physics: Physics) -> Array:
-    """Return the network's hidden layer, as placed."""
-    joints = physics.carried.size
-    return physics.units[2 * joints : physics.units.size - joints]
-
-
-@inner(lean=True)
 def known_effort(physics: Physics, j: int) -> float:
     """Return the part of joint j's command that no parameter changes."""
     return physics.units[physics.units.size - physics.carried.size + j] - physics.carried[j]
@@ -110,7 +104,7 @@ def efforts(physics: Physics, values: Values, motion: Array, j: int) -> tuple[fl
     own, speed = values.own[j], motion[1, j]
     links = dot(physics.regressor[j], values.bodies)
     motor = links + own[ARMATURE] * motion[2, j] + own[VISCOUS] * speed + own[OFFSET]
-    command = motor + known_effort(physics, j) + dot(values.last[j], hidden_units(physics))
+    command = motor + known_effort(physics, j) + dot(values.last[j], physics.hidden)
     dry = np.sign(speed) * dry_friction(own, speed, abs(links), abs(motor))
     return command, abs(links), abs(motor + dry)
 

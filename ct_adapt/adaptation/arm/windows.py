@@ -135,7 +135,7 @@ def add_equations(windows: Windows, physics: Physics, values: Values) -> bool:
 def _begin_stride(windows: Windows) -> None:
     """Choose its length. `span` is the weight that the window will have, or 0 for the first."""
     now, sums, c = windows.now, windows.sums, windows.c
-    seconds = math.sqrt(6**0.5 * windows.noise[0].max() / c.ACCELERATION_NOISE)
+    seconds = math.sqrt(6**0.5 * max(windows.noise[0]) / c.ACCELERATION_NOISE)
     stride = max(round(min(max(seconds, c.SHORTEST_STRIDE), LONGEST_STRIDE) / now.dt), 1)
     now.span = (now.stride + stride) / 2 if now.stride else 0.0
     now.stride, now.phase = stride, 0
@@ -163,7 +163,7 @@ def _fill_row(windows: Windows, physics: Physics, values: Values, j: int) -> Non
     for i in range(len(terms.STRIBECK_SPEEDS)):
         own[terms.STRIBECK + i] = direction * terms.stribeck(speed, i)
 
-    regressor, hidden = physics.regressor[j], terms.hidden_units(physics)
+    regressor, hidden = physics.regressor[j], physics.hidden
     bodies, units = row[BODIES:], row[BODIES + regressor.size :]
     for i in range(regressor.size):
         bodies[i] = regressor[i]

@@ -84,7 +84,13 @@ def new_law(model: ArmModel, limit: Array) -> Law:
         limit,
         model.sizes / model.usual_inertia,
         *map(np.zeros, (n, n, (3, n), n, n, n, n, (3, n), (2, n, n))),
-        record(size=model.size, bandwidth=bandwidth, sent_at=-math.inf, engaged=0.0, replaces=not model.delay),
+        record(
+            size=model.size,
+            bandwidth=bandwidth,
+            sent_at=-math.inf,
+            engaged=0.0,
+            replaces=not model.delay,
+        ),
         c,
     )
 
@@ -105,7 +111,10 @@ def step(
     law = state_at(address)
     observer, motion, joints, dt = law.observer, law.motion, command.size, law.observer.now.dt
     for j in range(joints):
-        speed, change = 0.5 * (start[joints + j] + end[joints + j]), end[joints + j] - start[joints + j]
+        speed, change = (
+            0.5 * (start[joints + j] + end[joints + j]),
+            end[joints + j] - start[joints + j],
+        )
         motion[0, j], motion[1, j], motion[2, j] = start[j] + 0.5 * dt * speed, speed, change / dt
     terms.place(law.physics, motion)
     _take_weights(law, weights)
@@ -122,7 +131,8 @@ def step(
 def note_command(address: Address, t: float, command: Array) -> None:
     """Take in the command (n,) that was sent for the last step."""
     law = state_at(address)
-    row, law.now.sent_at = observing.next_row(law.observer), t
+    observing.hold(law.observer)
+    row, law.now.sent_at = law.observer.sent[law.observer.now.newest], t
     for j in range(command.size):
         row[EXCESS, j], row[PLANNED, j] = command[j] - law.smooth[j], law.motion[2, j]
 
@@ -212,7 +222,7 @@ def _observe(law: Law, t: float, state: Array) -> None:
     if 0.0 < periods < LONGEST_GAP + 0.5:
         observing.advance(observer)
         for _ in range(round(periods) - 1):
-            observing.next_row(observer)
+            observing.hold(observer)
             observing.advance(observer)
         for j in range(rates.size):
             rates[j] = law.c.OBSERVER * law.bandwidths[j] / max(round(periods), 1) ** 0.5
@@ -236,7 +246,9 @@ def _steer(law: Law, reference: Array, state: Array, start: Array, end: Array) -
         certified = 0.0
         for i in range(2 * joints):
             error = state[i] - reference[i]
-            certified += law.certified[j, i] * (observing.short(observer, i % joints, error) if i < joints else error)
+            certified += law.certified[j, i] * (
+                observing.short(observer, i % joints, error) if i < joints else error
+            )
         error = observing.short(observer, j, observer.ahead[POSITION, j] - start[j])
         rate = observer.ahead[VELOCITY, j] - start[joints + j]
         stiffness, damping = _gains(law.bandwidths[j], c.DAMPING, dt)
@@ -244,7 +256,9 @@ def _steer(law: Law, reference: Array, state: Array, start: Array, end: Array) -
 
         closing = c.STEERING * law.shares[j] * stiffness / damping
         first, last = start[joints + j] - closing * error, end[joints + j] - closing * error
-        direction = terms.mean_direction(first, last, c.WIDTH + c.NOISE_WIDTH * closing * abs(noise[j]))
+        direction = terms.mean_direction(
+            first, last, c.WIDTH + c.NOISE_WIDTH * closing * abs(noise[j])
+        )
         loads = observer.loads[0, j], observer.loads[1, j]
         dry = terms.dry_friction(law.values.own[j], 0.5 * (first + last), *loads)
         law.correction[j] = law.smooth[j] + direction * dry - law.frozen[j]

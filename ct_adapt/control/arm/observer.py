@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ct_adapt.adaptation.arm import physics as terms
 from ct_adapt.adaptation.settings import MAX_DELAY
-from ct_adapt.adaptation.vectors import dot
+from ct_adapt.adaptation.vectors import copy, dot
 from ct_adapt.arrays import Array
 from ct_adapt.jit import inner
 from ct_adapt.jit.state import Record, record
@@ -60,7 +60,9 @@ def new_observer(dt: float, own: Array, is_angle: NDArray[np.bool_]) -> Observer
     shapes = [(3, n), (3, n), n, (_KEPT, 2, n), n, (n, n), (n, n)]
     c = record(**{k: v for k, v in globals().items() if k.isupper() and type(v) is float})
     now = record(dt=dt, newest=0, delay=0.0)
-    return Observer(*map(np.zeros, shapes), own, np.zeros((2, n)), np.zeros((2, n)), is_angle, now, c)
+    return Observer(
+        *map(np.zeros, shapes), own, np.zeros((2, n)), np.zeros((2, n)), is_angle, now, c
+    )
 
 
 @inner(lean=True, forceinline=False)
@@ -75,19 +77,16 @@ def start(observer: Observer, state: Array) -> None:
 
 
 @inner(lean=True)
-def earlier(observer: Observer, samples: int) -> Array:
-    """Return the row (2, n) of the command that was sent this many samples before the newest."""
-    return observer.sent[(observer.now.newest - samples) % _KEPT]
+def earlier(observer: Observer, samples: int) -> int:
+    """Return the place in `sent` of the command this many samples before the newest."""
+    return int(observer.now.newest - samples) % _KEPT
 
 
 @inner(lean=True)
-def next_row(observer: Observer) -> Array:
-    """Return the row for a new command. It starts as a copy of the last, which a robot holds."""
-    last, observer.now.newest = earlier(observer, 0), (observer.now.newest + 1) % _KEPT
-    row = earlier(observer, 0)
-    for j in range(row.shape[1]):
-        row[EXCESS, j], row[PLANNED, j] = last[EXCESS, j], last[PLANNED, j]
-    return row
+def hold(observer: Observer) -> None:
+    """Add a command that repeats the last, as a robot does when none comes."""
+    last, observer.now.newest = observer.sent[earlier(observer, 0)], earlier(observer, -1)
+    copy(last, observer.sent[observer.now.newest])
 
 
 @inner(lean=True, forceinline=False)
@@ -95,7 +94,7 @@ def explain(observer: Observer, j: int, smooth: float, dry: float) -> None:
     """Take in that the model's effort for joint j has grown, which leaves less unexplained."""
     observer.disturbance[j] -= smooth + dry
     for samples in range(int(observer.now.delay) + 3):
-        earlier(observer, samples)[EXCESS, j] -= smooth
+        observer.sent[earlier(observer, samples), EXCESS, j] -= smooth
 
 
 @inner(lean=True, forceinline=False)
@@ -103,8 +102,8 @@ def advance(observer: Observer) -> None:
     """Move the present on by one sample, to the one after the newest command."""
     whole = int(observer.now.delay)
     part = observer.now.delay - whole
-    _simulate(observer, observer.present, earlier(observer, whole + 1), part)
-    _simulate(observer, observer.present, earlier(observer, whole), 1.0 - part)
+    _simulate(observer, observer.present, whole + 1, part)
+    _simulate(observer, observer.present, whole, 1.0 - part)
 
 
 @inner(lean=True, forceinline=False)
@@ -114,19 +113,24 @@ def predict(observer: Observer) -> None:
     for i in range(len(ahead)):
         for j in range(ahead.shape[1]):
             ahead[i, j] = observer.present[i, j]
-    _simulate(observer, ahead, earlier(observer, whole), observer.now.delay - whole)
+    _simulate(observer, ahead, whole, observer.now.delay - whole)
     for samples in range(whole - 1, -1, -1):
-        _simulate(observer, ahead, earlier(observer, samples), 1.0)
+        _simulate(observer, ahead, samples, 1.0)
 
 
 @inner(lean=True, forceinline=False)
-def _simulate(observer: Observer, state: Array, command: Array, samples: float) -> None:
+def _simulate(observer: Observer, state: Array, age: int, samples: float) -> None:
     """Step by implicit Euler in the friction, which two sweeps over the joints solve for."""
     c = observer.c
-    seconds = samples * observer.now.dt
+    command, seconds = observer.sent[earlier(observer, age)], samples * observer.now.dt
     steps = math.ceil(seconds / c.LONGEST_STEP - 1e-6)
     position, velocity, friction = state[POSITION], state[VELOCITY], state[FRICTION]
-    net, dry, mobility, joints = observer.work[0], observer.work[1], observer.mobility, len(position)
+    net, dry, mobility, joints = (
+        observer.work[0],
+        observer.work[1],
+        observer.mobility,
+        len(position),
+    )
     for _ in range(steps):
         h = seconds / steps
         for j in range(joints):
@@ -165,7 +169,9 @@ def correct(observer: Observer, state: Array, rates: Array, alertness: Array, no
         bound = c.SURPRISE * math.sqrt(usual) + 0.5 * c.LEAST_JUMP * dt**2
         jump = c.JUMP_GAIN * alertness[j] * (innovation - min(max(innovation, -bound), bound))
         share = c.SURPRISE_RISE if innovation**2 > observer.usual[j] else 0.0
-        observer.usual[j] += (innovation**2 - observer.usual[j]) * max(dt / c.SURPRISE_MEMORY, share)
+        observer.usual[j] += (innovation**2 - observer.usual[j]) * max(
+            dt / c.SURPRISE_MEMORY, share
+        )
         stuck = abs(present[VELOCITY, j]) < c.CREEP
         present[POSITION, j] += alpha * (innovation - jump) + jump
         present[VELOCITY, j] += (beta * (innovation - jump) + 2.0 * jump) / dt
