@@ -14,8 +14,8 @@ from rigs import output_plants as plants
 from rigs.certificates.outputs import SAMPLES, identified, true_quantiles
 from rigs.certificates.promises import LOAD
 
-IN_FULL = 10  # data sets of each setting that give the promises' tightness
-SHORT_FIT, WEAK_DITHER = 2000, 0.3
+IN_FULL = 5  # data sets of each setting that give the promises' tightness
+SHORT_FIT = 1500
 
 
 def ratios(plant, problem, held_out, in_full):
@@ -47,8 +47,8 @@ def long_fit(rng, name):
 
 def short_fit(rng, name):
     plant = plants.PLANTS[name]
-    problem = identified(rng, plant, 2 * SHORT_FIT, WEAK_DITHER)[0]
-    rows = plants.record(plant, rng, SAMPLES[name] // 2, WEAK_DITHER)
+    problem = identified(rng, plant, 2 * SHORT_FIT)[0]
+    rows = plants.record(plant, rng, SAMPLES[name] // 2)
     return problem, [Segment(rows[:, :-1], rows[:, -1:])]
 
 

@@ -19,7 +19,7 @@ from ct_adapt.sls.model_spread import ModelSpread
 from ct_adapt.sls.output_fit import fit_outputs
 from ct_adapt.sls.outputs import stacked_size
 from ct_adapt.sls.problem import MAX_STATES, MAX_WIDTH, Problem
-from ct_adapt.sls.recorded import Segment, split_segments, with_history
+from ct_adapt.sls.recorded import Segment, beside_acting, residuals, split_segments
 
 FITTED_SHARE = 0.5
 MAX_SIGNALS = 64
@@ -88,7 +88,7 @@ def identify(stretches: Sequence[Segment], delay: int | None = None, **entries: 
     if outputs:
         if delay:
             raise InputError("a model of outputs holds its own delay: leave out --delay")
-        fit = _fit_outputs(scaled, halves, scale, names, entries["horizon"])
+        fit = _fit_outputs(halves, scale, names, entries["horizon"])
     else:
         fit = _fit_states(scaled, halves, scale, nx, delay)
     weights = [float(f"{weight:.4g}") for weight in scale**-2]
@@ -101,13 +101,14 @@ def identify(stretches: Sequence[Segment], delay: int | None = None, **entries: 
         **fit.entries,
         **entries,
     )
-    fitted, held_out = (with_history(problem, segments) for segments in (fitted, held_out))
     w, _, acting = _residuals(problem, fitted)
     errors, changes, _ = _residuals(problem, held_out)
     unexplained = _rms(errors - w.mean(axis=0)) / np.maximum(_rms(changes), 1e-9 * scale[:nx])
     fit_checks.check_effect(fit.effects, commands)
     fit_checks.check_prediction(unexplained, names, _OUTPUTS_ADVICE if outputs else _STATES_ADVICE)
-    spent, kept = (sum(len(each.states) for each in part) for part in (fitted, held_out))
+    spent, kept = (
+        sum(max(len(y) - problem.order + 1, 0) for y, _ in part) for part in (fitted, held_out)
+    )
     problem = problem.replace(leave_out=_leave_out(spent, kept))
     return Identified(problem, _steady_command(problem, w, acting), unexplained)
 
@@ -128,8 +129,8 @@ def _fit_states(
     moments, count = _lagged_moments(scaled, nx, delay, delay, order)
     rows = [_fit_row(moments, count, state, nx) for state in range(nx)]
     gains, deviations = np.array([row.gains for row in rows]), np.sqrt([r.variance for r in rows])
-    residuals = np.array([row.residual.ravel() for row in rows]) / deviations[:, None]
-    correlation = residuals @ moments.reshape(residuals.shape[1], -1) @ residuals.T
+    whitened = np.array([row.residual.ravel() for row in rows]) / deviations[:, None]
+    correlation = whitened @ moments.reshape(whitened.shape[1], -1) @ whitened.T
     np.fill_diagonal(correlation, 1.0)  # also where the residuals are only rounding errors
     covariances = np.array([row.covariance for row in rows])
     effects = np.abs(gains) / np.sqrt(np.maximum(np.diagonal(covariances, 0, 1, 2), 1e-300))
@@ -164,14 +165,10 @@ def _widening(
 
 
 def _fit_outputs(
-    scaled: Sequence[Array],
-    halves: Sequence[Sequence[Array]],
-    scale: Array,
-    names: Sequence[str],
-    horizon: int,
+    halves: Sequence[Sequence[Array]], scale: Array, names: Sequence[str], horizon: int
 ) -> _Fit:
     ny, nu = len(names), len(scale) - len(names)
-    fit = fit_outputs(scaled, halves, names, min(MAX_STATES, MAX_WIDTH // (horizon + 1)))
+    fit = fit_outputs(halves, names, min(MAX_STATES, MAX_WIDTH // (horizon + 1)))
 
     def per_unit(rows: Array) -> Array:
         order = rows.shape[-1] // len(scale)
@@ -196,16 +193,16 @@ def _leave_out(spent: int, kept: int) -> float:
 
 def _residuals(problem: Problem, segments: Sequence[Segment]) -> tuple[Array, Array, Array]:
     """Return, for each step, w and the change of the measured signals, and the acting command."""
-    delay, measured = problem.delay, problem.measured_size
-    usable = [(x[delay:], u[: len(x) - delay - 1]) for x, u in segments if len(x) > delay + 1]
-    if sum(len(acting) for _, acting in usable) < _PARTS:
+    m, order = problem.measured_size, problem.order
+    samples = [beside_acting(each, problem.delay) for each in segments]
+    if sum(max(len(each) - order, 0) for each in samples) < _PARTS:
         raise InputError(
             "half of the recording has too few samples in a row: record with fewer breaks"
         )
     return (
-        np.vstack([problem.disturbances(*pair)[:, :measured] for pair in usable]),
-        np.vstack([np.diff(states[:, :measured], axis=0) for states, _ in usable]),
-        np.vstack([acting for _, acting in usable]),
+        np.vstack([residuals(problem, each) for each in samples]),
+        np.vstack([np.diff(each[order - 1 :, :m], axis=0) for each in samples]),
+        np.vstack([each[order - 1 : -1, m:] for each in samples]),
     )
 
 

@@ -4,11 +4,12 @@ One QR factorisation serves every order, since each order's columns begin with t
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dgeqrt
 
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
@@ -20,7 +21,7 @@ _FITTED_SHARE = 0.75  # of the highest order: the most that AIC may choose
 _SAMPLES_PER_COLUMN = 10
 _SINGULAR = 1e-6  # of a signal's standard deviation: what the columns before it leave of it
 _REDUNDANT = 1e-4
-_ROWS_AT_ONCE = 8192
+_ROWS_AT_ONCE = 2048
 
 
 class OutputFit(NamedTuple):
@@ -41,17 +42,12 @@ class OutputFit(NamedTuple):
 class _Regression:
     """The triangular factor of the rows (1, u[k], x[k], y[k+1]), with x of order `most`."""
 
-    def __init__(self, scaled: Sequence[Array], ny: int, most: int) -> None:
-        self._ny, self._nu = ny, scaled[0].shape[1] - ny
+    def __init__(self, blocks: Iterable[Array], ny: int, nu: int, most: int, count: int) -> None:
+        self._ny, self._nu, self.count = ny, nu, count
         width = self.columns(most) + ny
-        self.factor, self.count = np.zeros((width, width)), 0
-        for samples in scaled:
-            for start in range(0, len(samples) - most, _ROWS_AT_ONCE):
-                y, u = np.hsplit(samples[start : start + _ROWS_AT_ONCE + most], [ny])
-                x = stacked(y, u, most)
-                rows = np.hstack([np.ones((len(x) - 1, 1)), u[most - 1 : -1], x[:-1], y[most:]])
-                self.factor = np.asarray(np.linalg.qr(np.vstack([self.factor, rows]), mode="r"))
-                self.count += len(rows)
+        self.factor = np.zeros((width, width))
+        for rows in blocks:  # faster than NumPy's QR on so tall a matrix
+            self.factor = np.triu(dgeqrt(min(width, 32), np.vstack([self.factor, rows]))[0][:width])
         self.factor *= np.where(np.diag(self.factor) < 0, -1.0, 1.0)[:, None]
 
     def columns(self, order: int) -> int:
@@ -76,23 +72,32 @@ class _Regression:
         return float(self.count * fit + 2 * self._ny * n)
 
 
-def fit_outputs(
-    scaled: Sequence[Array], halves: Sequence[Sequence[Array]], names: Sequence[str], longest: int
-) -> OutputFit:
-    """Fit segments of rows (y, u). `halves` are the same in two parts, `names` those of y, and
-    `longest` the most states that the problem can hold.
+def _regression(scaled: Sequence[Array], ny: int, most: int) -> _Regression:
+    def blocks() -> Iterator[Array]:
+        for samples in scaled:
+            for start in range(0, len(samples) - most, _ROWS_AT_ONCE):
+                y, u = np.hsplit(samples[start : start + _ROWS_AT_ONCE + most], [ny])
+                x = stacked(y, u, most)
+                yield np.hstack([np.ones((len(x) - 1, 1)), u[most - 1 : -1], x[:-1], y[most:]])
+
+    count = sum(max(len(samples) - most, 0) for samples in scaled)
+    return _Regression(blocks(), ny, scaled[0].shape[1] - ny, most, count)
+
+
+def fit_outputs(halves: Sequence[Sequence[Array]], names: Sequence[str], longest: int) -> OutputFit:
+    """Fit segments of rows (y, u), given in two halves. `names` are those of y, and `longest` the
+    most states that the problem can hold.
     """
-    ny, width = len(names), scaled[0].shape[1]
-    nu = width - ny
-    most = _highest_order(scaled, ny, longest)
-    whole = _Regression(scaled, ny, most)
+    ny, nu = len(names), halves[0][0].shape[1] - len(names)
+    most = _highest_order([*halves[0], *halves[1]], ny, longest)
+    one, other = (_regression(half, ny, most) for half in halves)
+    whole = _Regression([one.factor, other.factor], ny, nu, most, one.count + other.count)
     regular = _highest_regular_order(whole, names, nu)
     order = min(range(1, min(math.ceil(_FITTED_SHARE * most), regular) + 1), key=whole.aic)
     # Draws of the same order would all miss what that order leaves out.
     higher = min(max(2 * order, _LEAST_ORDER), regular)
     n, root = whole.columns(higher), whole.noise_root(higher)
-    one, other = (_Regression(half, ny, higher).gains(higher) for half in halves)
-    apart = np.linalg.solve(root, one - other) @ whole.factor[:n, :n].T
+    apart = np.linalg.solve(root, one.gains(higher) - other.gains(higher)) @ whole.factor[:n, :n].T
     widening = max(1.0, float(np.linalg.norm(apart)) / math.sqrt(4 * apart.size))
     columns = _on_state_and_command(solve_triangular(whole.factor[:n, :n], np.eye(n)).T[1:], nu)
     return OutputFit(

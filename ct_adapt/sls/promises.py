@@ -15,11 +15,10 @@ from ct_adapt.arrays import Array
 from ct_adapt.sls.blocks import cut, independent_block
 from ct_adapt.sls.closed_loop import ClosedLoop
 from ct_adapt.sls.linalg import spectral_radius
-from ct_adapt.sls.outputs import predictions
 from ct_adapt.sls.problem import Problem
 from ct_adapt.sls.promised_signals import promised_signals
 from ct_adapt.sls.quantile import Promises, blocks_needed, quantile_bound, supported_share
-from ct_adapt.sls.recorded import Segment
+from ct_adapt.sls.recorded import Segment, beside_acting, residuals
 from ct_adapt.sls.responses import Gains
 from ct_adapt.sls.sampled_models import largest_over_models
 
@@ -38,19 +37,15 @@ class Evidence:
     def __init__(
         self, problem: Problem, stretches: Sequence[Segment] = (), rows: Array | None = None
     ) -> None:
-        self.rows, delay = rows, problem.delay
-        # Each sample stands beside the command that acts on it.
-        self._samples = [np.hstack([y[delay:], u[: len(y[delay:])]]) for y, u in stretches]
+        self.rows = rows
+        self._samples = [beside_acting(each, problem.delay) for each in stretches]
 
     def disturbances(self, model: Problem) -> list[Array]:
         """Return w (n, m) of the measured signals in each stretch, if the plant is this model."""
         nx, m = model.state_size, model.measured_size
         if self.rows is not None:
             return [self.rows[:, nx:].reshape(-1, nx)[:, :m]]
-        return [
-            each[model.order :, :m] - predictions(model.A[:m], model.B[:m], each[:-1])
-            for each in self._samples
-        ] or [np.empty((0, m))]
+        return [residuals(model, each) for each in self._samples] or [np.empty((0, m))]
 
 
 def signal_bounds(

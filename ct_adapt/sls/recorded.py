@@ -15,7 +15,7 @@ from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
 from ct_adapt.sls.checks import FEWEST_EPISODES, MAX_VALUES
 from ct_adapt.sls.linalg import row_norms
-from ct_adapt.sls.outputs import stacked
+from ct_adapt.sls.outputs import predictions, stacked
 from ct_adapt.sls.problem import Problem
 
 _GAP_MARGIN = 1.5  # on the lag at which a correlation sinks into its own noise
@@ -36,6 +36,18 @@ def with_history(problem: Problem, segments: Sequence[Segment]) -> list[Segment]
     """Turn segments of the problem's measured signals into segments of its state."""
     order = problem.order
     return [Segment(stacked(y, u, order), u[order - 1 :]) for y, u in segments if len(y) >= order]
+
+
+def beside_acting(segment: Segment, delay: int) -> Array:
+    """Return rows (y, u), of each sample beside the command that acts on it."""
+    measured = segment.states[delay:]
+    return np.hstack([measured, segment.commands[: len(measured)]])
+
+
+def residuals(problem: Problem, samples: Array) -> Array:
+    """Return w (n, m) of the measured signals, from rows as `beside_acting` gives them."""
+    m = problem.measured_size
+    return samples[problem.order :, :m] - predictions(problem.A[:m], problem.B[:m], samples[:-1])
 
 
 def without_copies(segments: Sequence[Segment]) -> list[Segment]:

@@ -18,10 +18,10 @@ LIMITS = {"joint": [0.008, 0.6], "two-mass": [0.01, 1.2], "cart-pole": [0.012, 0
 SAMPLES = {"joint": 70_000, "two-mass": 130_000, "cart-pole": 140_000}  # half is fitted
 
 
-def identified(rng, plant, samples, dither=1.0):
+def identified(rng, plant, samples):
     """Return the fitted problem with the plant's own cost, and the recording."""
     rows, outputs = (
-        plants.record(plant, rng, samples, dither),
+        plants.record(plant, rng, samples),
         [f"y{i}" for i in range(len(plant.C))],
     )
     recording = Segment(rows[:, :-1], rows[:, -1:])
