@@ -30,7 +30,8 @@ RUNS = np.array(
 SPEED, ACCELERATION, BEFORE, AFTER = range(4)  # the last two couple the neighbouring axes
 FRICTION, SLOW_FRICTION, BRISK_FRICTION = range(4, 7)
 LOADED = 7  # those three again, times the size of the load
-OFFSET = 10  # this and the rest are the load
+SLOW_LOAD, BRISK_LOAD = 10, 11  # a gear loses more in driving a load than in being driven
+OFFSET = 12  # this and the rest are the load
 FEATURES = OFFSET + 1 + 2 * len(RUNS)
 # Then the feedback's gains, the sensor's noise, and how far all of it is trusted, from 0 to 1.
 PROPORTIONAL, INTEGRAL, DERIVATIVE, NOISE, TRUST = range(FEATURES, FEATURES + 5)
@@ -48,7 +49,7 @@ def set_motion(kind: int, j: int, motion: Array, weights: Array, features: Array
     features[SPEED], features[ACCELERATION], features[OFFSET] = speed[j], acceleration[j], 1.0
     features[BEFORE] = coupled[j - 1] if j > 0 else 0.0
     features[AFTER] = coupled[j + 1] if j + 1 < axes else 0.0
-    load = weights[OFFSET]
+    load = weights[OFFSET] + (weights[ACCELERATION] * acceleration[j] if kind == POSITION else 0.0)
     for run in range(len(RUNS)):
         angle, exists, column = 0.0, kind != BASE, OFFSET + 1 + 2 * run
         for i in range(5):
@@ -71,6 +72,7 @@ def add_friction(direction: float, speed: float, load: float, features: Array) -
     for i in range(3):
         features[FRICTION + i] += direction * shapes[i]
         features[LOADED + i] += direction * shapes[i] * abs(load)
+    features[SLOW_LOAD], features[BRISK_LOAD] = shapes[1] * load, shapes[2] * load
 
 
 @inner(lean=True)

@@ -58,6 +58,8 @@ class Tuning(NamedTuple):
     smoothing: float = 0.02
     largest_integral: float = 1.0
     trial: float = 0.01
+    catching: float = 0.98
+    unwind: float = 0.0
 
 
 TUNING = {
@@ -77,6 +79,8 @@ _AXIS = np.dtype(
             "place",  # the reference, one delay ahead
             "error",  # smoothed
             "integral",
+            "wound",  # how much of that came while the reference rested
+            "excess",  # by which a limit held the command back
             "feedback",
             "correction",
             "command",
@@ -261,15 +265,7 @@ def _step(
         else:
             value = min(max(value, limits.lowest[j]), limits.highest[j])
         value = _towards(axis.command, value, limits.slew[j] * elapsed)
-        if (plain + learned - value) * error[j] < -1e-12:
-            axis.integral += (
-                axis.trust
-                * row[INTEGRAL]
-                * elapsed
-                * _clipped(error[j], tuning.largest_error * limits.scale[j])
-                * (axis.holding == 0)
-                * (axis.integral * error[j] < 0)
-            )
+        axis.excess = plain + axis.correction - value
         command[j] = axis.command = value
         correction[j] = value - plain
         feedback[j] = pull + axis.trust * axis.freedom * (axis.feedback - pull)
@@ -308,6 +304,8 @@ def _settle(axis: Any, error: float, is_resting: bool, tolerance: float, elapsed
     Feedback against static friction never ends by itself. Each new start takes a larger error.
     """
     if not is_resting:
+        axis.integral -= axis.wound if axis.settling else 0.0
+        axis.wound = axis.wound if axis.stalled > 0.05 and not axis.settling else 0.0
         axis.settling = axis.holding = axis.slack = 0.0
     elif axis.holding:
         if abs(error) > axis.holding:
@@ -331,13 +329,16 @@ def _feed_back(
     before = axis.error
     axis.error += (error - before) * -math.expm1(-elapsed / tuning.smoothing)
     if not (axis.trust and axis.freedom):
-        axis.integral = axis.feedback = 0.0
+        axis.integral = axis.wound = axis.feedback = 0.0
     if axis.holding or axis.blocked:
         return
     now = _clipped(error, largest)
-    if now == error or abs(axis.error) >= 0.98 * abs(before):  # not while it catches up
-        axis.integral -= axis.trust * row[INTEGRAL] * now * elapsed
-        axis.integral = _clipped(axis.integral, tuning.largest_integral * scale)
+    is_catching_up = now != error and abs(axis.error) < tuning.catching * abs(before)
+    if not is_catching_up and axis.excess * error >= 0:
+        wanted = axis.integral - axis.trust * row[INTEGRAL] * now * elapsed
+        change = _clipped(wanted, tuning.largest_integral * scale) - axis.integral
+        axis.integral += change
+        axis.wound += change if axis.settling or (tuning.unwind and axis.stalled > tuning.unwind) else 0.0
     rate = (_clipped(axis.error, largest) - _clipped(before, largest)) / elapsed
     axis.feedback = axis.integral - row[PROPORTIONAL] * now - row[DERIVATIVE] * rate
     if kind == VELOCITY:
