@@ -7,6 +7,7 @@ import numpy as np
 
 from ct_adapt.adaptation.servo import ServoLearner, ServoModel
 from ct_adapt.adaptation.servo.features import VELOCITY
+from ct_adapt.adaptation.settings import LearnerSettings
 from ct_adapt.arrays import Array
 from ct_adapt.control.servo import ServoLoop, servo_loop
 from ct_adapt.control.servo.law import PULL
@@ -53,10 +54,12 @@ class LeadPiLoop(ServoLoop):
         return self.reference + (self.motion.at(now + dt) - self.reference) * (t - now) / dt
 
 
-def ours(settings: ControlSettings, commands: Sequence[str]) -> Adaptive:
+def ours(
+    settings: ControlSettings, commands: Sequence[str], learner: LearnerSettings | None = None
+) -> Adaptive:
     """Return the loop with its learner."""
     loop = servo_loop(settings, commands)
-    return Adaptive(loop, ServoLearner(loop.model))
+    return Adaptive(loop, ServoLearner(loop.model, learner))
 
 
 def peer(settings: ControlSettings, commands: Sequence[str], gains: Gains) -> Controller:

@@ -104,6 +104,8 @@ class ServoLaw(LearnedFeedForward[ServoModel]):
     stuck: a joint that takes velocities and has not answered them, or −1.
     """
 
+    _blocked_for = 0.0
+
     def __init__(self, model: ServoModel, settings: CorrectionSettings) -> None:
         super().__init__(model.problem, model, settings)
         robot, axes = model.problem.robot, model.commands
