@@ -14,4 +14,8 @@ def make_runner(setup: Setup, rig: Rig, reuse: bool, tell: Tell) -> Runner:
         if reuse:
             return EffortRunner(setup, rig, *setup.stored())
         return EffortRunner.prepared(setup, rig, tell)
-    raise InputError(f"there is no trial for a robot_type of {setup.controller.robot_type}")
+    if reuse:
+        raise InputError("--reuse is for joints that take efforts: this robot needs no model")
+    from ct_adapt.trial.servos import ServoRunner
+
+    return ServoRunner(setup, rig)

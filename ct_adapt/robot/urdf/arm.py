@@ -75,18 +75,15 @@ class Arm:
 
     def weight(self, position: ArrayLike) -> Array:
         """Return the efforts g(q), of shape (n,), that hold the arm still."""
-        return GRAVITY * sum(
-            rates[:, 2] @ inertia[:, 3] for rates, inertia in self._rates(position)
-        )
+        rates, inertias = self._rates(position)
+        return GRAVITY * np.einsum("kia,ka->i", rates[:, :, 2], inertias[:, :, 3])
 
     def mass_matrix(self, position: ArrayLike) -> Array:
         """Return M(q), of shape (n, n), without the motors' inertia."""
-        return sum(
-            np.einsum("iab,jab->ij", rates @ inertia, rates)
-            for rates, inertia in self._rates(position)
-        )
+        rates, inertias = self._rates(position)
+        return np.einsum("kiab,kjab->ij", rates @ inertias[:, None], rates)
 
-    def _rates(self, position: ArrayLike) -> list[tuple[Array, Array]]:
+    def _rates(self, position: ArrayLike) -> tuple[Array, Array]:
         """Return for each link the derivatives (n, 4, 4) of its pose by q, and its inertia."""
         q = np.asarray(position, float)
         poses, rates = {"world": np.eye(4)}, {"world": np.zeros((len(q), 4, 4))}
@@ -101,7 +98,7 @@ class Arm:
             poses[joint.child] = poses[joint.parent] @ step
             rates[joint.child] = rates[joint.parent] @ step
             rates[joint.child][i] = poses[joint.child] @ twist
-        return [(rates[link], inertia) for link, inertia in self.inertias.items()]
+        return np.array([rates[link] for link in self.inertias]), np.array([*self.inertias.values()])
 
     @cached_property
     def text(self) -> str:

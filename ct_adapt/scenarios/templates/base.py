@@ -42,6 +42,7 @@ def base_files(
             "lock_step": True,
             "real_time_factor": 1.0,
             "ground": "grass",
+            "ground_time": Noted(10.0, "It leaves the asphalt as the scoring starts."),
             "velocity_noise": 0.005,
             "actuator_delay": 2 * DELAY,
         },
@@ -54,6 +55,7 @@ def base_files(
         },
         "trial": {
             "out": ".",
+            "tuning_duration": Noted(20.0, "So that the peer too is scored on grass."),
             "nominal": {"ground": "asphalt"},
             "change": Noted({"ground": "grass"}, "The last run drives onto this half-way."),
         },
