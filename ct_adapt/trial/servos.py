@@ -66,7 +66,7 @@ class ServoRunner(Runner):
         if is_base:
             settings = replace(settings, sine_amplitude=(), references=commands)
         if name == OURS:
-            controller: Controller = servo_peers.ours(settings, commands)
+            controller: Controller = servo_peers.ours(settings, commands, self.setup.learner)
         else:
             # A large error is to be scored, and not to stop the run.
             settings = replace(settings, error_limit=settings.error_limit or (NO_LIMIT,))
