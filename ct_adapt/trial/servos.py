@@ -4,6 +4,8 @@ import math
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ct_adapt.arrays import Array
 from ct_adapt.control.references.sines import Sines, sines_of
 from ct_adapt.control.references.topics import TopicGoal
@@ -18,11 +20,11 @@ from ct_adapt.trial.tuning import NO_GAINS, Gains, Knob, Peer
 
 PLANNER_RATE = 20.0  # Hz, as Nav2's controller server has it
 
-# Where the search starts: the lead in s, and the proportional and integral gains.
+# Where the search starts. The lead is in s. A base's yaw has `yaw_scale` times the other's gains.
 _FIRST_GAINS = {
-    "position_joints": (0.08, 0.7, 8.0),
-    "velocity_joints": (0.08, 4.0, 10.0),
-    "base": (0.08, 1.0, 4.0),
+    "position_joints": {"lead": 0.08, "proportional": 1.0, "integral": 8.0},
+    "velocity_joints": {"lead": 0.08, "proportional": 4.0, "integral": 10.0},
+    "base": {"lead": 0.02, "proportional": 1.0, "integral": 6.0, "yaw_scale": 2.0},
 }
 _WIDEST_SEARCH = 64.0  # times the first gains, either way
 
@@ -49,10 +51,9 @@ class ServoRunner(Runner):
 
     def peers(self) -> dict[str, Peer]:
         """Return the plain commands, and what a specialist would add to them."""
-        names = ("lead", "proportional", "integral")
         knobs = {
             name: Knob(first, lowest=first / _WIDEST_SEARCH, highest=first * _WIDEST_SEARCH)
-            for name, first in zip(names, _FIRST_GAINS[self._kind], strict=True)
+            for name, first in _FIRST_GAINS[self._kind].items()
         }
         note = "its lead includes the delay" if self._kind == "base" else "told the delay"
         return {"direct": Peer(), "lead_pi": Peer(knobs, note=note)}
@@ -70,11 +71,7 @@ class ServoRunner(Runner):
         else:
             # A large error is to be scored, and not to stop the run.
             settings = replace(settings, error_limit=settings.error_limit or (NO_LIMIT,))
-            # With no preview, leading by the whole delay may cost too much roughness.
-            delay = world.actuator_delay + world.sensor_delay if gains and not is_base else 0
-            controller = servo_peers.peer(
-                settings, commands, servo_peers.Gains(**gains, delay=delay)
-            )
+            controller = servo_peers.peer(settings, commands, self._law(gains, world))
         if not is_base:
             return controller
         loop = controller.loop
@@ -85,6 +82,18 @@ class ServoRunner(Runner):
         ours = controller.inner if isinstance(controller, _Planned) else controller
         assert isinstance(ours, Adaptive)
         return ours.student.learner.found()
+
+    def _law(self, gains: Gains, world: Any) -> servo_peers.Gains:
+        if not gains:
+            return servo_peers.Gains()
+        if self._kind != "base":
+            delay = world.actuator_delay + world.sensor_delay
+            return servo_peers.Gains(**gains, delay=delay)
+        # With no preview, leading by the whole delay would cost too much roughness.
+        scale: Any = np.where(np.array(self.rig.commands) == "angular", gains["yaw_scale"], 1.0)
+        return servo_peers.Gains(
+            gains["lead"], scale * gains["proportional"], scale * gains["integral"]
+        )
 
 
 class _Planned(Controller):

@@ -98,7 +98,9 @@ class Arm:
             poses[joint.child] = poses[joint.parent] @ step
             rates[joint.child] = rates[joint.parent] @ step
             rates[joint.child][i] = poses[joint.child] @ twist
-        return np.array([rates[link] for link in self.inertias]), np.array([*self.inertias.values()])
+        return np.array([rates[link] for link in self.inertias]), np.array(
+            [*self.inertias.values()]
+        )
 
     @cached_property
     def text(self) -> str:
