@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 
 from ct_adapt.arrays import Array
-from ct_adapt.errors import InputError
 from ct_adapt.robot import Robot
 from ct_adapt.sls.promise_monitor import PromiseMonitor
 from ct_adapt.sls.promised_signals import named_signals
-from ct_adapt.sls.recorded_promise import RecordedPromise, split_label
+from ct_adapt.sls.recorded_promise import RecordedPromise
 from ct_adapt.sls.verdict import MISSED, Reason, Status
 
-_DT_TOLERANCE = 0.05
 # These robots' commands are their reference and a bounded correction, so they need no promise.
 _ERRORS_ONLY = ("position_joints", "velocity_joints", "base")
 
@@ -49,7 +47,7 @@ class PromiseWatch:
         self._lack = Status().with_objections({Reason.NO_PROMISE: f"{Reason.NO_PROMISE}: {advice}"})
         if path and Path(path).exists():
             self.promise = RecordedPromise.load(path)
-            self._watched = self._columns(self.promise, dt, path)
+            self._watched = self.promise.columns(self.labels, dt, path)
             self._monitor = self.promise.monitor(alpha)
 
     @property
@@ -88,19 +86,3 @@ class PromiseWatch:
     def diagnostics(self) -> dict[str, object]:
         """Return each signal's count of samples outside its promise."""
         return self.status.counts_by_name(self.promise.promises if self.promise else ())
-
-    def _columns(self, promise: RecordedPromise, dt: float, path: str) -> Any:
-        """Return where each promised signal is in `values`, or refuse another loop's promise."""
-        ours = dict(map(split_label, self.labels))
-        for name, unit in promise.units.items():
-            if name not in ours or (unit and ours[name] not in (unit, "")):
-                raise InputError(
-                    f"promise {path} is about {name} {unit}".rstrip()
-                    + f", and this loop has {', '.join(self.labels)}: make it again"
-                )
-        if abs(promise.dt / dt - 1) > _DT_TOLERANCE:
-            raise InputError(
-                f"promise {path} is about a loop with a period of {promise.dt:.3g} s, and this "
-                f"one has {dt:g} s: make it again"
-            )
-        return np.array([list(ours).index(name) for name in promise.units])

@@ -8,27 +8,30 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ct_adapt.errors import InputError
-from ct_adapt.reports.page import Page
+from ct_adapt.reports.page import Page, legend_above
 from ct_adapt.sls.certificate import MODEL_BASED, Certificate
 from ct_adapt.sls.parametrisation import Parametrisation
 from ct_adapt.sls.posterior import Posterior
 from ct_adapt.sls.promised_signals import limits, promised_signals
 from ct_adapt.sls.statement import (
     PARTS_HEADINGS,
+    cost_sentence,
     facts,
     parts_rows,
-    promise,
     promise_notes,
     promise_sentences,
-    rounded_up,
 )
+from ct_adapt.sls.wording import rounded_up, samples
 
 _COLOURS = ("#0072b2", "#e69f00")
 
 
 def add_certificate(page: Page, posterior: Posterior, is_answer: bool = False) -> None:
     """Add the whole certificate to a page. If it `is_answer`, its promises open the page."""
-    page.statement(promise_sentences(posterior), promise_notes(posterior), is_answer)
+    claims, notes = promise_sentences(posterior), promise_notes(posterior)
+    if not claims or posterior.problem.promise.limits:
+        claims.append(notes.pop(0))  # why there is no promise, or whether the limits are met
+    page.statement(claims, notes, is_answer)
     _add_signals(page, posterior)
     _add_gains(page, posterior)
     _add_cost(page, posterior)
@@ -45,7 +48,7 @@ def _add_signals(page: Page, posterior: Posterior) -> None:
     columns: dict[str, list[Any]] = {
         "Signal": signals.names,
         "Role": ["measured"] * states + ["command"] * problem.command_size,
-        "Unit": [unit or "as recorded" for unit in signals.units],
+        "Unit": [unit or "not declared" for unit in signals.units],
         "Operating point": [float(value) + 0.0 for value in point],
         "Promise (±)": bounds,
         "Limit asked (±)": [
@@ -60,10 +63,11 @@ def _add_signals(page: Page, posterior: Posterior) -> None:
 
 
 def _add_gains(page: Page, posterior: Posterior) -> None:
-    problem, names = posterior.problem, promised_signals(posterior.problem).names
+    problem, signals = posterior.problem, promised_signals(posterior.problem)
+    names = [f"{name} ({unit})" if unit else name for name, unit in zip(*signals, strict=True)]
     inputs, commands = names[: -problem.command_size], names[-problem.command_size :]
-    inputs += [f"{name}[k − {lag}]" for lag in range(1, problem.order) for name in names]
-    inputs += [f"{name}[k − {lag}]" for lag in range(problem.delay, 0, -1) for name in commands]
+    inputs += [f"{name}, {samples(lag)} ago" for lag in range(1, problem.order) for name in names]
+    inputs += [f"{n}, {samples(lag)} ago" for lag in range(problem.delay, 0, -1) for n in commands]
     page.heading("Gains")
     text = (
         f"Every {problem.dt:g} s, each command is its operating point minus the sum of these gains "
@@ -84,7 +88,7 @@ def _add_gains(page: Page, posterior: Posterior) -> None:
 
 def _add_cost(page: Page, posterior: Posterior) -> None:
     page.heading("Mean cost")
-    page.paragraph(promise(posterior))
+    page.paragraph(cost_sentence(posterior))
     page.paragraph(
         "An episode's cost is the square root of its summed xᵀQx + uᵀRu and terminal cost. The "
         "bound is on the mean, so single episodes may cost more."
@@ -138,10 +142,11 @@ def rho_figure(controllers: Mapping[str, Posterior]) -> Figure:
         single.plot(radii, each.bound + slope * shifts, color=colour)
     for plot, title in zip((running, single), PARTS_HEADINGS[1:], strict=True):
         plot.axvline(first.problem.rho, color="#1c2430", ls=":")
-        plot.set(title=title, xlabel="ρ")
+        plot.set_title(title, loc="right", fontsize=10)
+        plot.set_xlabel("ρ (the states' units, over an episode)")
         plot.grid(alpha=0.3)
-    running.set(ylabel="bound on the mean cost", ylim=(0, None))
-    running.legend(loc="upper left")
+    running.set(ylabel="bound on the mean √(xᵀQx + uᵀRu)", ylim=(0, None))
+    legend_above(running)
     return figure
 
 

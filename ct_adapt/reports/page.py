@@ -20,7 +20,8 @@ body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff;
           background: #eef4fa; border-left: 4px solid #0072b2 }
 h2 { margin-top: 2.5rem; border-bottom: 1px solid #d5dae1 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin: 1rem 0;
-        display: block; overflow-x: auto }
+        display: block; overflow: auto; max-height: 45rem }
+th { position: sticky; top: 0; background: #fff }
 th, td { padding: .3rem .8rem; border-bottom: 1px solid #e4e8ed; text-align: left }
 figure { margin: 1.5rem 0 } img { max-width: 100% } figcaption { color: #556; font-size: .9rem }
 """

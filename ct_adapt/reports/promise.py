@@ -15,7 +15,7 @@ def add_promise(page: Page, promise: RecordedPromise, is_answer: bool = False) -
     sizes = np.abs(settled)
     columns = (
         promise.promises,
-        [unit or "as recorded" for unit in promise.units.values()],
+        [unit or "not declared" for unit in promise.units.values()],
         map(rounded_up, promise.promises.values()),
         np.quantile(sizes, promise.promise_share, axis=0).tolist(),
         np.sqrt(np.mean(sizes**2, axis=0)).tolist(),
@@ -25,7 +25,4 @@ def add_promise(page: Page, promise: RecordedPromise, is_answer: bool = False) -
     page.table(headings, zip(*columns, strict=True))
     traces = Traces(promise.units, promise.promises)
     traces.add(promise.dt * np.arange(len(settled)), settled)
-    page.figure(
-        traces.figure("time after settling (s)"),
-        "The recording, with its runs end to end. The dashed lines are the promises.",
-    )
+    traces.add_to(page, "The settled runs, end to end. The dashed lines are the promises.")

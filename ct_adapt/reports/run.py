@@ -1,90 +1,43 @@
 """The report of `ct-adapt run`, made from the bag alone."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import groupby
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ct_adapt.arrays import Array
-from ct_adapt.reports.page import Page, stacked_axes
+from ct_adapt.reports.page import Page
 from ct_adapt.reports.replay import PredictionReport
+from ct_adapt.reports.run_bag import RunBag, Series, stamp_ns, values_of
+from ct_adapt.reports.traces import Traces
+from ct_adapt.reports.verdicts import Verdicts
 from ct_adapt.scenarios.processes import Plan
-from ct_adapt.signals.bags import open_bag
 from ct_adapt.signals.prediction import Score
-from ct_adapt.signals.stamps import SECOND
+from ct_adapt.sls.recorded_promise import split_label
+from ct_adapt.sls.verdict import Verdict
+from ct_adapt.sls.wording import amount, percent
 from ct_adapt.storage import PathLike
 
-MAX_LINES = 12  # in one plot
-MAX_CHANGES = 40  # of the controller's verdict, in the table
-
-
-class Status(NamedTuple):
-    """One entry of /diagnostics, `time` seconds after the first sample."""
-
-    time: float
-    message: str
-    values: dict[str, str]
-
-
-class _Run:
-    """A run's bag, with topics named relative to its namespace."""
-
-    def __init__(self, bag: PathLike, plan: Plan) -> None:
-        self._bag, self._prefix = open_bag(bag), plan.namespace + "/"
-        sources = getattr(plan.nodes[0].settings, "topics", ("state",))
-        topics = {self._prefix + topic.lstrip("/") for topic in sources} & set(self._bag.topics)
-        times = [ns for _, ns, _ in self._bag.raw_messages(topics or set(self._bag.topics))] or [0]
-        start_ns, self.duration = times[0], (times[-1] - times[0]) / SECOND
-        self.statuses: dict[str, list[Status]] = defaultdict(list)
-        for _, received_ns, array in self._bag.messages({"/diagnostics"} & set(self._bag.topics)):
-            for entry in array.status:
-                values = {pair.key: pair.value for pair in entry.values}
-                status = Status((received_ns - start_ns) / SECOND, entry.message, values)
-                self.statuses[entry.name.removeprefix(self._prefix)].append(status)
-
-    def last_status(self, node: str) -> Status:
-        """Return the node's last values, with its last message before the samples ended."""
-        statuses = [Status(-math.inf, "never heard", {}), *self.statuses[node]]
-        running = [status for status in statuses if status.time <= self.duration]
-        return running[-1]._replace(values=statuses[-1].values)
-
-    def messages(self, topic: str) -> Iterator[Any]:
-        """Yield a topic's messages; none if it was never published."""
-        topics = {self._prefix + topic} & set(self._bag.topics)
-        return (message for _, _, message in self._bag.messages(topics))
-
-    def series(self, topic: str, field: str) -> tuple[Array, Array, Sequence[str]]:
-        """Return a JointState field's times (n,) from zero, values (n, names) and names."""
-        stamps, rows, names = [], [], ()
-        for message in self.messages(topic):
-            if (stamp_ns := _stamp_ns(message)) and len(getattr(message, field)):
-                stamps.append(stamp_ns)
-                rows.append(getattr(message, field))
-                names = message.name
-        return (np.array(stamps) - stamps[:1]) / SECOND, np.array(rows), names
+_MOST_ERRORS = 6  # in the answer
 
 
 def write_run_report(bag: PathLike, plan: Plan, title: str, path: PathLike) -> list[str]:
     """Write the report on a plan's run, and return its findings, one line each."""
-    run, page, findings = _Run(bag, plan), Page(f"ct_adapt run: {title}"), []
+    run, page, findings = RunBag(bag, plan), Page(f"ct_adapt run: {title}"), []
+    units: dict[str, str] = {}  # by signal, as far as a controller declares them
     for node in plan.nodes:
-        if node.kind == "predictor" and not node.settings.posterior:
+        if node.kind == "controller":
+            findings += _add_controller(page, run, node.name, node.settings.units, units)
+        elif node.kind == "predictor" and not _serves_a_controller(node.settings):
             findings += _add_predictor(page, run, node.name, node.settings.law)
-        elif node.kind == "controller":
-            findings += _add_controller(page, run, node.name)
     for node in plan.nodes:
         if node.kind == "plant":
-            plots = [("state", "position", "measured position"), ("state", "velocity", "velocity")]
-            _add_plots(page, run, f"Plant ({node.settings.system})", plots)
+            page.heading(f"Plant ({node.settings.system})")
+            _add_motion(page, run, "state", units, "The measured state.")
         elif node.kind == "estimator":
-            topic = f"{node.name}/estimate"
-            plots = [(topic, "position", "smoothed"), (topic, "velocity", "derivative (per s)")]
-            _add_plots(page, run, f"Estimates of {node.name}", plots)
+            page.heading(f"Estimates of {node.name}")
+            _add_motion(page, run, f"{node.name}/estimate", units, "Smoothed, and differentiated.")
     page.heading("Last diagnostics")
-    last = [(node.name, run.last_status(node.name)) for node in plan.nodes]
+    last = [(node.name, run.last_diagnostic(node.name)) for node in plan.nodes]
     page.table(
         ["Node", "Message", "Values"],
         [
@@ -92,37 +45,48 @@ def write_run_report(bag: PathLike, plan: Plan, title: str, path: PathLike) -> l
             for name, s in last
         ],
     )
-    page.summary(findings)
     page.write(path)
     return findings
 
 
-def _add_predictor(page: Page, run: _Run, name: str, law: str) -> list[str]:
+def _serves_a_controller(settings: object) -> bool:
+    return bool(getattr(settings, "posterior", "") or getattr(settings, "control_rate", None))
+
+
+def _add_predictor(page: Page, run: RunBag, name: str, law: str) -> list[str]:
     report = None
     for message in run.messages(f"{name}/score"):
         parts = message.position.reshape(len(Score._fields) - 1, -1)
         targets = (label.removesuffix("/label") for label in message.name[: parts.shape[1]])
         report = report or PredictionReport(list(targets))
-        report.add(Score(_stamp_ns(message), *parts))
-    if report is None:
-        return [f"{name}: no prediction was scored"]
-    report.add_to(page, f"Predictions of {name} (law {law})")
-    return [
-        f"{name}: RMSE of {target} {adapted:.3g} (frozen {frozen:.3g}, last label {last:.3g})"
-        for target, adapted, frozen, last in report.error_rows()
-    ]
+        report.add(Score(stamp_ns(message), *parts))
+    findings = [f"{name}: no prediction was scored"]
+    if report:
+        report.add_to(page, f"Predictions of {name} (law {law})")
+        findings = [
+            f"{name}: RMSE of {target} {adapted:.3g} (frozen {frozen:.3g}, last label {last:.3g})"
+            for target, adapted, frozen, last in report.error_rows()
+        ]
+    for finding in findings[:_MOST_ERRORS]:
+        page.answer(finding)
+    return findings
 
 
-def _add_controller(page: Page, run: _Run, name: str) -> list[str]:
-    plots = [
-        (f"{name}/reference", "position", "reference"),
-        (f"{name}/error", "position", "state − reference"),
-        (f"{name}/intended_command", "effort", "command"),
-        (f"{name}/correction", "effort", "learned correction"),
-    ]
-    _add_plots(page, run, "Controller", plots)
-    statuses = [status for status in run.statuses[name] if 0 < status.time <= run.duration]
-    last = run.last_status(name)
+def _add_controller(
+    page: Page, run: RunBag, name: str, declared: Sequence[str], known: dict[str, str]
+) -> list[str]:
+    """Add a controller's section, and put its states' units into `known`."""
+    page.heading("Controller")
+    errors, last = run.series(f"{name}/error"), run.last_diagnostic(name)
+    if not len(errors.t):
+        page.answer(finding := f"{name}: no state came; {last.message}")
+        return [finding]
+    promised = next(run.messages(f"{name}/promised"), None)
+    labels = [split_label(label) for label in promised.name] if promised else []
+    units, states = list(declared) or [unit for _, unit in labels], len(errors.names)
+    known |= (state_units := _by_name(errors.names, units))
+    verdicts = _verdicts(run, name, errors)
+
     finding = last.message
     if int(last.values.get("episodes", 0)):
         cost, bound = float(last.values["mean cost"]), float(last.values["running bound"])
@@ -130,34 +94,85 @@ def _add_controller(page: Page, run: _Run, name: str) -> list[str]:
             f"; the mean cost of {last.values['episodes']} episodes was {cost:.3g}, "
             f"against a running bound of {bound:.3g}"
         )
-    alarms = [status.time for status in statuses if status.values.get("alarm") == "True"]
-    if alarms:
-        finding += f"; the monitor's first alarm was at {alarms[0]:.1f} s"
+    if alarms := [each for each in run.diagnostics(name) if each.values.get("alarm") == "True"]:
+        finding += (
+            f"; the monitor's first alarm was at {_time(errors, alarms[0].received_ns):.1f} s"
+        )
+    tracking = f"{name}: RMS error {_rms_by_unit(errors, state_units)}"
+    page.answer(f"{tracking}.")
+    page.answer(f"Certified for {percent(1 - verdicts.uncertified_share, 3)} of the run.")
     page.paragraph(f"At the end: {finding}.")
-    changes = [next(same) for _, same in groupby(statuses, key=lambda status: status.message)]
-    rows = [(status.time, status.message) for status in changes]
-    page.table(["From (s)", "Verdict"], rows[:MAX_CHANGES])
-    if len(rows) > MAX_CHANGES:
-        page.paragraph(f"The bag holds {len(rows) - MAX_CHANGES} more changes.")
-    return [f"{name}: {finding}"]
+
+    certificate = [None, *run.messages(f"{name}/certificate")][-1]
+    values = values_of(certificate) if certificate else {}
+    bounds = [value for key, value in values.items() if key.startswith("promises.")]
+    if "settling" in values:  # a recorded promise, which may leave out some states
+        bounds = [values.get(f"promises.{label}", "") for label, _ in labels]
+    if certificate:
+        page.paragraph(certificate.message)
+    traces = Traces(
+        state_units, {n: float(b) for n, b in zip(errors.names, bounds, strict=False) if b}
+    )
+    traces.add(errors.t, errors.values)
+    traces.add_to(page, "Each state less its reference. Dashed lines are promises.", verdicts)
+    verdicts.add_changes(page)
+    for topic, field, of_signals, caption in (
+        ("reference", "position", units, "The reference."),
+        ("intended_command", "effort", units[states:], "The commands."),
+        ("correction", "effort", units[states:], "The learned correction."),
+    ):
+        series = run.series(f"{name}/{topic}", field)
+        if len(series.t):
+            traces = Traces(_by_name(series.names, of_signals))
+            traces.add(series.t, series.values)
+            traces.add_to(page, caption)
+    return [tracking, f"{name}: {finding}"]
 
 
-def _add_plots(page: Page, run: _Run, heading: str, plots: list[tuple[str, str, str]]) -> None:
-    """Add a section with a plot for each (topic, field, label) that has samples."""
-    found = [(*run.series(topic, field), label) for topic, field, label in plots]
-    found = [series for series in found if len(series[0])]
-    page.heading(heading)
-    if not found:
+def _by_name(names: Sequence[str], units: Sequence[str]) -> dict[str, str]:
+    return dict.fromkeys(names, "") | dict(zip(names, units, strict=False))
+
+
+def _time(samples: Series, received_ns: float) -> float:
+    """Return the samples' own time at a moment of the wall's. In lock-step the two differ."""
+    return float(np.interp(received_ns, samples.received_ns, samples.t))
+
+
+def _verdicts(run: RunBag, name: str, samples: Series) -> Verdicts:
+    verdicts = Verdicts()
+    entries = [each for each in run.diagnostics(name) if "verdict" in each.values]
+    times = [_time(samples, each.received_ns) for each in entries]
+    for each, t, until in zip(entries, times, [*times[1:], np.inf], strict=False):
+        if until > t:
+            verdict = Verdict(each.values["verdict"])
+            cause = each.message.removeprefix("not certified: ")
+            verdicts.add(t, verdict, [] if verdict is Verdict.HOLDS else [cause])
+    verdicts.pause(float(samples.t[-1]))
+    return verdicts
+
+
+def _rms_by_unit(errors: Series, units: Mapping[str, str]) -> str:
+    """Return the RMS over the signals of each unit, and of each signal that has none."""
+    squares = defaultdict(list)
+    for name, square in zip(errors.names, np.mean(errors.values**2, axis=0), strict=True):
+        squares[units[name] or f"in {name}"].append(square)
+    found = [amount(float(np.sqrt(np.mean(each))), unit) for unit, each in squares.items()]
+    return ", ".join(found[:_MOST_ERRORS])
+
+
+def _add_motion(
+    page: Page, run: RunBag, topic: str, known: Mapping[str, str], caption: str
+) -> None:
+    """Plot the positions and velocities of a topic, with the units that are known."""
+    positions, velocities = (run.series(topic, field) for field in ("position", "velocity"))
+    if not len(positions.t):
         page.paragraph("No sample came.")
         return
-    figure, axes = stacked_axes(len(found), 2.0)
-    for plot, (times, values, names, label) in zip(axes, found, strict=True):
-        lines = plot.plot(times, values[:, :MAX_LINES], linewidth=0.9)
-        plot.legend(lines, names[:MAX_LINES], loc="upper right", ncol=4, fontsize=8)
-        plot.set_ylabel(label)
-    axes[-1].set_xlabel("time (s)")
-    page.figure(figure, f"{heading}: {'; '.join(label for *_, label in found)}.")
-
-
-def _stamp_ns(message: Any) -> int:
-    return message.header.stamp.sec * SECOND + message.header.stamp.nanosec
+    units = {n: known.get(f"{topic}/{n}/position", known.get(n, "")) for n in positions.names}
+    values = positions.values
+    if velocities.values.shape == values.shape:
+        units |= {f"rate of {name}": f"{unit}/s" if unit else "" for name, unit in units.items()}
+        values = np.hstack([values, velocities.values])
+    traces = Traces(units)
+    traces.add(positions.t, values)
+    traces.add_to(page, caption)

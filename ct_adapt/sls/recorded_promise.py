@@ -25,6 +25,7 @@ from ct_adapt.storage import PathLike, load_archive, save_archive
 KIND, FORMAT_VERSION = "promise", 1
 MAX_VALUES = 2**24  # samples × signals; the file carries its recording
 SHORTEST_BLOCK, FEWEST_BLOCK_SAMPLES = 0.25, 10  # s, and samples
+_DT_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,22 @@ class RecordedPromise:
     def monitor(self, alpha: float = 0.01) -> PromiseMonitor:
         """Return a new monitor, whose chance of ever saying "broken" wrongly is at most `alpha`."""
         return PromiseMonitor(self.promised, self.settling_samples, alpha)
+
+    def columns(self, labels: Sequence[str], dt: float, path: PathLike) -> NDArray[np.intp]:
+        """Return where each promised signal is among a loop's, or refuse another loop."""
+        ours = dict(map(split_label, labels))
+        for name, unit in self.units.items():
+            if name not in ours or (unit and ours[name] not in (unit, "")):
+                raise InputError(
+                    f"promise {path} is about {name} {unit}".rstrip()
+                    + f", and this loop has {', '.join(labels)}: make it again"
+                )
+        if abs(self.dt / dt - 1) > _DT_TOLERANCE:
+            raise InputError(
+                f"promise {path} is about a loop with a period of {self.dt:.3g} s, and this "
+                f"one has {dt:g} s: make it again"
+            )
+        return np.array([list(ours).index(name) for name in self.units])
 
     def compare(self, run: ArrayLike) -> dict[str, Measured]:
         """Measure each signal in another run (n, signals), which starts with the loop."""

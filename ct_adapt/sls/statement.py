@@ -38,7 +38,7 @@ def promise_notes(posterior: Posterior) -> list[str]:
     """Return what the promises cover and assume, or why there are none, and what to do next."""
     promised = posterior.promised
     if posterior.promises:
-        notes = [_covered_shift(posterior), _assumptions(posterior), _limits_verdict(posterior)]
+        notes = [_limits_verdict(posterior), _covered_shift(posterior), _assumptions(posterior)]
     else:
         notes = [f"No promise is made for single signals: {promised.lack}."]
     if promised.blocks < promised.blocks_wanted:
@@ -115,7 +115,7 @@ def _data_needed(posterior: Posterior) -> str:
     )
 
 
-def promise(posterior: Posterior) -> str:
+def cost_sentence(posterior: Posterior) -> str:
     """Return one sentence on the bound on the cost, and on what it assumes."""
     problem, error = posterior.problem, posterior.problem.model_error
     plant = f"within {error.A:g} of A and {error.B:g} of B" if error else "exactly A and B"
@@ -216,5 +216,5 @@ def certificate_text(posterior: Posterior) -> str:
     table = [f"{name:<28}{running:>14}{single:>14}" for name, running, single in rows]
     lines = [f"{name + ':':<20}{text}" for name, text in facts(posterior)]
     notes = [textwrap.fill(note, 100) for note in promise_notes(posterior)]
-    cost = textwrap.fill(promise(posterior), 100)
+    cost = textwrap.fill(cost_sentence(posterior), 100)
     return "\n".join([*promise_sentences(posterior), *notes, "", cost, "", *table, "", *lines])
