@@ -7,10 +7,7 @@ import time
 
 import numpy as np
 
-from ct_adapt.scenarios.file import load_scenario
-from ct_adapt.trial.efforts import EffortRunner
-from ct_adapt.trial.rig import open_rig
-from ct_adapt.trial.settings import Setup
+from rigs.trials import shipped_runner
 
 SAMPLES = 3000
 
@@ -22,10 +19,9 @@ def timed(action, *arguments):
 
 def row(name):
     """Record a run, and then replay its states, so that Gazebo does not share the caches."""
-    setup = Setup(load_scenario(name))
-    world, states, stepping = setup.real, [], []
-    with open_rig(world, setup.controller.states) as rig:
-        runner = EffortRunner(setup, rig, *setup.stored())
+    states, stepping = [], []
+    with shipped_runner(name) as runner:
+        rig, world = runner.rig, runner.setup.real
         controller, plant = runner.controller("adaptive", world, 0), rig.start(world)
         for k in range(SAMPLES):
             states.append(rig.state(plant.measure()))

@@ -35,7 +35,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    """Run the trial, and write its report, its figures, and what it trained and certified."""
+    """Run the trial, and print its scores and findings."""
+    from ct_adapt.trial.summary import answer, findings, score_table
+
+    trial = conduct(arguments.scenario, arguments.out, arguments.seed, arguments.reuse)
+    header, rows = score_table(trial)
+    print(f"{header[0]:<20}{header[1]:>24}{header[2]:>20}")
+    for each, (name, error, roughness) in zip(trial.runs.values(), rows, strict=True):
+        scores = f"gave up: {each.stopped}" if each.stopped else f"{error:>24}{roughness:>20}"
+        print(f"{name:<20}{scores}")
+    print("", answer(trial), *findings(trial), sep="\n")
+    print(f"report: {trial.setup.output_folder(arguments.out) / REPORT}")
+
+
+def conduct(scenario: str, out: Path | None = None, seed: int = 0, reuse: bool = False) -> "Trial":
+    """Run a trial and write its files. One that fails raises InputError, after its report."""
     from ct_adapt.reports.trial import write_trial_report
     from ct_adapt.scenarios.file import load_scenario
     from ct_adapt.trial.experiment import run_trial
@@ -43,10 +57,10 @@ def run(arguments: argparse.Namespace) -> None:
     from ct_adapt.trial.settings import Setup
     from ct_adapt.trial.summary import summary
 
-    setup, began = Setup(load_scenario(arguments.scenario), arguments.seed), time.monotonic()
-    out = arguments.out or setup.folder or Path("out") / f"{setup.name}_trial"
+    setup, began = Setup(load_scenario(scenario), seed), time.monotonic()
+    out = setup.output_folder(out)
     names = [REPORT, SUMMARY, PROMISE, PAPER_POSTERIOR]
-    names += [] if arguments.reuse else [MODEL, POSTERIOR]
+    names += [] if reuse else [MODEL, POSTERIOR]
     sources = [setup.path, setup.controller.model, setup.controller.posterior]
     refuse_overwrite([out / name for name in names], filter(None, sources))
     if out.exists() and not out.is_dir():
@@ -56,7 +70,7 @@ def run(arguments: argparse.Namespace) -> None:
     def tell(line: str) -> None:
         print(f"[{time.monotonic() - began:4.0f} s] {line}", file=sys.stderr, flush=True)
 
-    trial = run_trial(setup, out, arguments.reuse, tell)
+    trial = run_trial(setup, out, reuse, tell)
     tell("writing the report")
     if trial.promise and not trial.failure:
         trial.promise.save(out / PROMISE)
@@ -65,16 +79,4 @@ def run(arguments: argparse.Namespace) -> None:
     write_trial_report(trial, out / REPORT)
     if trial.failure:
         raise InputError(f"{trial.failure}. See {out / REPORT}")
-    _print(trial)
-    print(f"report: {out / REPORT}")
-
-
-def _print(trial: "Trial") -> None:
-    from ct_adapt.trial.summary import answer, findings, score_table
-
-    header, rows = score_table(trial)
-    print(f"{header[0]:<20}{header[1]:>24}{header[2]:>20}")
-    for run, (name, error, roughness) in zip(trial.runs.values(), rows, strict=True):
-        scores = f"gave up: {run.stopped}" if run.stopped else f"{error:>24}{roughness:>20}"
-        print(f"{name:<20}{scores}")
-    print("", answer(trial), *findings(trial), sep="\n")
+    return trial

@@ -102,10 +102,11 @@ class Setup:
         """Whether the plant is an arm whose rigid-body model is known."""
         return isinstance(self.real, GazeboArmSettings)
 
-    @property
-    def folder(self) -> Path | None:
-        """Where the scenario wants its outputs, if it says."""
-        return paths.resolve(self.settings.out, self.path.parent) if self.settings.out else None
+    def output_folder(self, given: Path | None) -> Path:
+        """Return the folder that was given, or else the scenario's, or else the default."""
+        if self.settings.out and not given:
+            return paths.resolve(self.settings.out, self.path.parent)
+        return given or Path("out", f"{self.name}_trial")
 
     def robot(self, joints: int) -> Robot:
         """Return the robot that the controller's section declares; by default, effort joints."""
