@@ -42,8 +42,7 @@ class Controller:
     @property
     def status(self) -> Status | None:
         """What the certificate's monitor says, if there is one."""
-        monitor = getattr(self.loop, "monitor", None)
-        return monitor.status if monitor else None
+        return self.loop.monitor.status if self.loop.posterior else None
 
     def step(self, t: float, state: Array) -> Array | None:
         """Return the command (nu,) for the state (nx,) at t seconds, or None to hold the last."""

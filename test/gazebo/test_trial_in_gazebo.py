@@ -3,7 +3,6 @@
 import json
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import yaml
 
@@ -111,11 +110,11 @@ def arm():
 
 
 def test_the_identified_inertia_lies_between_those_of_the_poses(arm):
-    """The inverse inertia's corner is M₂₂/det M, which is 3.5 when straight and least when bent."""
+    """By the closed form, M⁻¹ begins (3.6, −8.7) when straight and (2.2, −2.2) when bent."""
     problem = BlackBox(arm.setup, arm.rig).design()
     push = problem.B[2:] / problem.dt
     assert push == pytest.approx(push.T, rel=0.02)
-    assert 2.0 < push[0, 0] < 3.5 and np.linalg.eigvalsh(push).min() > 0
+    assert 2.4 < push[0, 0] < 3.4 and -7 < push[0, 1] < -3
 
 
 def test_the_arm_holds_a_bent_pose(arm, monkeypatch):

@@ -30,12 +30,52 @@ def oscillator(folder, **changes):
     return str(folder / "oscillator.yaml")
 
 
-def test_the_trial_runs_on_the_van_der_pol_oscillator(tmp_path):
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
     pytest.importorskip("torch")
-    assert main(["trial", oscillator(tmp_path), "--out", str(tmp_path / "out")]) == 0
-    summary = json.loads((tmp_path / "out" / "summary.json").read_text())
+    folder = tmp_path_factory.mktemp("trained")
+    assert main(["trial", oscillator(folder), "--out", str(folder)]) == 0
+    return folder
+
+
+def reused(trained, folder, **changes):
+    """Return the exit status of a trial with the trained files."""
+    files = {name: str(trained / f"{name}.npz") for name in ("model", "posterior")}
+    scenario = oscillator(folder, controller=files, **changes)
+    return main(["trial", scenario, "--reuse", "--out", str(folder)])
+
+
+def test_the_trial_runs_on_the_van_der_pol_oscillator_and_repeats_exactly(trained, tmp_path):
+    summary = json.loads((trained / "summary.json").read_text())
     assert summary["tracking_rmse"]["adaptive"] < 0.3 * summary["tracking_rmse"]["frozen"]
-    assert main(["verify", str(tmp_path / "out" / "posterior.npz")]) == 0
+    assert main(["verify", str(trained / "posterior.npz")]) == 0
+    assert reused(trained, tmp_path) == 0
+    assert json.loads((tmp_path / "summary.json").read_text()) == summary | {"bandwidth": None}
+
+
+def test_a_delay_that_the_loop_cannot_bear_fails_the_trial(trained, tmp_path, capsys):
+    assert reused(trained, tmp_path, plant={"actuator_delay": 15}) == 1
+    assert "The delay is 15 samples, and the feedback bears" in capsys.readouterr().err
+    assert "15 samples" in json.loads((tmp_path / "summary.json").read_text())["failure"]
+
+
+def test_a_useless_model_fails_the_trial(tmp_path, capsys):
+    pytest.importorskip("torch")
+    trial = {"training_iterations": 1, "training_runs": 3, "randomised": {"epsilon": [0.1, 9.0]}}
+    assert main(["trial", oscillator(tmp_path, trial=trial), "--out", str(tmp_path)]) == 1
+    assert "the model is useless" in capsys.readouterr().err
+    assert not list(tmp_path.glob("*.npz"))
+
+
+def test_the_model_is_saved_before_the_comparison(tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    pytest.importorskip("torch")
+    monkeypatch.setattr(Grid, "ranked", interrupt)
+    scenario = oscillator(tmp_path, trial={"training_runs": 2, "training_iterations": 200})
+    assert main(["trial", scenario, "--out", str(tmp_path)]) == 130
+    assert {path.name for path in tmp_path.glob("*.npz")} == {"model.npz", "posterior.npz"}
 
 
 def test_motors_too_weak_for_the_motion_are_named(tmp_path, capsys):
