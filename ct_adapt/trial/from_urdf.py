@@ -11,14 +11,15 @@ from ct_adapt.control.learning import inverse_model, learner_for
 from ct_adapt.control.loop import ControlLoop
 from ct_adapt.network.model import Network
 from ct_adapt.robot.rigid_body import RigidBody
-from ct_adapt.robot.settings import NO_LIMIT
 from ct_adapt.sls.problem import Problem
 from ct_adapt.sls.wording import samples
 from ct_adapt.trial.controllers import Adaptive
 from ct_adapt.trial.preparation import IDENTIFYING, Preparation, uncertified_lqr
-from ct_adapt.trial.runs import simulate
+from ct_adapt.trial.runs import Run, simulate
 
 PROBE_DURATION = 8.0  # s
+USUAL_DELAY = 3  # samples
+_MEDIAN_TO_STD = 1.4826  # of the size of a normal variable
 
 
 class FromUrdf(Preparation):
@@ -53,19 +54,23 @@ class FromUrdf(Preparation):
     def _probe(self) -> tuple[int, Array]:
         """Return the delay in samples and the velocities' noise (nu,).
 
-        They come from a run under feedback that bears the longest delay that is searched.
+        They come from a run under feedback for a usual delay, or else for the longest one searched.
         """
+        longest = self._setup.learner.max_delay
+        for allowed in sorted({min(USUAL_DELAY, longest), longest}):
+            if not (run := self._probing_run(allowed)).stopped:
+                # A second difference has 6 times the variance of white noise, and little motion.
+                speeds = (run.measured - run.target)[:, self._robot.velocities]
+                spread = _MEDIAN_TO_STD * np.median(np.abs(np.diff(speeds, 2, axis=0)), axis=0)
+                return int(run.delay[-1]), spread / math.sqrt(6)
+        self._tell(f"no delay was found, since the loop gave up: {run.stopped}")
+        return longest, np.zeros(self._robot.command_size)
+
+    def _probing_run(self, delay: int) -> Run:
         setup, random = self._setup, self._random(IDENTIFYING)
         world_seed, sine_seed = random.integers(2**32, size=2).tolist()
-        longest = setup.learner.max_delay
-        problem = self._problem(bandwidth_for(self._body, self._robot, self._dt, longest, 0.0))
+        problem = self._problem(bandwidth_for(self._body, self._robot, self._dt, delay, 0.0))
         model = inverse_model(self.train(problem), problem)
-        settings = replace(setup.controller, sine_seed=sine_seed, error_limit=(NO_LIMIT,))
-        loop = ControlLoop(uncertified_lqr(problem), replace(settings, auto_resume=True), model)
+        loop = ControlLoop(uncertified_lqr(problem), self._unlimited(sine_seed), model)
         controller = Adaptive(loop, learner_for(model, setup.learner))
-        run = simulate(self._rig, controller, replace(setup.real, seed=world_seed), PROBE_DURATION)
-        if run.stopped:  # the scored run will say why
-            return longest, np.zeros(problem.command_size)
-        # A second difference has 6 times the variance of white noise, and little of the motion.
-        wiggles = np.diff((run.measured - run.target)[:, self._robot.velocities], 2, axis=0)
-        return controller.delay, 1.4826 * np.median(np.abs(wiggles), axis=0) / math.sqrt(6)
+        return simulate(self._rig, controller, replace(setup.real, seed=world_seed), PROBE_DURATION)

@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ct_adapt.arrays import Array
 from ct_adapt.control.learning import inverse_model
 from ct_adapt.control.loop import ControlLoop
+from ct_adapt.control.settings import ControlSettings
 from ct_adapt.errors import InputError
 from ct_adapt.network.model import Network
 from ct_adapt.robot.settings import NO_LIMIT
@@ -85,11 +86,15 @@ class Preparation(ABC):
     def _random(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([self._setup.settings.seed, 3, stream])
 
+    def _unlimited(self, sine_seed: int) -> ControlSettings:
+        """Return the controller's settings for another motion, in which no error stops the loop."""
+        settings = replace(self._setup.controller, sine_seed=sine_seed, auto_resume=True)
+        return replace(settings, error_limit=(NO_LIMIT,))
+
     def _frozen_run(self, network: Network, problem: Problem, random: np.random.Generator) -> Run:
         """Run the unadapted model under LQR, on a new motion and new noise."""
         world_seed, sine_seed = random.integers(2**32, size=2).tolist()
-        settings = replace(self._setup.controller, sine_seed=sine_seed)
-        settings = replace(settings, error_limit=(NO_LIMIT,), auto_resume=True)
+        settings = self._unlimited(sine_seed)
         loop = ControlLoop(uncertified_lqr(problem), settings, inverse_model(network, problem))
         world = replace(self._setup.nominal, seed=world_seed, packet_loss=0.0)
         run = simulate(self._rig, Controller(loop), world, self._setup.settings.training_duration)
