@@ -19,7 +19,7 @@ def row(name):
         pairs = [sweep_cell(runner, *cell, 1000 + i, DURATION) for i, cell in enumerate(CELLS)]
     ours, frozen = np.array([[1e3 * run.tracking_rmse for run in pair] for pair in pairs]).T
     runs = [run for run, _ in pairs]
-    misses = np.abs([run.delay[-1] - cell[-1] for run, cell in zip(runs, CELLS, strict=True)])
+    misses = np.abs([run.delay_found - cell[-1] for run, cell in zip(runs, CELLS, strict=True)])
     cells = [
         f"{ours.min():.1f} to {ours.max():.1f}",
         f"{frozen.min():.0f} to {frozen.max():.0f}",

@@ -70,7 +70,7 @@ class Trial:
     @property
     def delay_found(self) -> int:
         """Samples from a command to its measured effect."""
-        return int(self.runs[OURS].delay[-1])
+        return self.runs[OURS].delay_found
 
     @property
     def delay_margin(self) -> int | None:

@@ -62,7 +62,7 @@ class FromUrdf(Preparation):
                 # A second difference has 6 times the variance of white noise, and little motion.
                 speeds = (run.measured - run.target)[:, self._robot.velocities]
                 spread = _MEDIAN_TO_STD * np.median(np.abs(np.diff(speeds, 2, axis=0)), axis=0)
-                return int(run.delay[-1]), spread / math.sqrt(6)
+                return run.delay_found, spread / math.sqrt(6)
         self._tell(f"no delay was found, since the loop gave up: {run.stopped}")
         return longest, np.zeros(self._robot.command_size)
 

@@ -81,6 +81,11 @@ class Run:
         return math.inf if self.stopped else math.sqrt(np.mean(self.error**2))
 
     @property
+    def delay_found(self) -> int:
+        """The usual delay in the last quarter, since one between two samples flickers."""
+        return round(float(np.median(self.delay[3 * len(self.delay) // 4 :])))
+
+    @property
     def shift_estimate(self) -> Array:
         """(n,): the monitor's windowed estimate."""
         return np.array([status.shift_estimate for status in self.monitor])
