@@ -3,15 +3,18 @@
 from collections import Counter
 from contextlib import suppress
 from copy import deepcopy
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ct_adapt.adaptation import engine
+from ct_adapt.adaptation import engine, look_ahead
 from ct_adapt.adaptation import stream as streams
+from ct_adapt.adaptation.forecaster import Forecaster
 from ct_adapt.adaptation.ranges import typical_inputs
 from ct_adapt.adaptation.settings import MAX_HISTORY_BYTES, LawSettings
+from ct_adapt.adaptation.track_record import HorizonScores
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
 from ct_adapt.jit.state import Handle
@@ -58,6 +61,8 @@ class Predictor:
 
         `x_dot` (n,) is their derivative, which only `sta` uses, and can do without. A NaN or a
         wild `x` gets the previous prediction, with `out_of_range` set.
+
+        The input is kept for its label, so it must be a real one: `rollout` looks ahead.
         """
         if not isinstance(t, float):
             t = _seconds(t)
@@ -66,7 +71,15 @@ class Predictor:
         if x_dot is not None:
             self._x_dot[:] = _shaped("x_dot", x_dot, self._x_shape)
         self._x[...] = x
-        self._predict(self._address, t)
+        if t > self._newest:
+            self._predict(self._address, t)
+            self._newest = t
+        else:
+            self._guard.check(t)
+            self._predict(self._address, t)
+            self._newest = float(self._stream.line.clock["stamp"])
+        if self._forecaster:
+            self._forecaster.note_input()
         return self._predicted.copy()
 
     def update(self, t: float, y: ArrayLike) -> None:
@@ -101,9 +114,55 @@ class Predictor:
         if not (np.diff(after, prepend=-1, append=count - 1) >= 0).all() or (after % 1).any():
             raise InputError(f"label_after must be row numbers from -1 to {count - 1}, in order")
         kept, out_of_range = np.empty((count, *stream.latest.shape)), np.empty(count, np.bool_)
-        tables = (np.ascontiguousarray(np.column_stack(parts)) for parts in (columns, rows))
-        self._run(self._address, *tables, after.astype(np.int64), kept, out_of_range)
+        inputs, known = (np.ascontiguousarray(np.column_stack(parts)) for parts in (columns, rows))
+        after = after.astype(np.int64)
+        if count and inputs[0, 0] <= self._newest:
+            self._guard.check(inputs[0, 0])
+        if self._forecaster and count:  # it notes each input before the labels that follow it
+            ends = np.searchsorted(after, np.arange(count + 1)).tolist()
+            for k, (start, end) in enumerate(pairwise([0, *ends])):
+                row, due = slice(k, k + 1), slice(start, end)
+                before = after[due] - k
+                self._run(
+                    self._address, inputs[row], known[due], before, kept[row], out_of_range[row]
+                )
+                self._forecaster.note_input()
+        else:
+            self._run(self._address, inputs, known, after, kept, out_of_range)
+        self._newest = float(stream.line.clock["stamp"])
         return Predictions(kept[:, 0], kept[:, 1], kept[:, 2], out_of_range)
+
+    def rollout(self, x0: ArrayLike, commands: ArrayLike) -> NDArray[Any]:
+        """Return a forward model's states after each of `commands`. Nothing changes.
+
+        x0: the states now, (nx,), or a row for each sequence.
+        commands: (H, nu), which gives (H, nx), or (N, H, nu), which gives (N, H, nx). The first is
+            sent now, and one follows each sample period. If they are float32, so is the work.
+
+        Commands that are still on their way are those of the latest calls of `predict`. `x0` is
+        taken to follow the latest input, unless it is that input, whose label has not come.
+        """
+        is_single = isinstance(commands, _ARRAY) and commands.dtype == np.float32
+        sent = np.ma.filled(commands, np.nan) if is_single else _numbers("commands", commands)
+        return self._forward_model().rollout(_numbers("x0", x0), sent)
+
+    def rollout_band(self, horizon: int) -> Array:
+        """Return the half-widths (horizon, nx) about a rollout within which 90% of states fall.
+
+        They come from the errors of forecasts from the latest inputs, along the real commands.
+        """
+        return self._forward_model().band(horizon)
+
+    def jacobians(self, x0: ArrayLike, commands: ArrayLike) -> tuple[Array, Array]:
+        """Return the derivatives of `rollout`: by `x0` (H, nx, nx), by `commands` (H, nx, H, nu).
+
+        For N sequences, each has N as its first axis.
+        """
+        return self._forward_model().jacobians(_numbers("x0", x0), _numbers("commands", commands))
+
+    def score_forecasts(self, horizon: int) -> HorizonScores:
+        """Begin to score a forecast from each input from now on, until `reset` or the next call."""
+        return self._forward_model().start_scoring(horizon)
 
     @property
     def frozen_prediction(self) -> Array:
@@ -146,7 +205,8 @@ class Predictor:
     def dropped(self) -> Counter[str]:
         """How many inputs and labels were not learned from, by reason."""
         counts = self._stream.dropped.tolist()
-        return +Counter({reason: counts[i] for i, reason in streams.REASONS.items()})
+        by_reason = {reason: counts[i] for i, reason in streams.REASONS.items()}
+        return +Counter(by_reason | {look_ahead.REASON: self._guard.closed})
 
     def restart(self) -> None:
         """Begin a new run: clear filters and the inputs that await labels; keep what is learned."""
@@ -169,24 +229,35 @@ class Predictor:
         return deepcopy(self)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self.network, self.settings, self._stream, self._law
+        return self.network, self.settings, self._stream, self._law, self._guard, self._forecaster
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.network, self.settings, self._stream, self._law = state
+        self.network, self.settings, self._stream, self._law, self._guard, self._forecaster = state
         self._connect()
 
+    def _forward_model(self) -> Forecaster:
+        if self._forecaster is None:
+            raise InputError(
+                "only a forward model can look ahead: train one with --states and --commands, or "
+                "mark yours with network.replace(is_forward=True)"
+            )
+        return self._forecaster
+
     def _start(self) -> None:
-        typical = typical_inputs(self.network)
-        self._law = engine.LAWS[self.settings.law](self.network, typical, self.settings)
+        typical, is_forward = typical_inputs(self.network), self.network.is_forward
+        laws = engine.FORWARD_LAWS if is_forward else engine.LAWS
+        self._law = laws[self.settings.law](self.network, typical, self.settings)
         history, with_rates = self.settings.history, self._law.takes_rates
         self._stream = streams.new_stream(self.network, typical, history, with_rates)
+        self._guard = look_ahead.LookAheadGuard(self._stream)
+        self._forecaster = Forecaster(self._stream, self._law) if is_forward else None
         self._connect()
 
     def _connect(self) -> None:
         """Compile or load the kernels, and name the arrays that each call touches."""
         stream = self._stream
         self._handle = handle = Handle((stream, self._law.state))
-        self._address = handle.address
+        self._address, self._newest = handle.address, float(stream.line.clock["stamp"])
         self._predict = handle.bind(engine.predict, 0.0)
         self._update = handle.bind(engine.update, 0.0)
         self._restart = handle.bind(engine.restart)

@@ -18,7 +18,7 @@ from ct_adapt.samples.clock import Clock
 LONG_GAP = 1e5  # ticks; stands for a restart, and for any longer pause
 
 _NEAR = 10.5  # periods by which a late input may lie back and still be answered as of now
-_MATCH = 0.02  # periods by which a label's stamp may miss its input's
+MATCH = 0.02  # periods by which a label's stamp may miss its input's
 
 
 class Timeline(NamedTuple):
@@ -88,4 +88,4 @@ def find(line: Timeline, t: float) -> int:
             high = middle
     before, after = t - line.stamps[slot_of(line, low)], line.stamps[slot_of(line, high)] - t
     number, miss = (low, abs(before)) if abs(before) <= abs(after) else (high, abs(after))
-    return number if miss <= _MATCH * line.clock.period else -1
+    return number if miss <= MATCH * line.clock.period else -1

@@ -2,11 +2,12 @@
 
 import argparse
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ct_adapt.settings import declarations
+from ct_adapt.signals.names import printable
 
 if TYPE_CHECKING:
     from ct_adapt.signals.source import Recording
@@ -86,6 +87,14 @@ def add_settings(parser: Any, group: type) -> None:
 def given_settings(arguments: argparse.Namespace, group: type) -> dict[str, Any]:
     """Return the checked values of the options that `add_settings` added."""
     return group(**{name: getattr(arguments, name) for name in declarations(group)}).subset(group)
+
+
+def print_table(title: str, headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    """Print rows that each hold a signal's name, and then a number for each heading."""
+    width = max(len(printable(row[0])) for row in rows)
+    print(f"{title}:\n{'':<{width}}" + "".join(f"{heading.lower():>16}" for heading in headings))
+    for name, *numbers in rows:
+        print(f"{printable(name):<{width}}" + "".join(f"{number:>16.4g}" for number in numbers))
 
 
 def print_notes(notes: Iterable[str]) -> None:

@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,16 +13,18 @@ from ct_adapt.cli.options import (
     add_recording,
     add_settings,
     add_signals,
+    comma_list,
     given_recording,
     given_settings,
     print_notes,
+    print_table,
 )
 from ct_adapt.errors import InputError
 from ct_adapt.storage import atomic_path, refuse_overwrite
 
 if TYPE_CHECKING:
+    from ct_adapt.network.model import Network
     from ct_adapt.reports.page import Page
-    from ct_adapt.reports.replay import ReplayReport
 
 _PREDICTIONS, _SUMMARY, _REPORT, _ADAPTED = _OUTPUTS = (
     "predictions.csv",
@@ -48,6 +50,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_signals(model, "--inputs", "signals for the model's inputs, if not its own")
     add_signals(model, "--targets", "signals for the model's targets, if not its own")
     add_signals(model, "--derivatives", "sta: signals that hold the inputs' time derivatives")
+    model.add_argument(
+        "--target-units",
+        type=comma_list,
+        default=[],
+        metavar="A,B",
+        help="the unit of all targets, or of each, to print (default: what their names give)",
+    )
+    model.add_argument(
+        "--horizon",
+        type=int,
+        metavar="STEPS",
+        help="for a forward model: how far ahead forecasts are scored (default: 1 s, but 10 to 50 "
+        "steps)",
+    )
     add_settings(model, LawSettings)
     replay_monitor.add_arguments(parser)
 
@@ -81,17 +97,21 @@ def run(arguments: argparse.Namespace) -> None:
 def _adapt(arguments: argparse.Namespace, page: "Page") -> dict[str, Any]:
     from ct_adapt.adaptation.predictor import Predictor
     from ct_adapt.network.model import Network
+    from ct_adapt.reports.horizon import HEADINGS, HorizonReport
     from ct_adapt.reports.predictions_csv import PredictionsWriter
-    from ct_adapt.reports.replay import ReplayReport
+    from ct_adapt.reports.replay import ERROR_HEADINGS, ReplayReport
     from ct_adapt.scenarios.wiring import chosen_signals
     from ct_adapt.signals.replay import Replay
 
     settings = given_settings(arguments, LawSettings)
     recording, network = given_recording(arguments), Network.load(arguments.model)
     inputs = chosen_signals("--inputs", arguments.inputs, network.inputs, len(network.inputs))
-    targets = chosen_signals("--targets", arguments.targets, network.targets, len(network.targets))
+    own = inputs[: len(network.targets)] if network.is_forward else network.targets
+    targets = chosen_signals("--targets", arguments.targets, own, len(network.targets))
+    units, horizon = _units(arguments.target_units, targets), _horizon(arguments.horizon, network)
     recording.require([*inputs, *targets, *arguments.derivatives])  # before any kernel is compiled
     predictor = Predictor(network, **settings)
+    scores = predictor.score_forecasts(horizon) if network.is_forward else None
     replay = Replay(
         recording,
         predictor,
@@ -101,7 +121,7 @@ def _adapt(arguments: argparse.Namespace, page: "Page") -> dict[str, Any]:
         label_delay=arguments.label_delay,
         progress=True,
     )
-    report, blocks = ReplayReport(network.targets), iter(replay)
+    report, blocks = ReplayReport(network.targets, units), iter(replay)
     first = next(blocks)  # a recording that is refused leaves no empty folder
     with (
         atomic_path(arguments.out / _PREDICTIONS) as scratch,
@@ -113,13 +133,39 @@ def _adapt(arguments: argparse.Namespace, page: "Page") -> dict[str, Any]:
             report.add_block(block)
     predictor.adapted_network().save(arguments.out / _ADAPTED)
 
-    delay = f", with labels {arguments.label_delay} samples late" * bool(arguments.label_delay)
+    delay = f", with labels {arguments.label_delay} samples late" if arguments.label_delay else ""
     page.paragraph(f"The model {arguments.model.name} under the law {settings['law']}{delay}.")
+    ahead = scores and HorizonReport(scores, network.targets, units, network.sample_period)
+    if not (ahead and ahead.count):
+        for answer in report.answers():
+            page.answer(answer)
+    if ahead:
+        ahead.add_to(page)
     report.add_to(page)
-    data = _tell_about_data(page, replay.dropped, replay.notices)
-    _print_errors(report)
-    chosen = {"law": settings["law"], "label_delay": arguments.label_delay}
-    return {"model": str(arguments.model), **chosen, **report.facts(), **data}
+    facts = {"model": str(arguments.model), "law": settings["law"]}
+    facts |= {"label_delay": arguments.label_delay, **report.facts()}
+    facts |= _tell_about_data(page, replay.dropped, replay.notices)
+    for title, rows in report.error_tables() if report.count else ():
+        print_table(title, ERROR_HEADINGS, rows)
+    if ahead and ahead.count:
+        print_table(ahead.title, HEADINGS, ahead.rows())
+    return facts | ({"horizon": ahead.facts()} if ahead else {})
+
+
+def _units(given: Sequence[str], targets: Sequence[str]) -> list[str]:
+    from ct_adapt.signals.units import unit_of
+
+    if len(given) not in (0, 1, len(targets)):
+        raise InputError(f"--target-units has {len(given)} units for {len(targets)} targets")
+    return [given[i % len(given)] if given else unit_of(name) for i, name in enumerate(targets)]
+
+
+def _horizon(given: int | None, network: "Network") -> int:
+    if given is None:
+        return min(max(round(1 / (network.sample_period or 1.0)), 10), 50)
+    if not network.is_forward:
+        raise InputError("--horizon needs a forward model, from train --states ... --commands ...")
+    return given
 
 
 def _tell_about_data(
@@ -130,14 +176,3 @@ def _tell_about_data(
     add_data_section(page, dropped, notices)
     print_notes([*notices, *(f"dropped {count:,}: {why}" for why, count in dropped.items())])
     return {"dropped": dict(dropped), "notices": notices}
-
-
-def _print_errors(report: "ReplayReport") -> None:
-    from ct_adapt.reports.replay import ERROR_HEADINGS
-    from ct_adapt.signals.names import printable
-
-    width = max(len(printable(name)) for name in report.targets)
-    for title, rows in report.error_tables() if report.count else ():
-        print(f"{title}:\n{'':<{width}}" + "".join(f"{h.lower():>16}" for h in ERROR_HEADINGS))
-        for name, *errors in rows:
-            print(f"{printable(name):<{width}}" + "".join(f"{error:>16.4g}" for error in errors))

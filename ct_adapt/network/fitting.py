@@ -25,13 +25,13 @@ torch = require("torch")
 Tensor = Any
 Layers = list[tuple[Tensor, Tensor]]  # each weight and bias
 
-_RIDGE = 1e-3
+RIDGE = 1e-3  # of the linear fit under the layers
 
 
 class Fit:
     """A network in training on `x` (n, inputs) and `y` (n, targets), in their own units.
 
-    linear_readout: put a ridge regression into the read-out, so that the layers learn what it
+    slopes: a linear fit (inputs, targets) for the read-out, so that the layers learn what it
         leaves. Real robots are often close to linear, and layers alone bend where data are lacking.
     error_units: U (targets, targets), such that the error to minimise is U⁻¹·(ŷ − y). By default
         it holds each target's standard deviation, which is the only choice under γ.
@@ -39,7 +39,8 @@ class Fit:
         network then has a head fᵢ for each mode beside f₀, and ŷ = f₀(x) + Σᵢ cᵢ(run)·fᵢ(x).
         Each run's c is its fitted mix less that of run 0.
 
-    `parameters` is flat: each layer's W and b, and then the mixes. `gradient` is laid out alike.
+    `parameters` is flat: each layer's W and b, and then a tail, which here holds the mixes.
+    `gradient` is laid out alike.
     """
 
     def __init__(
@@ -48,7 +49,7 @@ class Fit:
         y: Array,
         settings: TrainingSettings,
         *,
-        linear_readout: bool = False,
+        slopes: Array | None = None,
         error_units: Array | None = None,
         runs: Indices | None = None,
         modes: int = 0,
@@ -66,19 +67,17 @@ class Fit:
         self._y_gain: NDArray[Any] = np.diag(_inverse(y_scale))
         if error_units is not None:
             self._y_units, self._y_gain = error_units, np.linalg.inv(error_units)
-        self._has_readout = linear_readout
-        self._slopes = np.zeros((x.shape[1], y.shape[1]))
-        if linear_readout:
-            self._slopes = linear_slopes(x, y, _RIDGE)
+        self._has_readout = slopes is not None
+        self._slopes = np.zeros((x.shape[1], y.shape[1])) if slopes is None else slopes
         self.use(x, y)
         runs = np.zeros(1, np.intp) if runs is None else runs
         self._runs, self._run_count = torch.from_numpy(runs), int(runs.max()) + 1
 
         size = sum(rows * (columns + 1) for columns, rows in pairwise(self.sizes))
-        size += self._run_count * modes
-        self.parameters, self.gradient = _tensor(np.zeros(size)), _tensor(np.zeros(size))
-        self._layers, self._mixes = self.split(self.parameters)
-        self._gradients, self._mix_gradients = self.split(self.gradient)
+        size += math.prod(self._tail_shape())
+        self.parameters, self.gradient = as_tensor(np.zeros(size)), as_tensor(np.zeros(size))
+        self._layers, self._tail = self.split(self.parameters)
+        self._gradients, self._tail_gradient = self.split(self.gradient)
         self.caps = self._spectral_caps(y_scale)
         self._initialise()
 
@@ -87,12 +86,12 @@ class Fit:
         self.x, self.y = self._standardised(x, y)
 
     def split(self, flat: Tensor) -> tuple[Layers, Tensor]:
-        """Return views of the layers, and of the mixes (runs, modes), in flat parameters."""
+        """Return views of the layers, and of the tail, in flat parameters."""
         layers = []
         for columns, rows in pairwise(self.sizes):
             weight, bias, flat = flat.tensor_split([rows * columns, rows * (columns + 1)])
             layers.append((weight.view(rows, columns), bias))
-        return layers, flat.view(self._run_count, self._modes)
+        return layers, flat.view(self._tail_shape())
 
     def loss(self, parameters: Tensor, x: Array, y: Array) -> float:
         """Return the mean square of the scaled error, for a fit without modes."""
@@ -110,18 +109,12 @@ class Fit:
             error, sensitivity = self._through_mixes(output, y)
         else:
             error = sensitivity = output.sub_(y)
-        for layer in reversed(range(len(units))):
-            weight_gradient, bias_gradient = self._gradients[layer]
-            torch.mm(sensitivity.T, units[layer], out=weight_gradient)
-            torch.sum(sensitivity, 0, out=bias_gradient)
-            if layer > 0:
-                slope = _SLOPES[self._settings.activation](sums[layer - 1], units[layer])
-                sensitivity = torch.mm(sensitivity, self._layers[layer][0]).mul_(slope)
+        self._set_gradients(units, self._sensitivities(units, sums, sensitivity))
         return error
 
     def mixes(self) -> Array:
         """Return each run's c, (runs, modes)."""
-        return (self._mixes - self._mixes[0]).double().numpy()
+        return (self._tail - self._tail[0]).double().numpy()
 
     def network(self, parameters: Tensor) -> Network:
         """Return the network with these parameters, in the signals' own units."""
@@ -156,18 +149,36 @@ class Fit:
         """Draw small parameters in place of the first ones. They suit tanh on smooth data."""
         draws = [(weight, 0.6 / weight.shape[1] ** 0.5) for weight, _ in self._layers]
         draws += [(bias, 0.2) for _, bias in self._layers]
-        for part, std in (*draws, (self._mixes, 0.3)):
-            part.copy_(_tensor(random.normal(0, std, part.shape)))
+        for part, std in (*draws, (self._tail, 0.3)):
+            part.copy_(as_tensor(random.normal(0, std, part.shape)))
 
     def normalise(self, exactly: bool) -> None:
         """Scale each layer back to its share of γ, if there is one."""
         for cap in self.caps:
             cap.enforce(exactly)
 
+    def _tail_shape(self) -> tuple[int, int]:
+        return self._run_count, self._modes
+
+    def _sensitivities(self, units: list[Tensor], sums: list[Tensor], last: Tensor) -> list[Tensor]:
+        """Return the gradient with respect to each layer's W·h + b, given the last layer's."""
+        result = [last]
+        for layer in range(len(units) - 1, 0, -1):
+            slope = _SLOPES[self._settings.activation](sums[layer - 1], units[layer])
+            result.insert(0, torch.mm(result[0], self._layers[layer][0]).mul_(slope))
+        return result
+
+    def _set_gradients(self, units: list[Tensor], sensitivities: list[Tensor]) -> None:
+        for h, sensitivity, (weight, bias) in zip(
+            units, sensitivities, self._gradients, strict=True
+        ):
+            torch.mm(sensitivity.T, h, out=weight)
+            torch.sum(sensitivity, 0, out=bias)
+
     def _initialise(self) -> None:
         for weight, _ in self._layers:
             reach = math.sqrt(3 / weight.shape[1])
-            weight.copy_(_tensor(self.random.uniform(-reach, reach, weight.shape)))
+            weight.copy_(as_tensor(self.random.uniform(-reach, reach, weight.shape)))
         self._layers[-1][0].mul_(0.1)
         self.normalise(exactly=True)
         for layer, (weight, bias) in enumerate(self._layers[:-1]):
@@ -178,7 +189,7 @@ class Fit:
     def _standardised(self, x: Array, y: Array) -> tuple[Tensor, Tensor]:
         centred = x - self._x_mean
         left = y - self._y_mean - centred @ self._slopes
-        return _tensor(centred * self._x_gain), _tensor(left @ self._y_gain.T)
+        return as_tensor(centred * self._x_gain), as_tensor(left @ self._y_gain.T)
 
     def _forward(self, layers: Layers, x: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         """Return [x, each hidden activation, the output], and each hidden layer's W·h + b."""
@@ -191,12 +202,12 @@ class Fit:
     def _through_mixes(self, output: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         """Set the mixes' gradient. Return e, and the gradient with respect to the output."""
         heads = output.view(len(y), 1 + self._modes, -1)
-        mixes = torch.nn.functional.pad(self._mixes - self._mixes[0], (1, 0), value=1.0)
+        mixes = torch.nn.functional.pad(self._tail - self._tail[0], (1, 0), value=1.0)
         mix = mixes.index_select(0, self._runs)[:, :, None]
         error = (mix * heads).sum(1).sub_(y)
         by_run = torch.zeros_like(mixes).index_add_(0, self._runs, (heads * error[:, None]).sum(2))
         by_run[0] = -by_run[1:].sum(0)
-        self._mix_gradients.copy_(by_run[:, 1:])
+        self._tail_gradient.copy_(by_run[:, 1:])
         return error, (mix * error[:, None]).view_as(output)
 
     def _spectral_caps(self, y_scale: Array) -> list[SpectralCap]:
@@ -269,5 +280,6 @@ def _inverse(scale: Array) -> Array:
     return np.divide(1.0, scale, out=np.zeros_like(scale), where=scale > 0)
 
 
-def _tensor(array: Array) -> Tensor:
+def as_tensor(array: Array) -> Tensor:
+    """Return a copy in single precision."""
     return torch.from_numpy(array.astype(np.float32))

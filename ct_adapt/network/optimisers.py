@@ -30,7 +30,7 @@ class Adam:
 
     def __init__(self, fit: Fit) -> None:
         self.fit = fit
-        self._average = fit.parameters.clone()
+        self.average = fit.parameters.clone()
         self._moments = torch.zeros_like(fit.parameters), torch.zeros_like(fit.parameters)
         # The class `AdamW` does the same, but importing its compiler hooks takes longer than a fit.
         self._step = partial(
@@ -57,26 +57,26 @@ class Adam:
 
         Return their step and their loss.
         """
-        best_loss, best_step, best = math.inf, steps, self._average
+        best_loss, best_step, best = math.inf, steps, self.average
         for done in range(0, steps, _CHECK_EVERY):
             step = min(done + _CHECK_EVERY, steps)
             advance(self._take_steps(done, step, steps))
             loss = self.loss(x, y)
             if loss <= max(best_loss, _GOOD_FIT):
-                best_loss, best_step, best = loss, step, self._average.clone()
+                best_loss, best_step, best = loss, step, self.average.clone()
             elif step - best_step >= steps / 3:
                 advance(steps - step)
                 break
-        self._average.copy_(best)
+        self.average.copy_(best)
         return best_step, best_loss
 
     def loss(self, x: Array, y: Array) -> float:
         """Return the averaged weights' mean square error, in units of each target's variance."""
-        return self.fit.loss(self._average, x, y)
+        return self.fit.loss(self.average, x, y)
 
     def network(self) -> Network:
         """Return the network of the averaged weights."""
-        return self.fit.network(self._average)
+        return self.fit.network(self.average)
 
     def _take_steps(self, done: int, last: int, steps: int) -> int:
         """Take steps up to number `last` of a cosine schedule, and return how many."""
@@ -90,7 +90,7 @@ class Adam:
             rate = peak * min(step / 20, (1 + math.cos(math.pi * step / (steps + 1))) / 2)
             self._step(lr=rate)
             fit.normalise(exactly=False)
-            self._average.lerp_(fit.parameters, max(_AVERAGING, 4 / (step + 3)))
+            self.average.lerp_(fit.parameters, max(_AVERAGING, 4 / (step + 3)))
         for moment in self._moments:  # subnormal numbers are slow
             moment.masked_fill_(moment.abs() < 1e-20, 0.0)
         fit.normalise(exactly=True)

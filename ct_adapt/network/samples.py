@@ -33,7 +33,7 @@ def checked_samples(
     x: ArrayLike, y: ArrayLike, t: ArrayLike | None, recordings: Sequence[int]
 ) -> Samples:
     """Return the samples without the rows of wild inputs. A wild label counts as none."""
-    x, y = finite_array("x", _columns("x", x), (None, None)), _columns("y", y)
+    x, y = finite_array("x", columns("x", x), (None, None)), columns("y", y)
     if len(y) != len(x):
         raise InputError(f"x has {len(x)} rows, but y has {len(y)}")
     stamps = np.arange(len(x), dtype=float) if t is None else finite_array("t", t, (len(x),))
@@ -85,7 +85,7 @@ def thinned(indices: Indices, most: int) -> Indices:
     return np.sort(np.random.default_rng(0).choice(indices, most, replace=False))
 
 
-def _columns(name: str, value: ArrayLike) -> Array:
+def columns(name: str, value: ArrayLike) -> Array:
     """Return rows of numbers; a flat array is one column."""
     try:
         array = np.asarray(value, dtype=np.float64)
@@ -96,13 +96,13 @@ def _columns(name: str, value: ArrayLike) -> Array:
     return array[:, None] if array.ndim == 1 else array
 
 
-def _wild_rows(columns: Array) -> NDArray[np.bool_]:
+def _wild_rows(table: Array) -> NDArray[np.bool_]:
     """Mark rare values that lie far outside their signal: spikes, and bursts of an error code.
 
     A short, real move out of a long standstill is neither: it lasts, and takes many values.
     """
-    wild = np.zeros(len(columns), dtype=bool)
-    for column in columns.T if len(columns) >= 50 else ():
+    wild = np.zeros(len(table), dtype=bool)
+    for column in table.T if len(table) >= 50 else ():
         triples = (column[:-2], column[1:-1], column[2:])
         held = sorted((np.maximum.reduce(triples).min(), np.minimum.reduce(triples).max()))
         spikes = _far_outside(column, *held)

@@ -18,6 +18,7 @@ MAX_WIDTH = 4096
 MAX_WEIGHTS = 2**23
 MAX_TRAINING_INPUTS = 2048
 MAX_DELAY = 200  # samples, of an input
+MAX_HORIZON = 200  # steps, of the forecasts that are trained on, scored or given a band
 MAX_FILE_BYTES = 512 * 2**20  # of a file to import
 
 
@@ -49,7 +50,7 @@ class TrainingSettings(Settings):
     )
     steps: int | None = setting(
         None,
-        "Most Adam steps in one fit; unset, 4,000 to 12,000 by the amount of data.",
+        "Most Adam steps in one fit; unset, by the amount of data.",
         minimum=1,
         maximum=10**7,
     )
@@ -59,6 +60,32 @@ class TrainingSettings(Settings):
         super().__post_init__()
         if self.smoothing and self.features in ("none", "difference"):
             raise InputError(f"smoothing has no effect with features {self.features!r}")
+
+
+@dataclass(frozen=True)
+class HorizonSettings(Settings):
+    """What a forward model adds to the settings of training."""
+
+    horizon: int = setting(
+        10, "Length of the forecasts that are fitted.", unit="steps", minimum=1, maximum=MAX_HORIZON
+    )
+    delays: tuple[int, ...] = setting(
+        (),
+        "Delay of all commands, or of each; unset, they are found, up to 50.",
+        unit="samples",
+        minimum=0,
+        maximum=MAX_DELAY,
+    )
+
+
+@dataclass(frozen=True)
+class ForwardSettings(HorizonSettings, TrainingSettings):
+    """All the settings of training a forward model."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.gamma is not None:
+            raise InputError("a forward model takes no gamma: its read-out is under no cap")
 
 
 def check_size(sizes: Sequence[int]) -> None:

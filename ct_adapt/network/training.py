@@ -10,16 +10,16 @@ from numpy.typing import ArrayLike
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
 from ct_adapt.network.features import Features
-from ct_adapt.network.fitting import Fit, linear_slopes, spread, threads_for
+from ct_adapt.network.fitting import RIDGE, Fit, linear_slopes, spread, threads_for
 from ct_adapt.network.model import Network, median_period, signal_names, spread_sample
 from ct_adapt.network.optimisers import BATCH, Adam, progress_bar
 from ct_adapt.network.samples import WILD, Indices, checked_samples, split, thinned
 from ct_adapt.network.settings import MAX_WIDTH, TrainingSettings, check_size
 
 MAX_FITTED_SAMPLES = 250_000  # a longer recording is thinned, after its features are computed
+MOST_FITTED_VALUES = 2**24
 
 _FEWEST_STEPS, _MOST_STEPS = 4000, 12000
-_MOST_FITTED_VALUES = 2**24
 _FEATURES_MUST_GAIN = 0.95  # in mean square error
 _GOOD_WITHOUT_FEATURES = 0.01  # share of the targets' variance left
 
@@ -67,9 +67,9 @@ def train(
     targets = signal_names("target", targets, y.shape[1])
 
     period = None if t is None else median_period(stamps)
-    candidates = _candidate_features(x, period, chosen)
+    candidates = candidate_features(x, period, chosen)
     check_size((candidates[-1].width, *chosen.hidden, y.shape[1]))
-    most = min(MAX_FITTED_SAMPLES, _MOST_FITTED_VALUES // candidates[-1].width)
+    most = min(MAX_FITTED_SAMPLES, MOST_FITTED_VALUES // candidates[-1].width)
     kept = thinned(labelled, most)
     labels = y[kept]
     fitted, validation, held_out = split(source[kept])
@@ -122,8 +122,8 @@ class _Trial(NamedTuple):
 
 def _new_adam(x: Array, y: Array, settings: TrainingSettings) -> Adam:
     """Start a fit. A read-out would escape γ, and adds nothing to a network that is linear."""
-    linear_readout = settings.gamma is None and bool(settings.hidden)
-    return Adam(Fit(x, y, settings, linear_readout=linear_readout))
+    has_readout = settings.gamma is None and settings.hidden
+    return Adam(Fit(x, y, settings, slopes=linear_slopes(x, y, RIDGE) if has_readout else None))
 
 
 def _last_fit(
@@ -162,11 +162,11 @@ def _held_out_errors(
     return {name: np.sqrt(np.mean((p - new_y) ** 2, axis=0)) for name, p in predictions.items()}
 
 
-def _candidate_features(
-    x: Array, period: float | None, settings: TrainingSettings
+def candidate_features(
+    x: Array, period: float | None, settings: TrainingSettings, delays: tuple[int, ...] = ()
 ) -> list[Features]:
     """Return the features to try, the simplest first."""
-    plain, kind = Features(x.shape[1]), settings.features
+    plain, kind = Features(x.shape[1], delays=delays), settings.features
     if kind == "auto" and settings.smoothing:
         kind = "both"
     # γ bounds the map from the first layer's input, which is the raw signals only with no features.
@@ -180,6 +180,7 @@ def _candidate_features(
         smoothing=() if kind == "difference" else settings.smoothing or (3 * period, 15 * period),
         difference=0.0 if kind == "smoothed" else period,
         jump_limits=tuple(WILD * np.where(ranges > 0, ranges, 1.0)),
+        delays=delays,
     )
     if kind == "auto" and extended.width > MAX_WIDTH:
         return [plain]

@@ -9,8 +9,10 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from ct_adapt.arrays import Array
 from ct_adapt.reports.scores import Scores
 
+NO_UNIT = "own unit"
+
 _NAMES = ("label", "adapted", "frozen network", "last label")
-_COLOURS = ("#1c2430", "#0072b2", "#e69f00", "#cc79a7")
+COLOURS = ("#1c2430", "#0072b2", "#e69f00", "#cc79a7")
 _ERROR_WINDOWS = 60
 _BINS_DRAWN_AS_A_LINE = 4  # samples in a bin, at most; larger bins are drawn as their range
 
@@ -24,7 +26,7 @@ class PredictionPlots:
         self.is_shaded = scores.bin_size > _BINS_DRAWN_AS_A_LINE
         self._figure = figure = Figure(figsize=(9, 5))
         grid = figure.add_gridspec(
-            2, 2, left=0.08, right=0.985, bottom=0.09, top=0.88, hspace=0.42, wspace=0.18
+            2, 2, left=0.1, right=0.985, bottom=0.09, top=0.88, hspace=0.45, wspace=0.26
         )
         self._plots = [figure.add_subplot(place) for place in (grid[0, :], grid[1, 0], grid[1, 1])]
         titles = "Whole recording", "RMSE over time", f"Last {len(scores.recent)} samples"
@@ -40,14 +42,15 @@ class PredictionPlots:
         errors.set_yscale("log")
         errors.yaxis.set_minor_locator(NullLocator())
         errors.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        lines = [Line2D([], [], color=colour) for colour in _COLOURS]
+        lines = [Line2D([], [], color=colour) for colour in COLOURS]
         figure.legend(lines, _NAMES, loc="upper center", ncol=4, frameon=False)
 
-    def draw(self, column: int) -> Figure:
-        """Return the figure, now showing this target."""
+    def draw(self, column: int, unit: str) -> Figure:
+        """Return the figure, now showing this target. Its `unit` may be empty."""
         for plot in self._plots:
             for artist in [*plot.lines, *plot.collections]:
                 artist.remove()
+            plot.set_ylabel(unit or NO_UNIT, fontsize=9)
         whole, errors, close_up = self._plots
         self._plot_whole(whole, column)
         self._plot_errors(errors, column)
@@ -59,7 +62,7 @@ class PredictionPlots:
         ranges = np.stack([scores.lows[:, :3, column], scores.highs[:, :3, column]], axis=2)
         times, broken = _with_gaps(scores.bin_times, ranges)
         for series, alpha in ((2, 0.6), (0, 0.45), (1, 0.7)):
-            (low, high), colour = broken[:, series].T, _COLOURS[series]
+            (low, high), colour = broken[:, series].T, COLOURS[series]
             if self.is_shaded:
                 plot.fill_between(times, low, high, color=colour, alpha=alpha, lw=0.5)
             else:
@@ -72,7 +75,7 @@ class PredictionPlots:
         errors = errors.clip(1e-6 * np.median(errors) or 1e-9 * errors.max() or 1e-12)
         highest = min(errors.max(), 1e3 * np.percentile(errors, 90))  # above it lie wild labels
         plot.set_ylim(errors.min() / 1.5, highest * 1.5)
-        for method, (colour, order) in enumerate(zip(_COLOURS[1:], (4, 3, 2), strict=True)):
+        for method, (colour, order) in enumerate(zip(COLOURS[1:], (4, 3, 2), strict=True)):
             plot.plot(times, errors[:, method], color=colour, lw=1.4, zorder=order)
         is_narrow = highest < 30 * errors.min()
         plot.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if is_narrow else (1,), numticks=7))
@@ -82,8 +85,8 @@ class PredictionPlots:
         times, values = self._scores.recent_times[order], self._scores.recent[order, :3, column]
         line_times, lines = _with_gaps(times, values)
         for series in (2, 1):
-            plot.plot(line_times, lines[:, series], color=_COLOURS[series], lw=1.2)
-        plot.plot(times, values[:, 0], ".", color=_COLOURS[0], ms=2.5)
+            plot.plot(line_times, lines[:, series], color=COLOURS[series], lw=1.2)
+        plot.plot(times, values[:, 0], ".", color=COLOURS[0], ms=2.5)
         _limit_to_the_bulk(plot, values)
 
 

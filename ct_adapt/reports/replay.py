@@ -6,17 +6,41 @@ from typing import Any
 import numpy as np
 
 from ct_adapt.reports.page import Page
-from ct_adapt.reports.prediction_plots import PredictionPlots
+from ct_adapt.reports.prediction_plots import NO_UNIT, PredictionPlots
 from ct_adapt.reports.scores import Scores
 from ct_adapt.signals.replay import Block
+from ct_adapt.signals.units import unit_of
+from ct_adapt.sls.wording import amount
 
 MAX_PLOTTED_TARGETS = 32
 ERROR_HEADINGS = ("Adapted", "Frozen network", "Last label")
+_MOST_ANSWERS = 4
 _DOMINATED = 5  # RMSE over the median window's
 
 
 class PredictionReport(Scores):
-    """Give it each `Score` with `add`, and then call `add_to`."""
+    """Give it each `Score` with `add`, and then call `add_to`.
+
+    `units` are the targets'; by default, those that their names give.
+    """
+
+    def __init__(self, targets: Sequence[str], units: Sequence[str] = ()) -> None:
+        super().__init__(targets)
+        self.units = list(units) or [unit_of(target) for target in self.targets]
+
+    def answers(self) -> list[str]:
+        """Return each target's error in words, or those of the worst few and a count."""
+        rows = list(zip(self.error_rows(), self.units, strict=False))
+        if len(rows) > _MOST_ANSWERS:
+            rows.sort(key=lambda row: -row[0][1] / (row[0][2] or 1.0))
+        answers = [
+            f"{name}: error {amount(adapted, unit)}, from {amount(frozen, unit)} frozen "
+            f"(last label: {amount(last, unit)})"
+            for (name, adapted, frozen, last), unit in rows[:_MOST_ANSWERS]
+        ]
+        if len(rows) > _MOST_ANSWERS:
+            answers.append(f"These gain least by adapting, of {len(rows)} targets.")
+        return answers or ["No label came, so no prediction was scored."]
 
     def error_rows(self, measure: str = "rmse") -> list[tuple[str, float, float, float]]:
         """Return each target's name and its error: adapted, frozen, last label."""
@@ -45,16 +69,22 @@ class PredictionReport(Scores):
             "as loaded, and the last label is the newest one known at the time."
         )
         for title, rows in self.error_tables():
-            page.paragraph(f"{title}, in each signal's own unit:")
+            page.paragraph(f"{title}:")
             page.table(
-                ["Target", *ERROR_HEADINGS, "Adapted / frozen", "Adapted / last label"],
-                [(n, a, f, last, _ratio(a, f), _ratio(a, last)) for n, a, f, last in rows],
+                ["Target", "Unit", *ERROR_HEADINGS, "Adapted / frozen", "Adapted / last label"],
+                [
+                    (name, unit or NO_UNIT, a, f, last, _ratio(a, f), _ratio(a, last))
+                    for (name, a, f, last), unit in zip(rows, self.units, strict=True)
+                ],
             )
         plots = PredictionPlots(self)
-        spread = f" Shading spans the range of each {self.bin_size} samples." * plots.is_shaded
+        spread = (
+            f" Shading spans the range of each {self.bin_size} samples." if plots.is_shaded else ""
+        )
         for column, target in enumerate(self.targets[:MAX_PLOTTED_TARGETS]):
             page.paragraph(f"Target {target}:")  # not in the plot, whose font lacks many scripts
-            page.figure(plots.draw(column), f"Predictions of {target}, and their errors.{spread}")
+            figure = plots.draw(column, self.units[column])
+            page.figure(figure, f"Predictions of {target}, and their errors.{spread}")
         if len(self.targets) > MAX_PLOTTED_TARGETS:
             page.paragraph(f"Only the first {MAX_PLOTTED_TARGETS} targets are plotted.")
 
@@ -62,8 +92,8 @@ class PredictionReport(Scores):
 class ReplayReport(PredictionReport):
     """Give it each block of a replay with `add_block`."""
 
-    def __init__(self, targets: Sequence[str]) -> None:
-        super().__init__(targets)
+    def __init__(self, targets: Sequence[str], units: Sequence[str] = ()) -> None:
+        super().__init__(targets, units)
         self.samples = self.runs = self.out_of_range = 0
         self._in_band = np.zeros(len(targets))
 
@@ -90,7 +120,7 @@ class ReplayReport(PredictionReport):
 
     def add_to(self, page: Page, heading: str = "Predictions") -> None:
         """Add also what the recording holds, and how far the model can be trusted on it."""
-        runs = f" in {self.runs:,} runs, plotted end to end" * (self.runs > 1)
+        runs = f" in {self.runs:,} runs, plotted end to end" if self.runs > 1 else ""
         page.paragraph(
             f"{self.samples:,} samples over {self.duration:,.1f} s{runs}. The inputs lay outside "
             f"the training range in {self.out_of_range / self.samples:.1%} of them, and the 90% "

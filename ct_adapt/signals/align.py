@@ -61,10 +61,17 @@ class Aligner:
     A sample waits for a due message until the first signal's next message, plus `max_wait`
     seconds of stamp time. It is dropped if a value is older than `max_age` seconds. By default
     that is ten periods and at least 1 s, and topics with no stamps, such as commands, are held.
+
+    The last `responses` signals are commands that are sent in answer to a sample, and so just after
+    it. Where one has no message in the half period before a sample, the half period after counts.
     """
 
     def __init__(
-        self, signals: Sequence[str], max_wait: float = 0.0, max_age: float | None = None
+        self,
+        signals: Sequence[str],
+        max_wait: float = 0.0,
+        max_age: float | None = None,
+        responses: int = 0,
     ) -> None:
         if not signals:
             raise InputError("name at least one signal")
@@ -72,6 +79,7 @@ class Aligner:
         self.dropped: Counter[str] = Counter()
         self.notices: list[str] = []
         self._names = [canonical(signal) for signal in signals]
+        self._first_response = len(signals) - responses
         self._max_wait_ns = round(max_wait * SECOND)
         self._max_age_ns = None if max_age is None else round(max_age * SECOND)
         self._tracks = [_Track(list(range(len(signals))))]  # the first sets the sample times
@@ -244,6 +252,8 @@ class Aligner:
         age = time_after(now, last)
         if age <= 0:
             return False
+        if len(self._waiting) == 1 and self._may_be_answered(track, age):
+            return True
         if not track.misses:  # it has been coming with the very same stamps
             return True
         gate = track.gate
@@ -253,6 +263,10 @@ class Aligner:
             and age >= gate.period - 4 * gate.jitter
             and last.stamp_ns + gate.period > self._horizon_ns
         )
+
+    def _may_be_answered(self, track: _Track, age: int) -> bool:
+        """Say whether a track holds only responses, and its newest is too old to be a sample's."""
+        return track.columns[0] >= self._first_response and 2 * age >= self._tracks[0].gate.period
 
     def _fill(self, row: Row) -> bool:
         """Give a row its values, or count it as dropped."""
@@ -277,6 +291,9 @@ class Aligner:
             self.dropped[f"no value yet of {name}"] += 1
             return None
         source = history[0]
+        is_answered = len(history) > 1 and self._may_be_answered(track, age)
+        if is_answered and 2 * time_after(history[1], now) < self._tracks[0].gate.period:
+            return history[1]
         if age > self._max_age(track, source):
             self.dropped[f"stale value of {name}"] += 1
             return None

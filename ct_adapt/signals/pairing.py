@@ -65,7 +65,10 @@ class Stretch:
 
 
 class Pairing:
-    """Turns readings into inputs and labels. A label comes `label_delay` inputs late at least."""
+    """Turns readings into inputs and labels. A label comes `label_delay` inputs late at least.
+
+    The last `responses` inputs are commands, as `Aligner` takes them.
+    """
 
     def __init__(
         self,
@@ -73,6 +76,7 @@ class Pairing:
         targets: Sequence[str],
         derivatives: Sequence[str] = (),
         label_delay: int = 0,
+        responses: int = 0,
     ) -> None:
         if not 0 <= label_delay <= MAX_LABEL_DELAY:
             raise InputError(
@@ -82,7 +86,7 @@ class Pairing:
             raise InputError(
                 f"{len(inputs)} inputs need as many derivatives, not {len(derivatives)}"
             )
-        self._inputs = Aligner(inputs, MAX_WAIT)
+        self._inputs = Aligner(inputs, MAX_WAIT, responses=responses)
         self._labels = Partner(targets) if targets else None
         self._derivatives = Partner(derivatives) if derivatives else None
         self._label_delay = label_delay

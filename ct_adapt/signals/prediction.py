@@ -9,6 +9,7 @@ import numpy as np
 from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
 from ct_adapt.signals.messages import Reading
+from ct_adapt.signals.next_states import NextStatePairing
 from ct_adapt.signals.pairing import MAX_UNLABELLED, Input, Label, Pairing, Step
 from ct_adapt.signals.stamps import SECOND
 
@@ -47,7 +48,12 @@ def pairing_for(
     label_delay: int,
 ) -> Pairing:
     """Return a pairing whose labels come while the predictor still remembers their inputs."""
-    pairing = Pairing(inputs, targets, derivatives, label_delay)
+    network, pairing = predictor.network, Pairing(inputs, targets, derivatives, label_delay)
+    if network.is_forward:
+        states, period = len(network.targets), network.sample_period
+        if tuple(targets) not in (network.targets, tuple(inputs[:states])):
+            raise InputError("a forward model's targets are its first inputs, so name only those")
+        pairing = NextStatePairing(inputs, states, period, derivatives, label_delay)
     history = predictor.settings.history
     if label_delay >= history:
         raise InputError(f"label_delay must be below history ({history}), not {label_delay}")

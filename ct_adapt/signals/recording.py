@@ -108,14 +108,16 @@ def read_runs(
     labels: Sequence[str] = (),
     notices: list[str] | None = None,
     time: str | Sequence[str] = (),
+    responses: int = 0,
 ) -> list[Run]:
     """Read signals into memory, aligned to the first. A restart of time begins a new run.
 
     The columns of `labels` follow those of `signals`, paired as replay pairs them, and are NaN in
-    a row that has no label. What the user should be told is added to `notices`.
+    a row that has no label. What the user should be told is added to `notices`. The last
+    `responses` signals are commands, as `Aligner` takes them.
     """
     recording = files if isinstance(files, Recording) else open_recording(files, time)
-    path, pairing = recording.path, Pairing(signals, labels)
+    path, pairing = recording.path, Pairing(signals, labels, responses=responses)
     parts, size = list[Stretch](), 0
     for part in stretches(recording, pairing, progress):
         parts.append(part)
