@@ -194,7 +194,7 @@ class Monitor:
         if MISSED in texts:
             texts[MISSED] = self._interruption
         for reason, text in counted.objection().items() if counted else ():
-            if not texts or (reason in ALARMS and ALARMS.isdisjoint(texts)):
+            if not texts or (reason in ALARMS and SHIFT not in texts):
                 texts[reason] = text
         # Unlike the cost, the loss leaves out a start far from the reference.
         mean_loss = self._total_loss / max(status.episodes, 1)

@@ -90,10 +90,15 @@ def _limits_verdict(posterior: Posterior) -> str:
         return ""
     used = list(posterior.promises.values()) / limits(posterior.problem)
     name, most = list(posterior.promises)[used.argmax()], rounded_up(float(used.max()))
+    share = posterior.promise_share or 0.0
+    only = (
+        f", but only in {percent(share)} of samples"
+        if share < posterior.problem.promise.share
+        else ""
+    )
     if most <= 1:
-        return (
-            f"The limits are met. The closest is that of {name}, with {percent(most)} of it used."
-        )
+        closest = f"The closest is that of {name}, with {percent(most)} of it used."
+        return f"The limits are met{only}. {closest}"
     return (
         f"The limits are NOT met: all must widen by a factor of {most:g}. The furthest is {name}."
     )

@@ -103,3 +103,19 @@ def test_other_methods_are_refused(rng):
     problem = plants.reference(promise={"load_time": 1.0})
     with pytest.raises(InputError, match="load_time needs the method steady"):
         certify(problem, plants.gaussian(rng, problem, 64), "structured")
+
+
+def test_the_load_estimate_of_a_typed_model_does_not_depend_on_units(rng):
+    problem = plants.reference(4, 2, rho=0.0, noise=None, promise={"load_time": 1.0})
+    problem = problem.replace(B=problem.B + 0.05 * np.roll(problem.B, 2, axis=0))
+    rows, found = plants.gaussian(rng, problem, 400), []
+    for of_x, of_u in ((np.ones(4), np.ones(2)), (np.array([1e3, 1, 0.1, 60]), np.array([1, 50]))):
+        scaled = problem.replace(
+            A=of_x[:, None] * problem.A / of_x,
+            B=of_x[:, None] * problem.B / of_u,
+            Q=np.diag(problem.Q) / of_x**2,
+            R=np.diag(problem.R) / of_u**2,
+        )
+        promises = certify(scaled, rows * np.tile(of_x, 11)).promises
+        found.append(list(promises.values()) / np.r_[of_x, of_u])
+    assert found[1] == pytest.approx(found[0], rel=1e-6)

@@ -90,7 +90,7 @@ def test_a_loop_that_pays_more_than_the_controller_could_is_not_certified(poster
     for w in calm(rng, 30).reshape(-1, 2):
         monitor.step(x, [0.0])
         x = problem.A @ x + w
-    assert monitor.status.reason == "cost above the bound"
+    assert monitor.status.reason == "cost above the bound; promise broken for x0"
     assert monitor.status.has_alarm
 
 

@@ -286,7 +286,7 @@ def test_replay_reports_the_verdict_and_the_exceedances(command, joint, rng):
     joint.save("p.npz")
     signals = run(joint, 2 * JOINT.force * rng.normal(size=(1001, 1)) * joint.problem.B.T)
     write_csv(Segment(signals[:, :2], signals[:, 2:]))
-    assert "Samples outside their promise: q" in command(
+    assert "Most often outside its promise: " in command(
         "replay run.csv --posterior p.npz --out out"
     )
     found = json.loads(Path("out/summary.json").read_text(encoding="utf-8"))["monitor"]

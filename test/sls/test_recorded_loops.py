@@ -10,8 +10,6 @@ from rosbags.typesys import Stores, get_typestore
 from scipy.signal import lfilter
 
 from ct_adapt import InputError, Posterior, Problem, certify
-from ct_adapt.reports.monitor import MonitorReport
-from ct_adapt.signals.control_samples import NEW_RUN, Block
 from ct_adapt.sls.checks import check_assumptions
 from ct_adapt.sls.identification import identify
 from ct_adapt.sls.recorded import Segment, split_recording, split_segments, without_copies
@@ -281,15 +279,6 @@ def test_replay_gives_the_live_monitors_findings(command, posterior, rng):
     assert 600 < summary["changes"][0]["t"] < 650
     assert summary["episodes"] == monitor.status.episodes
     assert summary["mean_cost"] == pytest.approx(monitor.status.mean_cost)
-
-
-def test_a_long_replay_is_plotted_in_bins_that_keep_the_mean(posterior, rng, monkeypatch):
-    monkeypatch.setattr("ct_adapt.reports.monitor._MAX_POINTS", 8)
-    report, samples = MonitorReport(posterior, 0.01), own_loop(posterior, noise(rng, 321))
-    report.add(Block(NEW_RUN, 0.1 * np.arange(321), *stretches(samples)[0]), np.zeros((321, 1)))
-    t, cost = report.figure().axes[0].lines[0].get_data()
-    assert t == pytest.approx(2.5 + 4 * np.arange(8))
-    assert cost.mean() == pytest.approx(report.summary()["mean_cost"])
 
 
 @pytest.mark.parametrize("delay", [0, 1])

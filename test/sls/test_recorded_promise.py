@@ -1,5 +1,7 @@
 """Promises from a loop's own recording: their confidence, their file, and the watch on them."""
 
+import json
+
 import numpy as np
 import pytest
 from rosbags.rosbag2 import StoragePlugin, Writer
@@ -191,3 +193,16 @@ def test_a_csv_file_needs_its_signals_named(command, rng):
     np.savetxt("run.csv", table, delimiter=",", header="t,error,other", comments="")
     assert "--signals" in command("promise run.csv --out promise.npz", fails=True)
     assert "error stays within" in command("promise run.csv --signals error --out promise.npz")
+
+
+def test_replay_watches_a_promise_once_each_run_has_settled(command, promise, rng, tmp_path):
+    promise.save("promise.npz")
+    values = coloured(rng, 2000, signals=3) * [0.002, 0.02, 4.0]
+    values[:100] = values[1000:1100] = 9.0
+    values[1600:, 0] *= 4
+    write_bag("bag", watch().labels, DT * np.arange(2000) + 60 * (np.arange(2000) >= 1000), values)
+    assert "promise broken" in command("replay bag --promise promise.npz --out out")
+    found = json.loads((tmp_path / "out/summary.json").read_text())["monitor"]
+    outside = np.abs(np.vstack([values[100:1000], values[1100:]])) > list(promise.promises.values())
+    assert list(found["exceedances"].values()) == outside.sum(axis=0).tolist()
+    assert 76 < found["changes"][0]["t"] < 77 and 0.15 < found["uncertified_share"] < 400 / 1780
