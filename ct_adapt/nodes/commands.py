@@ -15,7 +15,7 @@ from std_msgs.msg import Float64, Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from ct_adapt.arrays import Array
-from ct_adapt.errors import InputError, unknown_name
+from ct_adapt.errors import InputError
 from ct_adapt.nodes.base import ManagedNode
 from ct_adapt.nodes.inputs import possible_topics
 from ct_adapt.robot import PositionJoints
@@ -30,25 +30,9 @@ _MESSAGES = {
     "joint_trajectory": JointTrajectory,
     "joint_state": JointState,
 }
-_TWIST_FIELDS = [f"{part}/{axis}" for part in ("linear", "angular") for axis in "xyz"]
 _DELIVERY_TIME = Duration(seconds=0.5)
 _RIVAL_MEMORY = 1.0  # s for which another node's command counts
 _OWN_MEMORY = 4096  # commands, which may still be on their way back to us
-
-
-def command_names(settings: ControllerNodeSettings, count: int) -> tuple[str, ...]:
-    """Return the names of the `count` commands, once the settings are seen to fit that count."""
-    is_twist = settings.command_type.startswith("twist")
-    topics = count if settings.command_type == "float64" else 1
-    if not len(set(settings.command_topics)) == len(settings.command_topics) == topics:
-        raise InputError(f"command_topics must name {topics} for {settings.command_type}")
-    names = settings.command_names or (() if is_twist else tuple(f"u{i}" for i in range(count)))
-    if not len(set(names)) == len(names) == count:
-        raise InputError(f"command_names must hold {count} different names, one per command")
-    for name in names:
-        if is_twist and name not in _TWIST_FIELDS:
-            raise unknown_name("twist field", name, _TWIST_FIELDS)
-    return names
 
 
 def _refuse_own_input(node: ManagedNode[ControllerNodeSettings]) -> None:

@@ -10,23 +10,21 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_msgs.msg import String
 
 from ct_adapt.control.derived_velocities import DerivedVelocities
-from ct_adapt.control.loop import ControlLoop
+from ct_adapt.control.loop import SAFE_RATE_ERROR
 from ct_adapt.control.references.targets import TrajectoryOrTargets
 from ct_adapt.control.references.topics import TopicGoal
 from ct_adapt.errors import InputError
+from ct_adapt.nodes import findings
 from ct_adapt.nodes.base import ERROR, OK, WARN, Health, ManagedNode, key_values
-from ct_adapt.nodes.commands import CommandOutput, command_names
+from ct_adapt.nodes.commands import CommandOutput
 from ct_adapt.nodes.inputs import SignalInputs
 from ct_adapt.nodes.outputs import VectorOutput
 from ct_adapt.nodes.state_timeout import StateTimeout
 from ct_adapt.nodes.trajectories import JointInputs
+from ct_adapt.scenarios.loops import wired_loop
 from ct_adapt.scenarios.settings import ControllerNodeSettings
-from ct_adapt.scenarios.wiring import chosen_signals, needed_file
 from ct_adapt.signals.align import Aligner, Sample
 from ct_adapt.signals.messages import Reading
-from ct_adapt.sls.monitor import Verdict
-from ct_adapt.sls.posterior import Posterior
-from ct_adapt.sls.statement import cost_in_brief, promise_sentences
 
 if TYPE_CHECKING:
     from ct_adapt.nodes.predictor_link import PredictorLink
@@ -44,31 +42,27 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
     _action: "TrajectoryAction | None" = None
 
     def configure(self) -> None:
-        """Load and verify the posterior, and create the topics."""
-        settings = self.settings
-        posterior = Posterior.load(needed_file("posterior", settings.posterior))
-        problem = posterior.problem
-        states = chosen_signals("states", settings.states, problem.states, problem.state_size)
-        names = command_names(settings, problem.command_size)
-        self._build_loop(posterior, names)
+        """Build the loop, and create the topics."""
+        self._loop, signals, states, names = wired_loop(self.settings)
         loop = self._loop
-        self._velocities: DerivedVelocities | None = None
+        self._velocities = DerivedVelocities(loop) if signals != states else None
+        self._predictor = self._predictor_link(names)
         self._commands = CommandOutput(self, names, loop.problem)
         self._intended = VectorOutput(self, "~/intended_command", names)
         self._reference = VectorOutput(self, "~/reference", states)
         self._error = VectorOutput(self, "~/error", states)
+        self._promised = VectorOutput(self, "~/promised", loop.promise.labels)
         self._verdicts = self.add_publisher(String, "~/monitor", LATCHED)
-        self._aligner = Aligner(states, max_age=loop.timeout)
+        self._aligner = Aligner(signals, max_age=loop.timeout)
         max_age = math.inf if self.uses_sim_time else loop.timeout
-        self.inputs = SignalInputs(self, states, self._on_state, self._aligner, max_age)
+        self.inputs = SignalInputs(self, signals, self._on_state, self._aligner, max_age)
         self._subscribe_to_motion(names)
         self._timeout = StateTimeout(self, loop.timeout)
         self._is_stale, self._sent_at, self._fallback_due = True, 0.0, 0.0
         self._verdict, self._told_problems = "", list[str]()
+        statement, summary = findings.certificate(loop)
         certificate = DiagnosticStatus(
-            name=self.get_fully_qualified_name(),
-            message=" ".join([*promise_sentences(posterior), cost_in_brief(posterior)]),
-            values=key_values(posterior.summary()),
+            name=self.get_fully_qualified_name(), message=statement, values=key_values(summary)
         )
         self.add_publisher(DiagnosticStatus, "~/certificate", LATCHED).publish(certificate)
         self.add_trigger("~/reset_monitor", self._reset_monitor)
@@ -79,8 +73,8 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         if self._is_stale and not self.settings.autostart:
             causes = "; ".join(self.inputs.problems()) or "none has come lately"
             raise InputError(f"cannot activate the controller without a state: {causes}")
-        if rival := self._commands.rival():
-            raise InputError(f"cannot activate the controller: {rival}")
+        if obstacle := self._commands.rival() or self._wrong_rate():
+            raise InputError(f"cannot activate the controller: {obstacle}")
         self._loop.engage()
         self._sent_at = time.monotonic()
 
@@ -139,23 +133,10 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
 
     def health(self) -> Health:
         """Report the certificate, the monitor's verdict and why the fallback is out."""
-        loop, status = self._loop, self._loop.monitor.status
+        loop = self._loop
         is_falling_back = self.is_active and loop.is_falling_back
-        values: dict[str, object] = {
-            "safe command": is_falling_back,
-            "verdict": self._answer().value,
-            "alarm": status.has_alarm,
-            "running bound": loop.posterior.running_bound,
-            "mean cost": status.mean_cost,
-            "shift estimate": status.shift_estimate,
-            "episodes": status.episodes,
-            "gaps": loop.gaps,
-            "saturated samples": loop.saturated_samples,
-        }
-        if loop.posterior.promises:
-            counts = zip(loop.posterior.promises, status.exceedances, strict=True)
-            values["counted samples"] = status.samples
-            values |= {f"exceedances of {name}": count for name, count in counts}
+        values = {"safe command": is_falling_back}
+        values |= findings.monitored(loop, is_doubted=self._verdict != "certified")
         dropped, problems = loop.intake.dropped, self._told_problems
         if self._predictor:
             values |= self._predictor.values()
@@ -178,27 +159,13 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
             self._action.destroy()
         super().destroy_node()
 
-    def _answer(self) -> Verdict:
-        """Return the monitor's verdict, which any objection of the node's own puts in doubt."""
-        verdict = self._loop.monitor.status.verdict
-        is_doubted = verdict is Verdict.HOLDS and self._verdict != "certified"
-        return Verdict.IN_DOUBT if is_doubted else verdict
+    def _predictor_link(self, commands: tuple[str, ...]) -> "PredictorLink | None":
+        """Only a controller that adapts pays for importing what that needs."""
+        if not (self.settings.model or self.settings.control_rate):
+            return None
+        from ct_adapt.nodes.predictor_link import PredictorLink
 
-    def _build_loop(self, posterior: Posterior, commands: tuple[str, ...]) -> None:
-        """Only a controller with a model pays for importing what adapts."""
-        self._predictor: PredictorLink | None = None
-        if not self.settings.model:
-            self._loop = ControlLoop(posterior, self.settings)
-            return
-        from ct_adapt.control.learning import inverse_model
-        from ct_adapt.network.model import Network
-        from ct_adapt.nodes import predictor_link
-
-        network = Network.load(needed_file("model", self.settings.model))
-        self._loop = ControlLoop(
-            posterior, self.settings, inverse_model(network, posterior.problem)
-        )
-        self._predictor = predictor_link.PredictorLink(self, self._loop.adaptive, commands)
+        return PredictorLink(self, self._loop.adaptive, commands)
 
     def _subscribe_to_motion(self, commands: tuple[str, ...]) -> None:
         motion, settings = self._loop.motion, self.settings
@@ -258,8 +225,10 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         self._intended.publish(stamp_ns, effort=command)
         self._reference.publish(stamp_ns, position=loop.reference)
         self._error.publish(stamp_ns, position=loop.robot.difference(state, loop.reference))
-        if self._action and self._is_commanding():
-            self._action.observe(stamp_ns, state, loop.reference)
+        if self._is_commanding():
+            self._promised.publish(stamp_ns, position=loop.promise.values)
+            if self._action:
+                self._action.observe(stamp_ns, state, loop.reference)
         self._sent_at, self._is_stale = self._timeout.restart(stamp_ns), False
         return self.is_active
 
@@ -274,14 +243,22 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         self._intended.publish(stamp_ns, effort=command)
         return True
 
+    def _wrong_rate(self) -> str | None:
+        """Name the `control_rate` to set, if the states come at one that gets only the fallback."""
+        intake = self._loop.intake
+        if not self.settings.control_rate or intake.rate_error <= SAFE_RATE_ERROR:
+            return None
+        rate = 1 / (intake.period * self.settings.decimation)
+        return f"{self._loop.rate_objection}: set control_rate to about {rate:.0f}"
+
     def _objection(self) -> str | None:
         if self.is_active and self._loop.stopped:
             return self._loop.stopped
         if self._is_stale:
             return "stale input"
-        if not self.is_active:
-            return self._commands.rival() or self._loop.rate_objection or "inactive"
-        return self._commands.rival() or self._loop.objection
+        if obstacle := self._commands.rival() or self._wrong_rate():
+            return obstacle
+        return self._loop.objection if self.is_active else self._loop.rate_objection or "inactive"
 
     def _problems(self) -> list[str]:
         found = [self._loop.motion.problem]
@@ -292,4 +269,5 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
     def _reset_monitor(self) -> str:
         self._loop.interrupt("the monitor was reset")
         self._loop.monitor.reset()
+        self._loop.promise.reset()
         return "a new test has begun"

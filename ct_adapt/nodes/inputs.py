@@ -126,6 +126,7 @@ class SignalInputs:
         self._unmatched = list(self._candidates)
         self._topics: dict[str, _Topic] = {}
         self._plans: dict[str, tuple[Any, ...]] = {}
+        self._counts: list[int] = []
         node.on_release.callback(self._close)
 
     def connect(self) -> bool:
@@ -138,12 +139,11 @@ class SignalInputs:
             if topic.link.was_held_up and self._may_lose and name not in self._lossy:
                 self._lossy.add(name)
                 self.node.get_logger().info(f"{name} was held up; reading it best-effort from now")
-        if self.problems() or any(self._plans.get(name, [False])[-1] for name in self._lossy):
+        is_outdated = any(self._plans.get(name, [False])[-1] for name in self._lossy)
+        # A new publisher may have another type or reliability, and silence need not show that.
+        if is_outdated or self.problems() or self._publisher_counts() != self._counts:
             self._follow_graph()
-        counts = [
-            self.node.count_publishers(t.subscription.topic_name) if t.subscription else 0
-            for t in self._topics.values()
-        ]
+        self._counts = counts = self._publisher_counts()
         for topic, count in zip(self._topics.values(), counts, strict=True):
             topic.link.has_one_publisher = count == 1
         return all(counts) and not self._unmatched
@@ -167,6 +167,12 @@ class SignalInputs:
         problems = self.problems() if self.node.is_active else ["inactive"]
         message = "; ".join(problems) or summary
         return Health(WARN if problems else OK, message, {**values, **counts})
+
+    def _publisher_counts(self) -> list[int]:
+        return [
+            self.node.count_publishers(t.subscription.topic_name) if t.subscription else 0
+            for t in self._topics.values()
+        ]
 
     def _follow_graph(self) -> None:
         existing = {name for name, _ in self.node.get_topic_names_and_types()}

@@ -8,8 +8,8 @@ from ct_adapt.errors import InputError
 from ct_adapt.network.model import Network
 from ct_adapt.nodes.base import Health, ManagedNode
 from ct_adapt.scenarios import paths
+from ct_adapt.scenarios.loops import starting_network
 from ct_adapt.scenarios.settings import PredictorNodeSettings
-from ct_adapt.scenarios.wiring import needed_file
 from ct_adapt.storage import refuse_overwrite
 
 
@@ -47,7 +47,7 @@ class PredictorNode(ManagedNode[PredictorNodeSettings]):
 
     def configure(self) -> None:
         """Load the model, or the adapted one to resume from, and create topics and services."""
-        self._model = Network.load(needed_file("model", self.settings.model))
+        self._model = starting_network(self.settings)
         self._check_save_path(self.settings)
         self._rescue: Path | None = None
         self._job = self._make_job(self._resumed(self._model))
@@ -80,7 +80,7 @@ class PredictorNode(ManagedNode[PredictorNodeSettings]):
 
     def _make_job(self, network: Network) -> Job:
         """Import only the job that is needed: each has kernels to load."""
-        if self.settings.posterior:
+        if self.settings.serves_a_controller:
             from ct_adapt.nodes.feed_forward_job import FeedForwardJob
 
             return FeedForwardJob(self, network)
@@ -94,9 +94,10 @@ class PredictorNode(ManagedNode[PredictorNodeSettings]):
             return model
         adapted = Network.load(path)
         if not adapted.came_from(model):
+            origin = self.settings.model or "this robot at this control_rate"
             raise InputError(
-                f"save_path {path} was not adapted from {self.settings.model}; move it, or choose "
-                "another save_path"
+                f"save_path {path} was not adapted from {origin}; move it, or choose another "
+                "save_path"
             )
         self.get_logger().info(f"resuming from {path}")
         return adapted.replace(robot=model.robot)  # a file of format 1 has none
@@ -107,7 +108,7 @@ class PredictorNode(ManagedNode[PredictorNodeSettings]):
 
     def _reset(self) -> str:
         self._job.start_from(self._model)
-        return f"back to {self.settings.model}"
+        return f"back to {self.settings.model or 'passing commands through'}"
 
     def _save(self) -> str:
         if not self.settings.save_path:
@@ -120,5 +121,5 @@ class PredictorNode(ManagedNode[PredictorNodeSettings]):
         return self._job.learner.adapted_network().replace(origin=self._model.fingerprint)
 
     def _check_save_path(self, settings: PredictorNodeSettings) -> None:
-        if settings.save_path:
+        if settings.save_path and settings.model:
             refuse_overwrite([paths.resolve(settings.save_path)], [paths.resolve(settings.model)])

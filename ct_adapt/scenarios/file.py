@@ -23,7 +23,7 @@ _MAIN_SETTINGS = {
 KINDS = tuple(_MAIN_SETTINGS)
 _WILDCARDS = ("*", "**")
 _INPUT_FILES = ("model", "posterior", "urdf")
-_OUTPUT_FILES = ("save_path",)
+_LATER_FILES = ("save_path", "promise")  # which need not exist yet
 
 
 @dataclass(frozen=True)
@@ -220,7 +220,7 @@ def _validated(
     }
     if "use_sim_time" in ros_values:
         ros_values["use_sim_time"] = read_bool("use_sim_time", ros_values["use_sim_time"])
-    for key in (*_INPUT_FILES, *_OUTPUT_FILES):
+    for key in (*_INPUT_FILES, *_LATER_FILES):
         if key in known and own.get(key):
             own[key] = str(paths.resolve(known[key].read(own[key]), folder))
     if "world" in known and Path(str(own.get("world"))).suffix:  # else a shipped one

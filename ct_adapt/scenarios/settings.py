@@ -16,6 +16,7 @@ from ct_adapt.plants.gazebo_base import GazeboBase, GazeboBaseSettings
 from ct_adapt.plants.gazebo_world import GazeboSettings
 from ct_adapt.plants.lti import Lti, LtiSettings
 from ct_adapt.plants.van_der_pol import VanDerPol, VanDerPolSettings
+from ct_adapt.robot import RateSettings, RobotSettings
 from ct_adapt.settings import Settings, declarations, setting
 
 # Declared by rclpy itself, or prefixes of such.
@@ -97,20 +98,26 @@ class EstimatorNodeSettings(EstimatorSettings, NodeSettings):
 
 
 @dataclass(frozen=True)
-class LearnerNodeSettings(LearnerSettings):
-    """What the predictor node takes beside a controller with a model."""
+class LearnerNodeSettings(LearnerSettings, RateSettings, RobotSettings):
+    """What the predictor node takes beside a controller. The robot's count with `control_rate`."""
 
     posterior: str = setting(
         "", "The controller's posterior. With it, the predictor learns that one's feed-forward."
     )
     sample_topic: str = setting("controller/sample", "Where that controller publishes its steps.")
+    command_names: tuple[str, ...] = setting((), "With `control_rate`: the controller's.")
+
+    @property
+    def serves_a_controller(self) -> bool:
+        """Whether the predictor learns a feed-forward, and predicts no signals."""
+        return bool(self.posterior or self.control_rate)
 
 
 @dataclass(frozen=True)
 class PredictorNodeSettings(LearnerNodeSettings, LawSettings, NodeSettings):
     """The predictor node's settings."""
 
-    model: str = setting("", "The model's file. Needed.")
+    model: str = setting("", "The model's file. Needed, unless `control_rate` is set.")
     inputs: tuple[str, ...] = setting((), "Signals for the model's inputs; by default its own.")
     targets: tuple[str, ...] = setting((), "Signals for the model's targets; by default its own.")
     derivatives: tuple[str, ...] = setting((), "The inputs' time derivatives, for `sta`.")
@@ -126,11 +133,12 @@ class PredictorNodeSettings(LearnerNodeSettings, LawSettings, NodeSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        _check_control_rate(self)
         known = declarations(type(self))
-        of_law = ["history"] if self.law == "sta" else declarations(LawSettings)
+        of_law = ["history"] if self.law == "sta" and self.posterior else declarations(LawSettings)
         for name in (*of_law, "inputs", "targets", "derivatives", "label_delay"):
-            if self.posterior and getattr(self, name) != known[name].default:
-                raise InputError(f"{name} has no effect on a predictor that is given a posterior")
+            if self.serves_a_controller and getattr(self, name) != known[name].default:
+                raise InputError(f"{name} has no effect on a predictor beside a controller")
 
 
 @dataclass(frozen=True)
@@ -159,7 +167,7 @@ class ControllerNodeSettings(JointInputSettings, ControlSettings, NodeSettings):
     """The controller node's settings."""
 
     autostart: bool = setting(False, "Activate at once. Only simulated scenarios set this.")
-    posterior: str = setting("", "The certified posterior's file. Needed.")
+    posterior: str = setting("", "The posterior's file. Needed, unless `control_rate` is set.")
     model: str = setting("", "An inverse model's file, for an adaptive feed-forward.")
     adaptation_topic: str = setting("predictor/adaptation", "Where the predictor publishes.")
     lock_step: bool = setting(
@@ -179,11 +187,19 @@ class ControllerNodeSettings(JointInputSettings, ControlSettings, NodeSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        _check_control_rate(self)
         for name in ("target_topic", "path_tolerance", "goal_tolerance"):
             if getattr(self, name) and not self.trajectory_topic:
                 raise InputError(f"{name} needs a trajectory_topic")
         if self.target_topic and self.target_topic == self.trajectory_topic:
             raise InputError("target_topic and trajectory_topic must differ")
+
+
+def _check_control_rate(settings: ControllerNodeSettings | PredictorNodeSettings) -> None:
+    if settings.control_rate and (settings.posterior or settings.model):
+        raise InputError("control_rate is for servos and bases that have no posterior or model")
+    if settings.control_rate and not settings.command_names:
+        raise InputError("control_rate needs command_names, for the controller and the predictor")
 
 
 NODES: dict[str, type[NodeSettings]] = {

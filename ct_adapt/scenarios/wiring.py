@@ -77,7 +77,7 @@ def _signals_read(node: ScenarioNode) -> dict[str, tuple[str, ...]]:
     settings = node.settings
     if node.kind == "estimator":
         return {"signals": settings.signals}
-    if node.kind == "predictor" and not settings.posterior:
+    if node.kind == "predictor" and not settings.serves_a_controller:
         network = Network.load(needed_file("model", settings.model))
         return {
             "inputs": settings.inputs or network.inputs,
@@ -85,6 +85,8 @@ def _signals_read(node: ScenarioNode) -> dict[str, tuple[str, ...]]:
             "derivatives": settings.derivatives,
         }
     if node.kind == "controller":
-        problem = Posterior.load(needed_file("posterior", settings.posterior)).problem
-        return {"states": settings.states or problem.states, "references": settings.references}
+        states = settings.states
+        if not (states or settings.control_rate):
+            states = Posterior.load(needed_file("posterior", settings.posterior)).problem.states
+        return {"states": states, "references": settings.references}
     return {}
