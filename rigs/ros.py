@@ -21,6 +21,8 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
+from rosbags.rosbag2 import Writer
+from rosbags.typesys import Stores, get_typestore
 from sensor_msgs.msg import JointState
 from std_srvs.srv import Trigger
 
@@ -90,6 +92,22 @@ class Ros:
             self.wait(lambda: self.node.count_publishers(subscription.topic_name))
             self.spin(0.3)  # for the publisher to learn of us too
         return messages
+
+    @contextmanager
+    def recording(self, topic, path):
+        """Write a JointState topic to a bag, as `ros2 bag record` does."""
+        with Writer(path, version=8) as bag:
+            types = get_typestore(Stores.ROS2_JAZZY)
+            name = self.node.resolve_topic_name(topic)
+            connection = bag.add_connection(name, "sensor_msgs/msg/JointState", typestore=types)
+
+            def write(data):
+                bag.write(connection, time.time_ns(), data)
+
+            subscription = self.node.create_subscription(JointState, topic, write, 400, raw=True)
+            self.spin(0.3)
+            yield
+            self.node.destroy_subscription(subscription)
 
     def publisher(self, topic, kind=JointState, qos=400, subscribers=1):
         publisher = self.node.create_publisher(kind, topic, qos)

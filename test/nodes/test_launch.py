@@ -6,8 +6,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from geometry_msgs.msg import Twist, Vector3
 from rcl_interfaces.srv import GetParameters
 from std_msgs.msg import Float64MultiArray
+
+from ct_adapt.cli import main
+from rigs.drivers import Base
 
 ROBOT = """
 controller:
@@ -98,6 +102,18 @@ def test_a_parent_file_sets_the_namespace_and_what_the_scenario_leaves_unset(ros
     ).values
     assert (timeout.double_value, size.integer_value, limit.double_array_value[0]) == (60, 256, 1)
     press_ctrl_c(process)
+
+
+def test_the_file_of_init_runs_as_written_and_keeps_what_it_learned(ros, launch, tmp_path):
+    main(["init", "--base", "--rate", "50", "--out", str(tmp_path / "base")])
+    process = launch("robot", config="base/robot.yaml", namespace=ros.namespace)
+    base = Base(ros, 50, is_paced=True)
+    ros.wait(base.activate)
+    goal, forward = ros.publisher("cmd_vel", Twist), Twist(linear=Vector3(x=0.4))
+    ros.wait(lambda: base.run(0.5, lambda: goal.publish(forward))[0, -1, 0] > 0.3)
+    press_ctrl_c(process)
+    ros.wait(lambda: base.commands[-1].twist.linear.x == 0)
+    assert (tmp_path / "base/learned.npz").is_file()
 
 
 def test_a_mistake_in_the_file_stops_the_launch_with_its_cause(ros, launch, tmp_path):
