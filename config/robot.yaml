@@ -1,4 +1,5 @@
-# Your robot. Copy this file, keep the sections that you need, and then:
+# Your robot. For an arm or a base, `ct-adapt init` writes this file. Otherwise copy it, keep the
+# sections that you need, and then:
 #   ros2 launch ct_adapt replay.launch.py config:=my_robot.yaml bag:=my_bag    # on a bag first
 #   ros2 launch ct_adapt robot.launch.py config:=my_robot.yaml
 # `ct-adapt inspect my_bag` lists the signals' names. Paths are relative to this file.
@@ -22,7 +23,7 @@
 #     posterior: posterior.npz
 #     states: [/joint_states/elbow/position, /joint_states/elbow/velocity]
 #     robot_type: effort_joints  # or position_joints, velocity_joints, base, linear
-#     command_type: float64_array  # or float64, twist, twist_stamped, joint_state
+#     command_type: float64_array  # or float64, joint_trajectory, twist, twist_stamped
 #     command_topics: [/forward_command_controller/commands]
 #     command_min: [-2.0]
 #     command_max: [2.0]

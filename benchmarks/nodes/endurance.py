@@ -66,22 +66,20 @@ if __name__ == "__main__":
     with session(isolated_environment()) as ros:
         settings = subjects.predictor(ros.folder, JOINTS)
         process = ros.start("predictor", queue_size=NodeSettings().queue_size, **settings)
-        load, memory = Load(ros), []
-        for _ in range(10):
-            load.send(1000, 6 * minutes)
-            memory.append(resident_mb(process))
-        load.listen(1.0)
-        print(f"1 kHz for {minutes:g} min: {load.sent:,} sent, {len(load.lags):,} answered")
-        print(f"  the latest answer was {max(load.lags)} samples behind")
-        print("  memory after each tenth (MB):", *(f"{mb:.1f}" for mb in memory))
-
-        before, began, load.lags = load.sent, time.perf_counter(), []
-        load.send(50_000, 4)
-        sent, seconds = load.sent - before, time.perf_counter() - began
-        load.listen(2.5)
-        status = ros.statuses("predictor")[-1]
-        counted = sum(int(v.value) for v in status.values if v.key.startswith("dropped: lost"))
-        print(f"Overload, {sent / seconds:,.0f} Hz for {seconds:.0f} s: {sent:,} sent")
-        print(f"  {len(load.lags):,} answered, {counted:,} counted as dropped")
-        print(f"  answers were {np.median(load.lags):.0f} samples behind, the last {load.lags[-1]}")
-        print(f"  memory {resident_mb(process):.1f} MB")
+        load = Load(ros)
+        print("| Rate (kHz) | Seconds | Sent | Answered | Counted as dropped |", end=" ")
+        print("Median and largest lag (samples) | Memory (MB) |\n" + "|---" * 7 + "|")
+        for rate, seconds in ((1000, 60 * minutes), (50_000, 4)):
+            before, began, load.lags, memory = load.sent, time.perf_counter(), [], []
+            for _ in range(10):
+                load.send(rate, seconds / 10)
+                memory.append(resident_mb(process))
+            sent, took = load.sent - before, time.perf_counter() - began
+            load.listen(2.5)
+            values = ros.statuses("predictor")[-1].values
+            counted = sum(int(v.value) for v in values if v.key.startswith("dropped: lost"))
+            print(
+                f"| {sent / took / 1e3:.1f} | {took:.0f} | {sent:,} | {len(load.lags):,} | "
+                f"{counted:,} | {np.median(load.lags):.0f}, {max(load.lags)} | "
+                f"{min(memory):.1f} to {max(memory):.1f} |"
+            )
