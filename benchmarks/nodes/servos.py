@@ -41,7 +41,9 @@ def nodes(*arguments):
             yield ros
             return
         where = (f"config:={ros.folder}/robot.yaml", f"namespace:={ros.namespace}")
-        launch = ros.spawn("ros2", "launch", "ct_adapt", "robot.launch.py", *where, start_new_session=True)
+        launch = ros.spawn(
+            "ros2", "launch", "ct_adapt", "robot.launch.py", *where, start_new_session=True
+        )
         try:
             yield ros
         finally:

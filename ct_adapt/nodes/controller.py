@@ -51,7 +51,7 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         self._intended = VectorOutput(self, "~/intended_command", names)
         self._reference = VectorOutput(self, "~/reference", states)
         self._error = VectorOutput(self, "~/error", states)
-        self._promised = VectorOutput(self, "~/promised", loop.promise.labels)
+        self._promised = VectorOutput(self, "~/promised", loop.promised.labels)
         self._verdicts = self.add_publisher(String, "~/monitor", LATCHED)
         self._aligner = Aligner(signals, max_age=loop.timeout)
         max_age = math.inf if self.uses_sim_time else loop.timeout
@@ -226,7 +226,7 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         self._reference.publish(stamp_ns, position=loop.reference)
         self._error.publish(stamp_ns, position=loop.robot.difference(state, loop.reference))
         if self._is_commanding():
-            self._promised.publish(stamp_ns, position=loop.promise.values)
+            self._promised.publish(stamp_ns, position=loop.promised.values)
             if self._action:
                 self._action.observe(stamp_ns, state, loop.reference)
         self._sent_at, self._is_stale = self._timeout.restart(stamp_ns), False
@@ -269,5 +269,5 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
     def _reset_monitor(self) -> str:
         self._loop.interrupt("the monitor was reset")
         self._loop.monitor.reset()
-        self._loop.promise.reset()
+        self._loop.promised.reset()
         return "a new test has begun"
