@@ -24,7 +24,7 @@ def start_node(ros, kind, folder, *absolute_topics, **parameters):
     rules = [f"__ns:={ros.namespace}", *(f"{topic}:={topic[1:]}" for topic in absolute_topics)]
     arguments = [word for rule in rules for word in ("-r", rule)]
     for name, value in parameters.items():
-        arguments += ["-p", f"{kind}:{name}:={value}"]
+        arguments += ["-p", f"{name}:={value}"]
     command = (sys.executable, "-m", "ct_adapt.nodes", kind, "--ros-args")
     process = ros.spawn(*command, "--params-file", "robot.yaml", *arguments, cwd=folder)
     ros.wait(lambda: "]: ready" in process.output or process.poll() is not None)
@@ -46,7 +46,7 @@ class Driver:
         self.awaits_predictor = True
         self._pending = deque([np.array(idle, float)] * DELAY)
         self._references = ros.listen("controller/reference")
-        self._adaptations = ros.listen("predictor/adaptation", Float64MultiArray)
+        self._adaptations = ros.listen("predictor/adaptation", Float64MultiArray, wait=False)
 
     def reconnect(self):
         """Wait for a controller that has been started again."""

@@ -49,9 +49,7 @@ class FeedForwardJob:
             problem = (
                 f"nothing to learn from on {node.resolve_topic_name(node.settings.sample_topic)}"
             )
-        if not problem and 0 < learner.delay == getattr(
-            learner, "longest_delay", node.settings.max_delay
-        ):
+        if not problem and 0 < learner.delay == learner.longest_delay:
             problem = f"the delay may be longer than max_delay, {learner.delay} samples"
         return Health(WARN if problem else OK, problem or f"delay {learner.delay} samples", values)
 
