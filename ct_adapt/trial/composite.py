@@ -13,10 +13,10 @@ from ct_adapt.robot.rigid_body import RigidBody
 
 # Tuned for the least error in `python -m benchmarks.arms`, on the seed that ours was set on.
 DAMPING = 1.74
-SMOOTHING = 0.03  # s, of the low-pass filter on the regressor and the command
-FRICTION_WIDTH = 0.01  # rad/s or m/s, of tanh(v/width)
+SMOOTHING = 0.012  # s, of the low-pass filter on the regressor and the command
+FRICTION_WIDTH = 0.005  # rad/s or m/s, of tanh(v/width)
 LABEL_NOISE = 0.002  # of a drive's size, at 100 Hz
-DRIFT, PAYLOAD_DRIFT = 1e-4, 0.01  # share of the prior variance that is added each second
+DRIFT, PAYLOAD_DRIFT = 1e-3, 0.02  # share of the prior variance that is added each second
 TRACKING_GAIN = 0.3
 FRICTION_PRIOR = 0.05  # of a drive's size; viscous friction likewise, for each rad/s
 

@@ -26,6 +26,7 @@ from ct_adapt.adaptation.vectors import add_scaled, dot
 from ct_adapt.arrays import Array
 from ct_adapt.jit import inner
 from ct_adapt.jit.state import Record, record
+from ct_adapt.robot.newton_euler import fill_regressor
 
 # Set with `python -m benchmarks.arms`, on one seed of the UR5 and the Panda.
 LEAST_ERROR, FIRST_ERROR = 0.0003, 0.003  # of an equation, as shares of the drive's size
@@ -34,6 +35,8 @@ DRIFT, PAYLOAD_DRIFT, UNIT_DRIFT = 1e-5, 1e-6, 1e-2  # share of the prior varian
 JUMP = 0.5  # a change of payload, in its prior standard deviations
 JUMP_EVIDENCE = 8.0  # the log of the likelihood ratio that shows one
 JUMP_ECHO = 0.1  # of its variance, in each further window: the first saw only a part of it
+CLEAR = 3.0
+OWN_JUMP = 0.0
 OUTLIER = 3.0  # standard deviations, past which an equation counts for less
 STICKING_DOUBT = 0.7  # of the dry friction
 FRICTION_SEEN = 0.5  # s of sliding, in which the friction becomes known
@@ -122,8 +125,9 @@ def _form_equations(kalman: Filter, windows: Windows, physics: Physics, values: 
     for j in range(joints):
         for i in range(window.shape[1]):
             window[j, i] *= 1.0 / windows.now.span
-    terms.fill_safe_inertia(physics, values, inertia)
     stride = windows.now.span * windows.now.dt
+    _use_measured_accelerations(windows, physics, stride, kalman.c)
+    terms.fill_safe_inertia(physics, values, inertia)
     for j in range(joints):
         own, bodies = window[j, OWN:BODIES], window[j, BODIES : BODIES + physics.nominal.size]
         rest, row = window[j, BODIES + bodies.size :], kalman.rows[j]
@@ -143,6 +147,26 @@ def _form_equations(kalman: Filter, windows: Windows, physics: Physics, values: 
             learned = _row_times(kalman, j, theta)
             learned += dot(kalman.units[j], theta[len(kalman.covariance) + j * hidden :])
             kalman.innovations[j, d] = rest[hidden + d] - declared - learned
+
+
+@inner(lean=True, forceinline=False)
+def _use_measured_accelerations(windows: Windows, physics: Physics, stride: float, c) -> None:
+    """Move the unplanned acceleration into the regressor, as far as it stands out of its noise.
+
+    So a loop that swings, because it takes the arm for heavier than it is, learns better.
+    """
+    window, motion = windows.sums[0], windows.motion
+    for j in range(len(window)):
+        unplanned, noise = window[j, UNPLANNED], c.CLEAR * 6**0.5 * windows.noise[0, j] / stride**2
+        clear = unplanned * max(1.0 - noise**2 / (unplanned**2 + 1e-300), 0.0)
+        motion[0, j], motion[1, j], motion[2, j] = windows.centre[j], 0.0, clear
+        window[j, UNPLANNED] -= clear
+        window[j, OWN + terms.ARMATURE] += clear
+    for sign in (1.0, -1.0):  # the second pass takes gravity out again
+        fill_regressor(physics.tree, motion[0], motion[1], motion[2], physics.regressor)
+        for j, row in enumerate(physics.regressor):
+            add_scaled(window[j, BODIES : BODIES + row.size], sign, row)
+            motion[2, j] = 0.0
 
 
 @inner(lean=True)
@@ -205,6 +229,9 @@ def _has_jumped(kalman: Filter, delay: int) -> bool:
     for j in range(len(steady)):
         for k in range(j + 1):
             changed[j, k] = steady[j, k] + c.JUMP**2 * dot(kalman.effects[j], kalman.effects[k])
+        friction = c.OWN_JUMP * kalman.sizes[j]
+        steady[j, j] += friction**2
+        changed[j, j] += friction**2
     return _surprise(kalman, steady, delay) - _surprise(kalman, changed, delay) > c.JUMP_EVIDENCE
 
 

@@ -49,6 +49,7 @@ class Windows(NamedTuple):
     wanted: Array  # (3, n): the reference's latest velocities
     lead: Array  # (n,): the measured velocity less the reference's, smoothed as its noise needs
     position: Array  # (n,)
+    centre: Array  # (n,): the positions in the middle of the window that ends next
     commands: Array  # (delays + 1, n), the newest first
     motion: Array  # (3, n), scratch
     noise: Array  # (2, n): each position's standard deviation, and the samples that showed it
@@ -62,7 +63,7 @@ def new_windows(model: ArmModel, delays: int, noise: Array) -> Windows:
     joints, physics = model.commands, model.physics
     columns = BODIES + len(physics.nominal) + physics.unit_spread.shape[1] + delays
     shapes = [(2, joints, columns), columns, (_PAST, joints), (_PAST, joints), (3, joints)]
-    shapes += [joints, joints, (delays + 1, joints), (3, joints)]
+    shapes += [joints, joints, joints, (delays + 1, joints), (3, joints)]
     now = record(dt=model.dt, samples=0, phase=0, stride=0, next_stride=0, span=0.0)
     c = record(**{k: v for k, v in globals().items() if k.isupper() and type(v) is float})
     return Windows(*map(np.zeros, shapes), noise, model.is_angle, now, c)
@@ -140,6 +141,7 @@ def _begin_stride(windows: Windows) -> None:
     now.span = (now.stride + stride) / 2 if now.stride else 0.0
     now.stride, now.phase = stride, 0
     for j in range(sums.shape[1]):
+        windows.centre[j] = windows.motion[0, j] - windows.steps[1, j]
         for i in range(sums.shape[2]):
             sums[0, j, i], sums[1, j, i] = sums[1, j, i] if now.span else 0.0, 0.0
 

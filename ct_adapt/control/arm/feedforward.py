@@ -12,8 +12,11 @@ from ct_adapt.control.arm import law
 from ct_adapt.control.learned import LearnedFeedForward
 from ct_adapt.control.references.motion import Motion
 from ct_adapt.control.settings import CorrectionSettings
+from ct_adapt.control.watches.oscillation import OscillationWatch
 from ct_adapt.jit.state import Handle
 from ct_adapt.sls.problem import Problem
+
+SWING_SCALE = 3.0
 
 
 class ArmFeedForward(LearnedFeedForward[ArmModel]):
@@ -21,6 +24,7 @@ class ArmFeedForward(LearnedFeedForward[ArmModel]):
 
     def __init__(self, problem: Problem, model: ArmModel, settings: CorrectionSettings) -> None:
         super().__init__(problem, model, settings)
+        self._swings = OscillationWatch(SWING_SCALE * model.scale, model.response)
         self._law = law.new_law(model, self._limit)
         self._handle = handle = Handle(self._law)
         self._weights, self.correction = np.zeros(model.prior.shape), self._law.correction

@@ -29,6 +29,9 @@ LAG_SHARE = 0.5  # of the delay, that counts as lag although it is predicted
 LEAST_LAG = 2.0  # samples
 DOUBT_LAG = 3.0  # samples of lag for each sample by which the delay may be off
 TOP = 50.0
+NOISE_OBSERVER = 1.3
+INTEGRAL = 0.25
+PUSH = 0.6
 DAMPING = 0.8
 OBSERVER = 1.3  # its bandwidth, over the feedback's
 NOISE_SHARE = 0.001  # of a drive's size, that a position's noise may put into its command
@@ -45,18 +48,20 @@ class Law(NamedTuple):
     physics: Physics
     declared: Values
     values: Values  # in use
-    before: Values  # scratch: those of the sample before
     observer: Observer
     weights: Array  # that `values` came from
     certified: Array  # (n, 2n): the certified feedback's acceleration is −certified·e
     held: Array  # (2, n, n): the M in the problem's B, and its inverse
+    payload: Array  # (4, 10·n): π of a payload's mass and its shifts, in prior deviations
     limit: Array  # on the correction
     quiet: Array  # the acceleration that noise may cause
     bandwidths: Array
+    rates: Array  # the observer's bandwidths
     shares: Array  # of the faster feedback
     motion: Array  # (3, n): the reference's, in the sample in which the command acts
     smooth: Array  # the model's command without dry friction
     frozen: Array  # the URDF's command
+    load: Array  # the part of the disturbance that is in the command
     correction: Array
     extra: Array  # the part of it that depends on the state
     work: Array  # (3, n)
@@ -76,14 +81,14 @@ def new_law(model: ArmModel, limit: Array) -> Law:
         physics,
         model.declared,
         values,
-        declared_values(physics),
-        observing.new_observer(model.dt, values.own, model.is_angle),
+        observing.new_observer(model, values.own),
         np.zeros(model.prior.shape),
         certified,
         np.array([model.held_inertia, push]),
+        model.dynamics.payload_spread.T[:4].copy(),
         limit,
         model.sizes / model.usual_inertia,
-        *map(np.zeros, (n, n, (3, n), n, n, n, n, (3, n), (2, n, n))),
+        *map(np.zeros, (n, n, n, (3, n), n, n, n, n, n, (3, n), (2, n, n))),
         record(
             size=model.size,
             bandwidth=bandwidth,
@@ -109,7 +114,7 @@ def step(
 ) -> None:
     """Write the feed-forward. `start` and `end` (2n,) are the reference while it will act."""
     law = state_at(address)
-    observer, motion, joints, dt = law.observer, law.motion, command.size, law.observer.now.dt
+    motion, joints, dt = law.motion, command.size, law.observer.now.dt
     for j in range(joints):
         speed, change = (
             0.5 * (start[joints + j] + end[joints + j]),
@@ -167,6 +172,7 @@ def _take_weights(law: Law, weights: Array) -> None:
     for j in range(law.limit.size):
         smooth, dry = _smooth_and_sliding(law, j)
         observing.explain(law.observer, j, smooth - before[0, j], dry - before[1, j])
+        law.load[j] = observing.remainder(law.load[j], smooth + dry - before[0, j] - before[1, j])
 
 
 @inner(lean=True, forceinline=False)
@@ -187,6 +193,8 @@ def _evaluate(law: Law, start: Array, end: Array) -> None:
         direction = terms.mean_direction(start[joints + j], end[joints + j], law.c.WIDTH)
         law.frozen[j] = terms.efforts(physics, law.declared, law.motion, j)[0]
         law.frozen[j] += direction * law.declared.own[j, terms.COULOMB]
+        for k, parameters in enumerate(law.payload):
+            observer.payload[j, k] = dot(physics.regressor[j], parameters)
     terms.fill_safe_inertia(physics, law.values, observer.inertia)
     root = law.matrices[0]
     for i in range(joints):
@@ -211,6 +219,8 @@ def _choose_bandwidths(law: Law, is_adapting: bool) -> None:
         bandwidth = max(min(by_delay, by_noise), c.SLOWEST * now.bandwidth)
         law.bandwidths[j] += (bandwidth - law.bandwidths[j]) * blend
         law.shares[j] = min(max(2.0 * (law.bandwidths[j] / now.bandwidth - 1.0), 0.0), 1.0)
+        rate = max(c.OBSERVER * law.bandwidths[j], 2.0 * now.bandwidth)
+        law.rates[j] = max(min(rate, c.NOISE_OBSERVER * by_noise), law.bandwidths[j])
         if not now.replaces:  # a feedback that is certified for a delay is not −M·K·e
             law.bandwidths[j], law.shares[j] = min(law.bandwidths[j], now.bandwidth), 0.0
 
@@ -225,13 +235,14 @@ def _observe(law: Law, t: float, state: Array) -> None:
             observing.hold(observer)
             observing.advance(observer)
         for j in range(rates.size):
-            rates[j] = law.c.OBSERVER * law.bandwidths[j] / max(round(periods), 1) ** 0.5
-            law.work[1, j] = law.shares[j] if periods < 1.5 else 0.0
-        observing.correct(observer, state, rates, law.work[1], law.weights[law.now.size + NOISE :])
+            rates[j] = law.rates[j] / max(round(periods), 1)
+        alertness = min(law.shares) if periods < 1.5 else 0.0
+        observing.correct(observer, state, rates, alertness, law.weights[law.now.size + NOISE :])
     else:
         observing.start(observer, state)
         law.bandwidths[:] = law.c.SLOWEST * law.now.bandwidth
         law.shares[:] = 0.0
+        law.load[:] = 0.0
     for j in range(rates.size):
         observer.disturbance[j] = min(max(observer.disturbance[j], -law.limit[j]), law.limit[j])
     observing.predict(observer)
@@ -259,11 +270,17 @@ def _steer(law: Law, reference: Array, state: Array, start: Array, end: Array) -
         direction = terms.mean_direction(
             first, last, c.WIDTH + c.NOISE_WIDTH * closing * abs(noise[j])
         )
+        planned = terms.mean_direction(start[joints + j], end[joints + j], c.WIDTH)
+        direction = min(max(direction, min(planned, -c.PUSH)), max(planned, c.PUSH))
         loads = observer.loads[0, j], observer.loads[1, j]
-        dry = terms.dry_friction(law.values.own[j], 0.5 * (first + last), *loads)
+        # The friction may peak at rest, and the peak is gone before a command could answer that.
+        speed = max(abs(first + last) / 2, abs(observer.ahead[VELOCITY, j]))
+        dry = terms.dry_friction(law.values.own[j], speed, *loads)
         law.correction[j] = law.smooth[j] + direction * dry - law.frozen[j]
     for j in range(joints):
-        law.extra[j] = dot(observer.inertia[j], wanted) + law.now.engaged * observer.disturbance[j]
+        blend = max(law.shares[j] ** 2, c.INTEGRAL * law.now.bandwidth * dt)
+        law.load[j] += (observer.disturbance[j] - law.load[j]) * blend
+        law.extra[j] = dot(observer.inertia[j], wanted) + law.now.engaged * law.load[j]
         law.correction[j] += law.extra[j]
 
 

@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ct_adapt.adaptation.arm import physics as terms
+from ct_adapt.adaptation.arm.cholesky import factor, whiten
+from ct_adapt.adaptation.arm.model import ArmModel
 from ct_adapt.adaptation.settings import MAX_DELAY
 from ct_adapt.adaptation.vectors import copy, dot
 from ct_adapt.arrays import Array
@@ -25,8 +27,15 @@ LONGEST_STEP = 0.005  # s, of the simulation
 CREEP = 0.004  # rad/s or m/s, at which a joint that sticks has its whole dry friction
 SURPRISE = 5.0  # times the usual innovation, past which the load has jumped
 JUMP_GAIN = 1.0
+CALM = 0.2
+FOLLOW = 2.0
+FOLLOW_GAIN = 1.0
+JUMP_FRICTION = 1.0
+SLIDING = 0.015
+OTHER_LOAD = 0.003
+SLIDING_DOUBT = 0.1
+KEEP = 0.0
 SURPRISE_MEMORY = 0.3  # s
-SURPRISE_RISE = 0.02
 LEAST_JUMP = 0.5  # rad/s² or m/s²
 LEAK = 5.0  # 1/s, of the disturbance on a joint that sticks
 
@@ -43,26 +52,36 @@ class Observer(NamedTuple):
     ahead: Array  # (3, n): those when the next command begins to act
     disturbance: Array
     sent: Array  # (_KEPT, 2, n), a ring: each command's excess, and the reference's acceleration
+    innovations: Array
     usual: Array  # the recent squared innovation
     inertia: Array  # (n, n)
     mobility: Array  # (n, n), its inverse
     own: Array  # (n, OWN_TERMS)
     loads: Array  # (2, n), on which the friction depends
     work: Array  # (2, n)
+    payload: Array  # (n, 4): the efforts of a payload's mass and its shifts, in prior deviations
+    matrices: Array  # (2, n, n)
+    seen: Array  # (n, 1)
+    sizes: Array  # of the drives
     is_angle: NDArray[np.bool_]
     now: Record
     c: Record
 
 
-def new_observer(dt: float, own: Array, is_angle: NDArray[np.bool_]) -> Observer:
+def new_observer(model: ArmModel, own: Array) -> Observer:
     """Return an observer that reads the joints' friction from `own`."""
     n = len(own)
-    shapes = [(3, n), (3, n), n, (_KEPT, 2, n), n, (n, n), (n, n)]
+    shapes = [(3, n), (3, n), n, (_KEPT, 2, n), n, n, (n, n), (n, n)]
     c = record(**{k: v for k, v in globals().items() if k.isupper() and type(v) is float})
-    now = record(dt=dt, newest=0, delay=0.0)
-    return Observer(
-        *map(np.zeros, shapes), own, np.zeros((2, n)), np.zeros((2, n)), is_angle, now, c
-    )
+    now = record(dt=model.dt, newest=0, delay=0.0, since_jump=0, jump=0.0)
+    more = map(np.zeros, [(2, n), (2, n), (n, 4), (2, n, n), (n, 1)])
+    return Observer(*map(np.zeros, shapes), own, *more, model.sizes, model.is_angle, now, c)
+
+
+@inner(lean=True)
+def remainder(effort: float, explained: float) -> float:
+    """Return what is left of an effort, once the model has taken over as much as it explains."""
+    return min(max(effort - explained, min(effort, 0.0)), max(effort, 0.0))
 
 
 @inner(lean=True, forceinline=False)
@@ -73,7 +92,7 @@ def start(observer: Observer, state: Array) -> None:
     for j in range(joints):
         observer.present[POSITION, j], observer.present[VELOCITY, j] = state[j], state[joints + j]
         observer.present[FRICTION, j] = observer.disturbance[j] = 0.0
-        observer.usual[j] = 1e-6
+        observer.usual[j] = observer.innovations[j] = observer.now.jump = 0.0
 
 
 @inner(lean=True)
@@ -92,7 +111,8 @@ def hold(observer: Observer) -> None:
 @inner(lean=True, forceinline=False)
 def explain(observer: Observer, j: int, smooth: float, dry: float) -> None:
     """Take in that the model's effort for joint j has grown, which leaves less unexplained."""
-    observer.disturbance[j] -= smooth + dry
+    left = remainder(observer.disturbance[j], smooth + dry)
+    observer.disturbance[j] = left + observer.c.KEEP * (observer.disturbance[j] - smooth - dry - left)
     for samples in range(int(observer.now.delay) + 3):
         observer.sent[earlier(observer, samples), EXCESS, j] -= smooth
 
@@ -152,40 +172,69 @@ def _simulate(observer: Observer, state: Array, age: int, samples: float) -> Non
 
 
 @inner(lean=True, forceinline=False)
-def correct(observer: Observer, state: Array, rates: Array, alertness: Array, noise: Array) -> None:
+def correct(observer: Observer, state: Array, rates: Array, alertness: float, noise: Array) -> None:
     """Take in the measured positions, by an α-β-γ filter of these bandwidths (n,), in rad/s.
 
-    The part of an innovation that is far beyond the recent ones is taken for a step in the load,
-    and made up at once. A second one must be larger still, so that this cannot keep up a swing.
+    Innovations far beyond the recent ones are taken for a step in the load, and with an
+    `alertness` of 1 made up at once. The next must be larger still, so this keeps up no swing.
+    """
+    present, now, dt, c = observer.present, observer.now, observer.now.dt, observer.c
+    innovations, sudden, pushes, surprise = observer.innovations, observer.work[0], observer.work[1], 0.0
+    for j in range(pushes.size):
+        innovation = short(observer, j, state[j] - present[POSITION, j])
+        present[POSITION, j] = state[j] - innovation
+        sudden[j], innovations[j] = innovation - innovations[j], innovation
+        usual = max(observer.usual[j], 4.0 * noise[j] ** 2)
+        bound = c.SURPRISE * math.sqrt(usual) + 0.5 * c.LEAST_JUMP * dt**2
+        surprise = max(surprise, abs(sudden[j]) / bound)
+        observer.usual[j] += (sudden[j] ** 2 - observer.usual[j]) * dt / c.SURPRISE_MEMORY
+    now.since_jump += 1
+    if surprise > 1.0 and now.since_jump * dt > c.CALM:
+        now.since_jump, now.jump = 0, c.JUMP_GAIN * alertness * (1.0 - 1.0 / surprise**2)
+        _take_jump(observer, now.jump, 2.0, 2.0)
+    elif now.since_jump <= c.FOLLOW:
+        _take_jump(observer, now.jump * c.FOLLOW_GAIN, 1.5, 1.0)
+    for j in range(pushes.size):
+        remains = math.exp(-rates[j] * dt)
+        alpha, beta = 1.0 - remains**2, 2.0 * (1.0 - remains) ** 2
+        present[POSITION, j] += alpha * innovations[j]
+        present[VELOCITY, j] += beta * innovations[j] / dt
+        pushes[j] = beta**2 / (2.0 * alpha) * innovations[j] / dt**2
+    for j in range(pushes.size):
+        if abs(present[VELOCITY, j]) < c.CREEP:
+            observer.disturbance[j] *= 1.0 - c.LEAK * alertness * dt
+        observer.disturbance[j] -= dot(observer.inertia[j], pushes)
+
+
+@inner(lean=True, forceinline=False)
+def _take_jump(observer: Observer, share: float, beta: float, gamma: float) -> None:
+    """Put this share of the sudden innovations down to a new load, with these gains.
+
+    A joint that still sticks hides its part of that load, which a payload's pattern fills in.
     """
     present, dt, c = observer.present, observer.now.dt, observer.c
-    pushes = observer.work[0]
-    for j in range(pushes.size):
-        if observer.is_angle[j]:
-            present[POSITION, j] += TURN * np.rint((state[j] - present[POSITION, j]) / TURN)
-        innovation, remains = state[j] - present[POSITION, j], math.exp(-rates[j] * dt)
-        alpha, beta = 1.0 - remains**2, 2.0 * (1.0 - remains) ** 2
-        usual = max(observer.usual[j], noise[j] ** 2 / remains**2)
-        bound = c.SURPRISE * math.sqrt(usual) + 0.5 * c.LEAST_JUMP * dt**2
-        jump = c.JUMP_GAIN * alertness[j] * (innovation - min(max(innovation, -bound), bound))
-        share = c.SURPRISE_RISE if innovation**2 > observer.usual[j] else 0.0
-        observer.usual[j] += (innovation**2 - observer.usual[j]) * max(
-            dt / c.SURPRISE_MEMORY, share
-        )
-        stuck = abs(present[VELOCITY, j]) < c.CREEP
-        present[POSITION, j] += alpha * (innovation - jump) + jump
-        present[VELOCITY, j] += (beta * (innovation - jump) + 2.0 * jump) / dt
-        pushes[j] = (beta**2 / (2.0 * alpha) * (innovation - jump) + 2.0 * jump) / dt**2
-        if stuck and abs(present[VELOCITY, j]) < 2 * c.CREEP:
-            observer.disturbance[j] *= 1.0 - c.LEAK * alertness[j] * dt
-        elif stuck and jump != 0.0:  # the load has overcome the friction too
-            loads = observer.loads[0, j], observer.loads[1, j]
-            dry = terms.dry_friction(observer.own[j], present[VELOCITY, j], *loads)
-            dry *= np.sign(present[VELOCITY, j])
-            observer.disturbance[j] -= dry - present[FRICTION, j]
-            present[FRICTION, j] = dry
-    for j in range(pushes.size):
-        observer.disturbance[j] -= dot(observer.inertia[j], pushes)
+    sudden, joints = observer.work[0], observer.usual.size
+    prior, total, seen = observer.matrices[0], observer.matrices[1], observer.seen
+    for j in range(joints):
+        before = terms.mean_direction(present[VELOCITY, j], present[VELOCITY, j], c.SLIDING)
+        observer.innovations[j] -= share * sudden[j]
+        present[POSITION, j] += share * sudden[j]
+        present[VELOCITY, j] += share * beta * sudden[j] / dt
+        speed = present[VELOCITY, j]
+        dry = terms.dry_friction(observer.own[j], speed, observer.loads[0, j], observer.loads[1, j])
+        direction = terms.mean_direction(speed, speed, c.SLIDING)
+        seen[j, 0] = -share * gamma * dot(observer.inertia[j], sudden) / dt**2
+        seen[j, 0] -= c.JUMP_FRICTION * (gamma - 1.0) * (direction - before) * dry
+        for k in range(j + 1):
+            prior[j, k] = prior[k, j] = dot(observer.payload[j], observer.payload[k])
+            total[j, k] = prior[j, k]
+        prior[j, j] += (c.OTHER_LOAD * observer.sizes[j]) ** 2
+        total[j, j] = prior[j, j] + (dry * (c.SLIDING_DOUBT + 1.0 - abs(direction))) ** 2
+    if factor(total):
+        whiten(total, seen)
+        whiten(total, prior)
+        for j in range(joints):
+            observer.disturbance[j] += dot(prior[:, j], seen[:, 0])
 
 
 @inner(lean=True)
