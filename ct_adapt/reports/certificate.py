@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from ct_adapt.errors import InputError
 from ct_adapt.reports.page import Page, legend_above
-from ct_adapt.sls.certificate import MODEL_BASED, Certificate
+from ct_adapt.sls.certificate import MODEL_BASED, STEADY, Certificate
 from ct_adapt.sls.parametrisation import Parametrisation
 from ct_adapt.sls.posterior import Posterior
 from ct_adapt.sls.promised_signals import limits, promised_signals
@@ -24,6 +24,7 @@ from ct_adapt.sls.statement import (
 from ct_adapt.sls.wording import rounded_up, samples
 
 _COLOURS = ("#0072b2", "#e69f00")
+_RHO_CAPTION = "The bounds against the size of the shift. The dotted line is the certified ρ."
 
 
 def add_certificate(page: Page, posterior: Posterior, is_answer: bool = False) -> None:
@@ -34,6 +35,7 @@ def add_certificate(page: Page, posterior: Posterior, is_answer: bool = False) -
     page.statement(claims, notes, is_answer)
     _add_signals(page, posterior)
     _add_gains(page, posterior)
+    page.table(["Fact", "Value"], facts(posterior))
     _add_cost(page, posterior)
 
 
@@ -83,7 +85,7 @@ def _add_gains(page: Page, posterior: Posterior) -> None:
     page.paragraph(text)
     gain = -posterior.certificate.responses.first_command
     rows = [(name, *column) for name, column in zip(inputs, gain.T.tolist(), strict=True)]
-    page.table(["From", *(f"To {name}" for name in commands)], rows)
+    page.table(["From", *(f"To {name}" for name in commands)], [r for r in rows if any(r[1:])])
 
 
 def _add_cost(page: Page, posterior: Posterior) -> None:
@@ -99,8 +101,13 @@ def _add_cost(page: Page, posterior: Posterior) -> None:
         "A running controller starts each episode where the last one ended, so the first column "
         "applies to it. Each column holds with the stated confidence by itself."
     )
-    page.table(["Fact", "Value"], facts(posterior))
+    if posterior.candidate != STEADY or not isinstance(posterior.problem.terminal, str):
+        _add_lqr(page, posterior)  # else the two are one controller
+    elif posterior.problem.rho:
+        page.figure(rho_figure({"This controller": posterior}), _RHO_CAPTION)
 
+
+def _add_lqr(page: Page, posterior: Posterior) -> None:
     page.heading("Beside finite-horizon LQR")
     controllers = {"This controller": posterior}
     try:
@@ -109,11 +116,7 @@ def _add_cost(page: Page, posterior: Posterior) -> None:
         page.paragraph(f"LQR gets no certificate: {refusal}.")
     columns = [_comparison(each, posterior) for each in controllers.values()]
     page.table(["", *controllers], [(name, *(c[name] for c in columns)) for name in columns[0]])
-    page.figure(
-        rho_figure(controllers),
-        "The bounds against the size of the shift, for each controller as it is. The dotted line "
-        "is the certified ρ.",
-    )
+    page.figure(rho_figure(controllers), _RHO_CAPTION)
 
 
 def lqr_posterior(posterior: Posterior) -> Posterior:

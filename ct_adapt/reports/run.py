@@ -14,7 +14,7 @@ from ct_adapt.scenarios.processes import Plan
 from ct_adapt.signals.prediction import Score
 from ct_adapt.sls.recorded_promise import split_label
 from ct_adapt.sls.verdict import Verdict
-from ct_adapt.sls.wording import amount, percent
+from ct_adapt.sls.wording import amount
 from ct_adapt.storage import PathLike
 
 _MOST_ERRORS = 6  # in the answer
@@ -100,7 +100,8 @@ def _add_controller(
         )
     tracking = f"{name}: RMS error {_rms_by_unit(errors, state_units)}"
     page.answer(f"{tracking}.")
-    page.answer(f"Certified for {percent(1 - verdicts.uncertified_share, 3)} of the run.")
+    if verdicts.seconds:
+        page.answer(f"The loop is {verdicts}.")
     page.paragraph(f"At the end: {finding}.")
 
     certificate = [None, *run.messages(f"{name}/certificate")][-1]
@@ -122,7 +123,7 @@ def _add_controller(
         ("correction", "effort", units[states:], "The learned correction."),
     ):
         series = run.series(f"{name}/{topic}", field)
-        if len(series.t):
+        if (series.values != series.values[:1]).any():
             traces = Traces(_by_name(series.names, of_signals))
             traces.add(series.t, series.values)
             traces.add_to(page, caption)
@@ -140,7 +141,8 @@ def _time(samples: Series, received_ns: float) -> float:
 
 def _verdicts(run: RunBag, name: str, samples: Series) -> Verdicts:
     verdicts = Verdicts()
-    entries = [each for each in run.diagnostics(name) if "verdict" in each.values]
+    start = samples.received_ns[0]
+    entries = [e for e in run.diagnostics(name) if "verdict" in e.values and e.received_ns > start]
     times = [_time(samples, each.received_ns) for each in entries]
     for each, t, until in zip(entries, times, [*times[1:], np.inf], strict=False):
         if until > t:

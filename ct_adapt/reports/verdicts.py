@@ -14,7 +14,7 @@ from ct_adapt.sls.wording import percent
 MAX_CHANGES = 100
 SHADING = "Amber marks where the verdict is in doubt, and red where it is broken."
 _COLOURS = np.array([to_rgb(colour) for colour in ("white", "#fbe3a8", "#f4b3a6")])
-_MAX_KNOTS, _COLUMNS = 8192, 1000
+_MAX_KNOTS, _COLUMNS, _MOST_CAUSES = 8192, 1000, 6
 
 
 class Verdicts:
@@ -68,9 +68,10 @@ class Verdicts:
     def __str__(self) -> str:
         if self.worst is Verdict.HOLDS:
             return "certified"
+        causes = ", ".join(list(self.shares_by_cause())[:_MOST_CAUSES])
         return (
             f"not certified for {percent(self.uncertified_share, 3)} of the recording, first at "
-            f"{self.changes[0][0]:.6g} s: {', '.join(self.shares_by_cause())} ({self.worst})"
+            f"{self.changes[0][0]:.6g} s, and at worst {self.worst}: {causes}"
         )
 
     def shade(self, axes: Sequence[Axes]) -> None:

@@ -151,7 +151,7 @@ def cost_in_brief(posterior: Posterior) -> str:
     capped = (
         f", capped at {posterior.running_cost_cap:.4g}," if posterior.certificate.is_capped else ""
     )
-    return f"mean cost per episode{capped} at most {rounded_up(posterior.running_bound):g}"
+    return f"The mean cost per episode{capped} is at most {rounded_up(posterior.running_bound):g}."
 
 
 def parts_rows(posterior: Posterior) -> list[tuple[str, float, float]]:
