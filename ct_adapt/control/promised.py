@@ -34,6 +34,7 @@ class PromiseWatch:
         alpha: float = 0.01,
     ) -> None:
         names, units = named_signals(robot, states, commands)
+        names = [name.lstrip("/") for name in names]  # as a recording spells them
         self._states = nx = robot.state_size
         names = [f"{name} error" for name in names[:nx]] + [
             f"{name.removesuffix(' command')} command" for name in names[nx:]
