@@ -140,6 +140,8 @@ class ControlSamples:
 
     def _refuse_wraps(self, states: Array, t: Array, follows: NDArray[np.bool_]) -> None:
         """Refuse states (n + 1, nx) of which one seems to wrap, but is not declared an angle."""
+        # A state in mm may step by 2π too, but it also goes where no wrapped angle does.
+        states = states * (np.quantile(np.abs(states), 0.99, axis=0) < 3 * math.pi)
         jumps = (np.abs(np.diff(states, axis=0)) > math.pi).any(axis=1)
         for k in np.flatnonzero(follows & jumps):
             if (i := self._robot.undeclared_wrap(states[k], states[k + 1])) >= 0:
