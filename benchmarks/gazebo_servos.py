@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from benchmarks.markdown import print_table
 from ct_adapt.cli import main
 from ct_adapt.scenarios.file import load_scenario
 from ct_adapt.trial.experiment import run_trial
@@ -49,22 +50,23 @@ def row(label, runs, axes=slice(None), until=np.inf):
     steps = [rms(np.diff(run.command, axis=0), scored[1:]) for run in runs]
     learning = rms(runs[2].error, first) / rms(runs[0].error, first)
     figures = (direct, peer, ours, ours / direct, ours / peer, steps[2] / steps[1], learning)
-    print(
-        f"| {label} | " + " | ".join(f"{v:.0f}" if v >= 10 else f"{v:#.2g}" for v in figures) + " |"
-    )
+    return [label, *(f"{value:.0f}" if value >= 10 else f"{value:#.2g}" for value in figures)]
 
 
-if __name__ == "__main__":
-    chosen = sys.argv[1:] or [*ARMS, "base"]
-    print("| Robot | `direct` | `lead_pi` | `adaptive` | Over `direct` | Over `lead_pi` ", end="")
-    print("| Roughness over `lead_pi` | First 10 s, over `direct` |\n" + "|---" * 8 + "|")
+def rows(chosen):
     for name, (file, command, rate) in ARMS.items():
         if name in chosen:
             urdf = distribution("example-robot-data").locate_file(f"{ROBOTS}/{file}")
             runs = runs_of(urdf, "--command", command, "--rate", rate)
-            row(f"{name}, {command} commands at {rate} Hz (mrad)", runs)
+            yield row(f"{name}, {command} commands at {rate} Hz (mrad)", runs)
     if "base" in chosen:
         runs = runs_of("--base", "--rate", 50)
-        row("Base, speed (mm/s)", runs, 0)
-        row("Base, yaw rate (mrad/s)", runs, 1)
-        row("Base, both, in its first 10 s on grass", runs, until=20.0)
+        yield row("Base at 50 Hz, speed (mm/s)", runs, 0)
+        yield row("Base, yaw rate (mrad/s)", runs, 1)
+        yield row("Base, both, in its first 10 s on grass", runs, until=20.0)
+
+
+if __name__ == "__main__":
+    ratios = ["Over `direct`", "Over `lead_pi`", "Roughness over `lead_pi`"]
+    headings = ["Robot", *(f"`{name}`" for name in CONTROLLERS), *ratios, "While it learns"]
+    print_table(headings, rows(sys.argv[1:] or [*ARMS, "base"]))
