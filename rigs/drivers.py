@@ -5,6 +5,7 @@ import time
 from collections import deque
 
 import numpy as np
+import yaml
 from geometry_msgs.msg import TwistStamped
 from nav_msgs.msg import Odometry
 from rclpy.duration import Duration
@@ -23,8 +24,10 @@ def start_node(ros, kind, folder, *absolute_topics, **parameters):
     """Start a node on robot.yaml as a plain --params-file, with these topics moved to ours."""
     rules = [f"__ns:={ros.namespace}", *(f"{topic}:={topic[1:]}" for topic in absolute_topics)]
     arguments = [word for rule in rules for word in ("-r", rule)]
-    for name, value in parameters.items():
-        arguments += ["-p", f"{name}:={value}"]
+    if parameters:
+        changes = {f"/**/{kind}": {"ros__parameters": parameters}}
+        (folder / "changes.yaml").write_text(yaml.safe_dump(changes))
+        arguments += ["--params-file", "changes.yaml"]
     command = (sys.executable, "-m", "ct_adapt.nodes", kind, "--ros-args")
     process = ros.spawn(*command, "--params-file", "robot.yaml", *arguments, cwd=folder)
     ros.wait(lambda: "]: ready" in process.output or process.poll() is not None)
