@@ -64,6 +64,6 @@ def test_a_controller_that_fails_on_a_sampled_model_is_refused(rng, samples):
     problem = robots.JOINT.problem(noise={"rms": 1.0})
     rows = np.hstack([problem.A, problem.B])
     spread = {"centre": rows, "rows": np.eye(2), "columns": [np.diag([0, 0, 0.05])]}
-    with pytest.raises(InputError, match=r"unstable on \d+ of 99 models"):
+    with pytest.raises(InputError, match=r"unstable on \d+ of 99 models.* \d+ times as long"):
         recording = robots.record(problem, rng.normal(size=samples))
         certify_recording(problem.replace(model_spread=spread), *recording)

@@ -156,3 +156,8 @@ def test_the_rotary_pendulum_is_unstable_alone_and_stable_under_its_controller(
         ]
     )
     assert spectral_radius(loop) < 1
+
+    signals = "--outputs theta,alpha --commands voltage --units rad,rad,V"
+    command(f"identify {recording} {signals} --dt 0.01 --out slower.yaml")
+    printed = command(f"certify slower.yaml {recording} --out p.npz")
+    assert "alpha stays within ±14." in printed and "s more of unbroken recording" in printed

@@ -54,6 +54,21 @@ def test_format_1_still_opens(name, bounds, command):
     assert posterior.controller().step([1.0, -1.0]) == pytest.approx([command])
 
 
+def test_format_2_still_opens():
+    """Nor is this one, of fitted outputs with limits, a load and `load_time`."""
+    posterior = Posterior.load(DATA / "format_2_outputs.npz")
+    controller = posterior.controller()
+    found = [
+        *posterior.promises.values(),
+        posterior.promise_share,
+        posterior.bound,
+        posterior.running_bound,
+    ]
+    assert found == pytest.approx([0.0097161888, 0.53955981, 0.7, 3.8872852, 24.868453])
+    commands = [controller.step([y])[0] for y in (0.01, 0.02, 0.0)]
+    assert commands == pytest.approx([-0.50064645, -1.2723569, 0.2505653])
+
+
 @pytest.mark.parametrize("name", ["history", "feedback", "disturbances", "A", "metadata"])
 def test_any_edit_breaks_the_checksum(saved, name):
     arrays = dict(np.load(saved))

@@ -1,6 +1,7 @@
 """Promises from a loop's own recording: their confidence, their file, and the watch on them."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -206,3 +207,10 @@ def test_replay_watches_a_promise_once_each_run_has_settled(command, promise, rn
     outside = np.abs(np.vstack([values[100:1000], values[1100:]])) > list(promise.promises.values())
     assert list(found["exceedances"].values()) == outside.sum(axis=0).tolist()
     assert 76 < found["changes"][0]["t"] < 77 and 0.15 < found["uncertified_share"] < 400 / 1780
+
+
+def test_format_1_still_opens():
+    """This file is never made again: a change to the promises' arithmetic needs a new format."""
+    promise = RecordedPromise.load(Path(__file__).parent / "data" / "promise_format_1.npz")
+    assert list(promise.promises.values()) == pytest.approx([0.00588226, 1.67578125], rel=1e-5)
+    assert promise.promise_share == 0.95
