@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from ct_adapt.adaptation import stream as streams
 from ct_adapt.adaptation.laws.base import Law
 from ct_adapt.adaptation.laws.ensemble.law import Ensemble
+from ct_adapt.adaptation.laws.forward import ForwardEnsemble
 from ct_adapt.adaptation.laws.frozen import Frozen
 from ct_adapt.adaptation.laws.sta import SuperTwisting
 from ct_adapt.adaptation.vectors import copy
@@ -14,9 +15,11 @@ from ct_adapt.jit import jit
 from ct_adapt.jit.state import Address, by_state_class, state_at
 
 LAWS: dict[str, type[Law]] = {"ensemble": Ensemble, "sta": SuperTwisting, "frozen": Frozen}
+FORWARD_LAWS = LAWS | {"ensemble": ForwardEnsemble}  # for a forward model
 
-_law_predict = by_state_class({law.state_class: law.predict for law in LAWS.values()})
-_law_learn = by_state_class({law.state_class: law.learn for law in LAWS.values()})
+_ALL = {*LAWS.values(), *FORWARD_LAWS.values()}
+_law_predict = by_state_class({law.state_class: law.predict for law in _ALL})
+_law_learn = by_state_class({law.state_class: law.learn for law in _ALL})
 
 
 @jit(lean=True)

@@ -20,6 +20,7 @@ _INPUT_PATIENCE = 10.0  # wild inputs in a row, after which they are taken as re
 _SPAN_DECAY = 1e-3  # per sample, of a span that has grown
 _LABEL_WIDTH = 8.0  # RMS steps
 _LEAST_LABEL_STEP = 1e-3  # of the target's scale, so that a silent signal does not close the gate
+_LEAST_STATE_STEP = 0.5  # likewise, for a forward model: its law tells spikes from new motions
 _LEAP = 10.0  # of the target's scale
 
 
@@ -72,9 +73,10 @@ class LabelGate(NamedTuple):
     leap: Array  # the latest accepted step if it was a jump of many standard deviations, or else 0
 
 
-def label_gate(scale: Array) -> LabelGate:
+def label_gate(scale: Array, is_forward: bool = False) -> LabelGate:
     """Return a gate for targets of about this standard deviation."""
-    channels = gates.new_channels(_LEAST_LABEL_STEP * scale, _LABEL_WIDTH, scale)
+    least_step = _LEAST_STATE_STEP if is_forward else _LEAST_LABEL_STEP
+    channels = gates.new_channels(least_step * scale, _LABEL_WIDTH, scale)
     residual, tick, leap = np.zeros((3, len(scale)))
     return LabelGate(channels, scale.copy(), residual, tick - np.inf, leap)
 

@@ -93,7 +93,7 @@ def new_stream(network: Network, typical: Array, capacity: int, with_rates: bool
         ages=ages.new_ages(capacity + 1, targets),
         known=ranges.training_range(network.training_inputs, network.sizes[0]),
         input_gate=outliers.input_gate(network, typical),
-        label_gate=outliers.label_gate(scale),
+        label_gate=outliers.label_gate(scale, network.is_forward),
         band=band.new_band(scale),
     )
 

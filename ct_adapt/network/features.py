@@ -21,7 +21,12 @@ MAX_SMOOTHED_COPIES = 8
 # Rows of a stream's state. Row _LAG + c holds smoothed copy c minus the signal. After those
 # comes the delay line, with the newest sample first.
 _STAMP, _VALUE, _DIFFERENCE, _RATE, _ROUGHNESS, _JUMP_LIMIT, _DELAY, _LAG = range(8)
-_FIRST_ROUGHNESS = 0.1  # rad; lets an angle wrap before its steps are known
+
+# A signal's roughness is the running mean of the change in its steps. All are in rad.
+FIRST_ROUGHNESS = 0.1  # lets an angle wrap before its steps are known
+ROUGHNESS_BLEND, LARGEST_CHANGE = 0.05, 2.0
+ROUGHEST_ANGLE = 0.5  # a rougher signal never wraps
+WRAP_WIDTH, WIDEST_WRAP = 8.0, 1.5  # a wrap's tolerance, in roughnesses, and its limit
 
 
 @dataclass(frozen=True)
@@ -160,7 +165,7 @@ def feature_step(times: Array, state: Array, t: float, x: Array, row: Array) -> 
         step = _unwrapped_step(state, i, dt, row[i]) if dt >= 0.0 else np.inf
         if not abs(step) < state[_JUMP_LIMIT, i]:
             step = state[_DIFFERENCE, i] = state[_RATE, i] = 0.0
-            state[_ROUGHNESS, i] = _FIRST_ROUGHNESS
+            state[_ROUGHNESS, i] = FIRST_ROUGHNESS
             state[_LAG:line, i] = 0.0
         elif span > 0.0:
             kept = max(0.0, 1.0 - dt / span)
@@ -181,11 +186,12 @@ def feature_step(times: Array, state: Array, t: float, x: Array, row: Array) -> 
 def _unwrapped_step(state: Array, i: int, dt: float, value: float) -> float:
     """Return signal i's step less any wrap, and keep track of how its steps vary."""
     previous, expected = state[_VALUE, i], state[_RATE, i]
-    tolerance = min(8.0 * state[_ROUGHNESS, i] + abs(expected), 1.5)
+    tolerance = min(WRAP_WIDTH * state[_ROUGHNESS, i] + abs(expected), WIDEST_WRAP)
     step = value - previous
-    if state[_ROUGHNESS, i] < 0.5:
+    if state[_ROUGHNESS, i] < ROUGHEST_ANGLE:
         step -= detect_wrap(previous, value, expected, tolerance)
-    state[_ROUGHNESS, i] += 0.05 * (min(abs(step - expected), 2.0) - state[_ROUGHNESS, i])
+    change = min(abs(step - expected), LARGEST_CHANGE)
+    state[_ROUGHNESS, i] += ROUGHNESS_BLEND * (change - state[_ROUGHNESS, i])
     state[_RATE, i] = step
     return step
 
