@@ -43,6 +43,7 @@ class Driver:
     """
 
     def __init__(self, ros, rate, command_topic, kind, idle, is_paced):
+        ros.hurry()
         self.ros, self.dt, self.is_paced = ros, 1 / rate, is_paced
         self.t = time.time() if is_paced else 100.0
         self.commands = ros.listen(command_topic, kind)
@@ -162,6 +163,7 @@ class Base(Driver):
 
     def __init__(self, ros, rate, topic="command", kind=TwistStamped, **options):
         self.body, self.has_imu = bodies.Base(0.0, 0.0), True
+        self._messages = Odometry(), Imu()
         self._random = np.random.default_rng(0)
         super().__init__(ros, rate, topic, kind, [0, 0], options.get("is_paced", False))
         self._odom = ros.publisher(options.get("odom_topic", "odom"), Odometry)
@@ -173,7 +175,7 @@ class Base(Driver):
 
     def publish_state(self):
         speed, yaw_rate = self._random.normal(self.state, 0.003).tolist()
-        odom, imu = Odometry(), Imu()
+        odom, imu = self._messages
         odom.header.stamp = imu.header.stamp = self.stamp
         odom.twist.twist.linear.x, odom.twist.twist.angular.z = speed, yaw_rate / 0.75
         imu.angular_velocity.z = yaw_rate

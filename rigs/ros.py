@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -61,6 +61,15 @@ class Ros:
         self.folder, self._processes = folder, []
         self._statuses = defaultdict(list)
         self.node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 100)
+
+    def hurry(self):
+        """Change to the events executor, where there is one: it costs a fraction per message."""
+        with suppress(ImportError):
+            from rclpy.experimental import EventsExecutor
+
+            self._executor.remove_node(self.node)
+            self._executor = EventsExecutor(context=self.node.context)
+            self._executor.add_node(self.node)
 
     def spawn(self, *command, **options):
         log = self.folder / f"process{len(self._processes)}.log"

@@ -262,6 +262,8 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
 
     def _problems(self) -> list[str]:
         found = [self._loop.motion.problem]
+        if isinstance(self._motion_inputs, SignalInputs):
+            found += self._motion_inputs.problems()
         if self._predictor:
             found += self._predictor.problems(self._loop.reference)
         return list(filter(None, found))

@@ -48,6 +48,22 @@ def possible_topics(node: ManagedNode, signal: str) -> dict[str, str]:
     return topics
 
 
+def chosen_type(publishers: Sequence[Any], present: str) -> str:
+    """Return the type to read: the present one, for as long as any publisher has it."""
+    types = [publisher.topic_type for publisher in publishers]
+    return present if present in types else types[0]
+
+
+def subscription_if_free(node: ManagedNode, *arguments: Any, **options: Any) -> Any:
+    """Return a subscription, or None while the middleware still holds the topic's former type."""
+    try:
+        return node.create_subscription(*arguments, **options)
+    except RuntimeError as error:
+        if "incompatible type" not in str(error):
+            raise
+        return None
+
+
 class Stream(Protocol):
     """What the readings go into."""
 
@@ -192,14 +208,15 @@ class SignalInputs:
             if self._may_lose and self.max_age < math.inf:
                 self._lossy.add(name)
             is_reliable = offers == {ReliabilityPolicy.RELIABLE} and name not in self._lossy
-            plan = (tuple(signals), publishers[0].topic_type, is_reliable)
-            if plan != self._plans.get(name):
-                self._subscribe(name, *plan)
+            present = self._plans[name][1] if name in self._plans else ""
+            plan = (tuple(signals), chosen_type(publishers, present), is_reliable)
+            if plan != self._plans.get(name) and self._subscribe(name, *plan):
                 self._plans[name] = plan
 
     def _subscribe(
         self, name: str, signals: tuple[str, ...], type_name: str, is_reliable: bool
-    ) -> None:
+    ) -> bool:
+        """Return False if it should be tried again."""
         topic = self._unsubscribe(name)
         if topic is None or topic.reader.signals != signals:
             topic = _Topic(self, name, signals)
@@ -208,16 +225,22 @@ class SignalInputs:
             kind = message_class(type_name)
         except InputError as error:
             topic.problem = str(error)
-            return
+            return True
         reliability = ReliabilityPolicy.RELIABLE if is_reliable else ReliabilityPolicy.BEST_EFFORT
-        topic.subscription = self.node.create_subscription(
+        topic.subscription = subscription_if_free(
+            self.node,
             kind,
             name,
             topic.receive,
             QoSProfile(depth=self.node.settings.queue_size, reliability=reliability),
             qos_overriding_options=self.node.qos_overrides(name, "subscription"),
         )
+        if topic.subscription is None:
+            topic.problem = f"{self.node.resolve_topic_name(name)} has changed its type"
+            return False
+        topic.problem = ""
         request_message_info(topic.subscription)
+        return True
 
     def _unsubscribe(self, name: str) -> _Topic | None:
         self._plans.pop(name, None)

@@ -14,6 +14,7 @@ from ct_adapt.arrays import Array
 from ct_adapt.control.references.targets import TrajectoryOrTargets
 from ct_adapt.errors import InputError
 from ct_adapt.nodes.base import ManagedNode
+from ct_adapt.nodes.inputs import chosen_type, subscription_if_free
 from ct_adapt.scenarios.settings import ControllerNodeSettings
 
 _TARGET_TYPES = {
@@ -40,6 +41,7 @@ class JointInputs:
         if not len(set(self.joints)) == len(self.joints) == len(commands):
             raise InputError(f"trajectory_joints must hold {len(commands)} different names")
         self._subscriptions: dict[str, Any] = {}
+        self._target_type = ""
         node.on_release.callback(self._close)
         self._subscribe(node.settings.trajectory_topic, JointTrajectory, self._on_trajectory, True)
         self.connect()
@@ -54,7 +56,9 @@ class JointInputs:
             is_reliable = {p.qos_profile.reliability for p in found} == {ReliabilityPolicy.RELIABLE}
             if topic == settings.trajectory_topic:
                 self._subscribe(topic, JointTrajectory, self._on_trajectory, is_reliable)
-            elif kind := _TARGET_TYPES.get(found[0].topic_type):
+                continue
+            self._target_type = chosen_type(found, self._target_type)
+            if kind := _TARGET_TYPES.get(self._target_type):
                 self._subscribe(topic, kind, self._on_target, is_reliable)
             else:
                 self.motion.problem = f"{topic} must carry {' or '.join(_TARGET_TYPES)}"
@@ -114,9 +118,10 @@ class JointInputs:
         if present := self._subscriptions.get(topic):
             if (present.msg_type, present.qos_profile.reliability) == (kind, reliability):
                 return
-            self._node.destroy_subscription(present)
+            self._node.destroy_subscription(self._subscriptions.pop(topic))
         qos = QoSProfile(depth=10, reliability=reliability)
-        self._subscriptions[topic] = self._node.create_subscription(kind, topic, receive, qos)
+        if subscription := subscription_if_free(self._node, kind, topic, receive, qos):
+            self._subscriptions[topic] = subscription
 
     def _close(self) -> None:
         for subscription in self._subscriptions.values():

@@ -52,7 +52,7 @@ def test_an_arm_learns_keeps_it_gets_a_promise_and_outlives_its_predictor(ros, t
     assert arm.activate()
     with ros.recording("controller/promised", tmp_path / "work"):
         first, _ = swing(9)
-        swing(21)
+        swing(12)
     assert "no promise" in verdicts[-1].data
     assert "pan" in run_commands(guide, tmp_path, only=slice(-1, None))
 
@@ -96,7 +96,7 @@ def test_a_base_learns_its_slip_from_the_imu_and_stops_when_told_or_not_told(ros
 
     nav2 = ros.publisher("cmd_vel", TwistStamped)
     with ros.recording("controller/promised", tmp_path / "work"):
-        state, reference, _ = drive(nav2, 30)[:, 400:]
+        state, reference, _ = drive(nav2, 21)[:, 400:]
     assert rms((state - reference)[:, 1]) < 0.1 * rms(reference[:, 1])  # it slips by 0.25
     assert "rad/s" in run_commands(guide, tmp_path, only=slice(-1, None))
     assert not drive(nav2, 1.5, size=0.0)[2, -25:].any()
@@ -127,9 +127,9 @@ def test_streamed_targets_are_followed_within_the_limits(ros, tmp_path, command)
     ros.status("controller", "refused: the controller is not commanding")
     assert arm.activate()
     arm.run(0.1)
-    for bad, cause in (([np.nan, 0.0], "finite"), ([1.0], "shape")):
+    for bad, cause in (([np.nan, 0.0], "holds a NaN"), ([1.0], "must")):
         targets.publish(Float64MultiArray(data=bad))
-        ros.wait(lambda c=cause: c in arm.ros.status("controller", "target was refused")[0], 10)
+        ros.status("controller", f"refused: the target {cause}")
     state, reference, _ = arm.run(4, lambda: targets.publish(Float64MultiArray(data=[0.0, 9.0])))
     assert reference[0] == pytest.approx(0.3, abs=0.03)
     assert reference.max() <= 2.2
