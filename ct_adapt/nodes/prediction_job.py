@@ -13,7 +13,7 @@ from ct_adapt.nodes.inputs import SignalInputs
 from ct_adapt.nodes.link import LOST
 from ct_adapt.nodes.outputs import VectorOutput
 from ct_adapt.scenarios.settings import PredictorNodeSettings
-from ct_adapt.scenarios.wiring import chosen_signals
+from ct_adapt.scenarios.wiring import chosen_signals, inputs_and_targets
 from ct_adapt.signals.messages import Reading
 from ct_adapt.signals.prediction import Prediction, PredictionStream, Score
 
@@ -25,10 +25,7 @@ class PredictionJob:
 
     def __init__(self, node: ManagedNode[PredictorNodeSettings], model: Network) -> None:
         self._node, settings = node, node.settings
-        self._inputs = chosen_signals("inputs", settings.inputs, model.inputs, len(model.inputs))
-        self._targets = chosen_signals(
-            "targets", settings.targets, model.targets, len(model.targets)
-        )
+        self._inputs, self._targets = inputs_and_targets(settings, model)
         if settings.derivatives:
             chosen_signals("derivatives", settings.derivatives, (), len(self._inputs))
         signals = (*self._inputs, *self._targets, *settings.derivatives)

@@ -2,12 +2,17 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from ct_adapt.errors import InputError, unknown_name
 from ct_adapt.scenarios import paths
 from ct_adapt.scenarios.file import Scenario, ScenarioNode
+from ct_adapt.scenarios.settings import PredictorNodeSettings
 from ct_adapt.signals.names import canonical, group_by_topic
 from ct_adapt.storage import PathLike
+
+if TYPE_CHECKING:
+    from ct_adapt.network.model import Network
 
 
 def needed_file(setting: str, name: str) -> PathLike:
@@ -35,6 +40,15 @@ def chosen_signals(
         ):
             raise InputError(f"{setting} must keep the file's order: {', '.join(stored)}")
     return signals
+
+
+def inputs_and_targets(
+    settings: PredictorNodeSettings, model: "Network"
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return a predictor's signals. A forward model's targets are its first inputs."""
+    inputs = chosen_signals("inputs", settings.inputs, model.inputs, len(model.inputs))
+    stored = inputs[: len(model.targets)] if model.is_forward else model.targets
+    return inputs, chosen_signals("targets", settings.targets, stored, len(stored))
 
 
 def topics_to_play(scenario: Scenario, recorded: Iterable[str]) -> dict[str, list[str]]:
@@ -79,11 +93,8 @@ def _signals_read(node: ScenarioNode) -> dict[str, tuple[str, ...]]:
         return {"signals": settings.signals}
     if node.kind == "predictor" and not settings.serves_a_controller:
         network = Network.load(needed_file("model", settings.model))
-        return {
-            "inputs": settings.inputs or network.inputs,
-            "targets": settings.targets or network.targets,
-            "derivatives": settings.derivatives,
-        }
+        inputs, targets = inputs_and_targets(settings, network)
+        return {"inputs": inputs, "targets": targets, "derivatives": settings.derivatives}
     if node.kind == "controller":
         states = settings.states
         if not (states or settings.control_rate):

@@ -101,10 +101,11 @@ def test_tolerances_abort_a_goal(planner):
     assert (status, code) == (GoalStatus.STATUS_ABORTED, Result.PATH_TOLERANCE_VIOLATED)
     assert "the position of lift" in text
 
+    planner.arm.bodies[1].push = 0.05
     time = Duration(seconds=0.3).to_msg()
     handle = planner.send(goal_tolerance=tight, goal_time_tolerance=time)
     planner.arm.run(2.5)
-    assert planner.ending(handle)[1] == Result.GOAL_TOLERANCE_VIOLATED  # it sags
+    assert planner.ending(handle)[1] == Result.GOAL_TOLERANCE_VIOLATED
 
 
 @pytest.mark.parametrize("mishap", ["blocked", "outage", "deactivate", "Ctrl-C"])

@@ -41,18 +41,17 @@ def test_an_arm_learns_keeps_it_gets_a_promise_and_outlives_its_predictor(ros, t
     trajectories = ros.publisher("joint_trajectory", JointTrajectory)
 
     def swing(seconds):
-        """Return the RMS error and correction of the last three seconds."""
+        """Return the errors and the corrections, (samples, joints)."""
         arm.run(0.1)
         trajectories.publish(arm.swings(seconds))
         ros.spin(0.2)
-        state, reference, command = arm.run(seconds)[:, -150:]
+        state, reference, command = arm.run(seconds)
         assert np.ptp(reference, axis=0) == pytest.approx(0.5, abs=0.02)
-        return rms(state - reference), rms(command - reference)
+        return state - reference, command - reference
 
     assert arm.activate()
     with ros.recording("controller/promised", tmp_path / "work"):
-        first, _ = swing(9)
-        swing(12)
+        first, _ = swing(21)
     assert "no promise" in verdicts[-1].data
     assert "pan" in run_commands(guide, tmp_path, only=slice(-1, None))
 
@@ -64,15 +63,16 @@ def test_an_arm_learns_keeps_it_gets_a_promise_and_outlives_its_predictor(ros, t
     start_node(ros, "controller", folder, *topics, **PATIENT)
     arm.reconnect()
     assert arm.activate()
-    kept, _ = swing(3)
+    kept, _ = swing(11)
     ros.wait(lambda: verdicts[-1].data == "certified", 10)
 
     predictor.stop(signal.SIGKILL)
     arm.awaits_predictor = False
-    direct, correction = swing(6)
+    direct, corrections = (rms(values[100:]) for values in swing(4))
     ros.status("controller", "not adapting: predictions are stale")
-    assert correction < 1e-3 < direct
-    assert max(first, kept) < 0.15 * direct
+    assert corrections < 1e-6
+    assert rms(first[250:500]) < 0.15 * direct
+    assert rms(kept[50:150]) < 0.15 * direct  # it is frozen, so this was learned before
 
 
 def test_a_base_learns_its_slip_from_the_imu_and_stops_when_told_or_not_told(ros, tmp_path):
@@ -127,7 +127,7 @@ def test_streamed_targets_are_followed_within_the_limits(ros, tmp_path, command)
     ros.status("controller", "refused: the controller is not commanding")
     assert arm.activate()
     arm.run(0.1)
-    for bad, cause in (([np.nan, 0.0], "holds a NaN"), ([1.0], "must")):
+    for bad, cause in (([np.nan, 0.0], "holds a NaN"), ([1.0], "has shape")):
         targets.publish(Float64MultiArray(data=bad))
         ros.status("controller", f"refused: the target {cause}")
     state, reference, _ = arm.run(4, lambda: targets.publish(Float64MultiArray(data=[0.0, 9.0])))
