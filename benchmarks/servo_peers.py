@@ -25,14 +25,16 @@ def run(robot, task, gains, is_told=True):
     (lead, proportional, integral), dt, times = gains, 1 / task.rate, task.times
     lead, total = lead + task.delay * dt * is_told, 0.0 * lead
     references = task.motion(times)
-    rates = np.diff(references, axis=0, prepend=references[:1]) / dt
+    series = [references]
+    for _ in range(2):
+        series.append(np.diff(series[-1], axis=0, prepend=series[-1][:1]) / dt)
     highest = np.array(servos.DECLARED[robot.robot_type]["command_max"])
     takes_rate = robot.robot_type == "velocity_joints"
 
     def step(k, measured):
         nonlocal total
         if task.is_streamed:
-            ahead = rates[k] if takes_rate else references[k] + lead * rates[k]
+            ahead = series[takes_rate][k] + lead * series[takes_rate + 1][k]
         else:
             ahead = task.motion(times[k] + lead + takes_rate * dt / 2, int(takes_rate))[..., 0]
         error = references[k] - measured

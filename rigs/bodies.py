@@ -85,6 +85,32 @@ class VelocityServo(Body):
         return [q + STEP * v, v] if q + STEP * v < self.wall else [self.wall, 0.0]
 
 
+class GearedServo(Body):
+    """A hobby servo under a pendulum, with dry friction. Torques are in radians of its error."""
+
+    _speed = 0.0
+
+    def step(self, state, command):
+        (q,), inertia = state, 0.002 * self.scale
+        load = 0.03 * self.scale * math.sin(q)
+        momentum = inertia * self._speed + STEP * (min(max(command[0] - q, -0.4), 0.4) - load)
+        momentum = with_friction(momentum, STEP * (0.005 + 0.15 * abs(load)))
+        self._speed = momentum / (inertia + STEP * 0.07)
+        if q + STEP * self._speed >= self.wall:
+            q, self._speed = self.wall, 0.0
+        return [q + STEP * self._speed]
+
+
+class BlindVelocityServo(VelocityServo):
+    """Reports its position alone, and ignores the lowest speeds."""
+
+    _speed = 0.0
+
+    def step(self, state, command):
+        q, self._speed = super().step([*state, self._speed], [with_friction(command[0], 0.01)])
+        return [q]
+
+
 class Base(Body):
     """A skid-steer base's speed and yaw rate, which lag and slip more as `scale` grows."""
 

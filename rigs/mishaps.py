@@ -14,6 +14,9 @@ from rigs.robots import KINDS, Bench
 
 JOINTS = [name for name, kind in KINDS.items() if kind.sines]
 ADAPTIVE = [name for name, kind in KINDS.items() if kind.model]
+LEARNING = [name for name, kind in KINDS.items() if not kind.posterior]
+BASES = [name for name, kind in KINDS.items() if kind.robot_type == "base"]
+POSITIONS = [name for name, kind in KINDS.items() if kind.robot_type == "position_joints"]
 EFFORTS = [*ADAPTIVE, "pendulum without a model"]
 WITH_FALLBACK = [name for name, kind in KINDS.items() if "safe_command" not in kind.settings]
 
@@ -84,7 +87,7 @@ def stuck_sensor(name, seed=0, states=slice(None)):
 def silent_velocity_reference(name):
     """Stream a steady speed on the first axis or joint, and then nothing."""
     size = len(KINDS[name].far)
-    is_base, joints = name == "base", size // 2
+    is_base, joints = name in BASES, size // 2
     signals = [f"/goal/{i}/{'position' if i < joints else 'velocity'}" for i in range(size)]
     if is_base:
         signals = ["/cmd_vel/linear/x", "/cmd_vel/angular/z"]
@@ -146,7 +149,7 @@ def return_after_outage(name):
     bench.run(2)
     bench.sensor = lambda state: None
     bench.run(1)
-    if name != "position servo":  # which its fallback holds in place
+    if name not in POSITIONS:  # which its fallback holds in place
         bench.place(KINDS[name].far)
     bench.sensor = lambda state: state
     return _eased(bench, 0 * bench.body.state)
@@ -202,7 +205,7 @@ def miswired(name, wiring):
 def long_delay(name, samples, is_moving, **settings):
     """Count the swings of the command from one limit to the other."""
     bench = Bench(name, **(KINDS[name].sines if is_moving else {}), **settings)
-    bench.body.scale, bench.delay = 0.5 if name == "base" else 1.0, samples
+    bench.body.scale, bench.delay = 0.5 if name in BASES else 1.0, samples
     bench.run(bench.dt)
     bench.body.push = 0.2 * bench.loop.robot.highest[0]
     bench.run(0.1)
@@ -258,7 +261,7 @@ def wrapping_reference(name, **settings):
 
     def publish(t):
         values = np.zeros(size)
-        values[0], values[size // 2] = 3 + 0.2 * (1 - math.cos(t)), 0.2 * math.sin(t)
+        values[size // 2], values[0] = 0.2 * math.sin(t), 3 + 0.2 * (1 - math.cos(t))
         bench.loop.motion.hear(signals, wrapped(values).tolist())
 
     bench.sensor = wrapped

@@ -11,8 +11,10 @@ import numpy as np
 from ct_adapt import Network, Posterior, Problem, certify
 from ct_adapt.adaptation.inverse_model import InverseModel
 from ct_adapt.adaptation.laws.closed_loop import Learner
+from ct_adapt.adaptation.servo import ServoLearner, ServoModel
 from ct_adapt.adaptation.settings import LearnerSettings
 from ct_adapt.control.loop import ControlLoop
+from ct_adapt.control.servo import ServoLoop
 from ct_adapt.control.settings import ControlSettings
 from ct_adapt.scenarios.paths import config_folder
 from ct_adapt.sls.identification import identify
@@ -23,7 +25,10 @@ from rigs import bodies
 
 @dataclass(frozen=True)
 class Kind:
-    """`settings` are all that a user would declare. `far` is a state a long way from zero."""
+    """`settings` are all that a user would declare. `far` is a state a long way from zero.
+
+    A kind with no `posterior` closes its own loop, and learns as it goes.
+    """
 
     body: type
     posterior: str
@@ -33,6 +38,10 @@ class Kind:
     model: str = ""
     delay: int = 2
     sines: dict = field(default_factory=dict)
+
+    @property
+    def robot_type(self):
+        return self.settings.get("robot_type")
 
 
 def limits(*highest, **more):
@@ -86,6 +95,30 @@ KINDS = {
     ),
     "base": Kind(
         bodies.Base, "base", limits(1, 2, robot_type="base"), far=(0.5, 0.6), noise=(0.005, 0.01)
+    ),
+    "learning position servo": Kind(
+        bodies.GearedServo,
+        "",
+        limits(2.5, robot_type="position_joints", control_rate=50, **SERVO),
+        far=(1.2,),
+        noise=(0.0005,),
+        sines={"sine_amplitude": 1.0},
+    ),
+    "learning velocity servo": Kind(
+        bodies.BlindVelocityServo,
+        "",
+        limits(5, robot_type="velocity_joints", control_rate=50, **SERVO),
+        far=(1.2,),
+        noise=(0.0005,),
+        sines={"sine_amplitude": 1.0},
+    ),
+    "learning base": Kind(
+        bodies.Base,
+        "",
+        limits(1.5, 3, robot_type="base", control_rate=50),
+        far=(0.5, 0.6),
+        noise=(0.005, 0.01),
+        delay=4,
     ),
     "linear": Kind(
         bodies.DoubleIntegrator, "lti", limits(5, safe_command=0), (3, 0), noise=(0, 0), delay=0
@@ -147,21 +180,47 @@ def model_of(name, posterior):
     return InverseModel(network, posterior_of(posterior).problem)
 
 
+@cache
+def practised(name):
+    """Return what a kind with no posterior has saved after 12 s of work."""
+    bench = Bench(name, is_practised=False, **KINDS[name].sines)
+    for share in (1, -0.5, 0.3, -1, 0.6, 0):
+        if not KINDS[name].sines:
+            bench.loop.set_reference(tuple(share * np.array(KINDS[name].far)))
+        bench.run(2)
+    return bench.controller.student.learner.adapted_network()
+
+
 class Bench:
     """A robot, its sensors and its controller. Any attribute may be changed between runs.
 
     sensor(state) returns what the controller gets for a noisy state, or None for nothing.
     """
 
-    def __init__(self, name, start=0.0, seed=0, learns=True, model=None, max_delay=8, **settings):
+    def __init__(
+        self,
+        name,
+        start=0.0,
+        seed=0,
+        learns=True,
+        model=None,
+        max_delay=8,
+        is_practised=True,
+        **settings,
+    ):
         self.kind = kind = KINDS[name]
         if kind.model and not model:
             model = model_of(kind.model, kind.posterior)
         declared = ControlSettings(**kind.settings | settings)
-        self.loop = ControlLoop(posterior_of(kind.posterior), declared, model)
+        if kind.posterior:
+            self.loop, learner = ControlLoop(posterior_of(kind.posterior), declared, model), Learner
+        else:
+            model = ServoModel.declared(declared, [f"axis{i}" for i in range(len(kind.far))])
+            model = ServoModel(practised(name) if is_practised else model.network, model.problem)
+            self.loop, learner = ServoLoop(model, declared), ServoLearner
         self.controller = Controller(self.loop)
         if model and learns:
-            self.controller = Adaptive(self.loop, Learner(model, LearnerSettings(max_delay)))
+            self.controller = Adaptive(self.loop, learner(model, LearnerSettings(max_delay)))
         self.place(np.zeros(len(kind.far)) + start)
         self.noise, self.delay, self.dt = np.array(kind.noise), kind.delay, self.loop.problem.dt
         self.t, self.sensor, self.random = 0.0, lambda state: state, np.random.default_rng(seed)

@@ -42,7 +42,7 @@ class HobbyServo:
             self._step(command, dt / steps)
 
     def _step(self, command, h):
-        load = self.weight * np.sin(self.state)
+        load = self._load()
         momentum = self.inertia * self.speed + h * (self._torque(command) - load)
         loss = h * (self.friction + 0.2 * np.abs(load))
         momentum -= np.clip(momentum, -loss, loss)
@@ -50,8 +50,23 @@ class HobbyServo:
         self.state = np.minimum(self.state + h * self.speed, self.wall)
         self.speed *= self.state < self.wall
 
+    def _load(self):
+        return self.weight * np.sin(self.state)
+
     def _torque(self, command):
         return np.clip(command - self.state, -0.5, 0.5)
+
+
+class HobbyArm(HobbyServo):
+    """Such servos in a row, with parallel axes: each carries the links beyond it."""
+
+    def __init__(self, joints=3, **changes):
+        super().__init__(**changes)
+        self.state, self.speed = np.zeros((2, joints))
+
+    def _load(self):
+        moments = self.weight * np.sin(np.cumsum(self.state, axis=-1))
+        return np.cumsum(moments[..., ::-1], axis=-1)[..., ::-1] / 2
 
 
 class StiffDrive(HobbyServo):

@@ -27,6 +27,7 @@ POSITION_ERROR_LIMIT, VELOCITY_ERROR_LIMIT = 0.4, 3.0  # rad and rad/s, or m and
 BLIND_ERROR_LIMIT = 0.3  # without velocities, which give a runaway away sooner
 NOISE_MARGIN = 6.0  # standard deviations of a state's disturbance
 BASE_EASE_TIME = 0.5  # s from rest to the top speed
+AT_ONCE = 1e-9  # periods
 BASE_ERROR_LIMIT = 0.75  # of the top speed
 SERVO_STEP, SERVO_JUMP = 0.1, 0.02  # rad or m: a harmless step, and one that is no outlier
 SERVO_EASE_TIME, SERVO_SPEED = 0.1, 10.0  # s, and rad/s or m/s that no joint exceeds
@@ -57,7 +58,8 @@ class Envelope:
             self.error_limit[speeds] = np.maximum(VELOCITY_ERROR_LIMIT, noise[speeds])
         elif isinstance(robot, PlanarBase):
             top_speed = np.maximum(robot.state_max, -robot.state_min)
-            self.ease_rate, self.ease_time = top_speed / BASE_EASE_TIME, problem.dt
+            self.ease_rate = top_speed / BASE_EASE_TIME
+            self.ease_time = problem.dt * (1.0 if posterior else AT_ONCE)
             self.ease_rate = np.where(np.isfinite(robot.top_rate), robot.top_rate, self.ease_rate)
             self.error_limit = BASE_ERROR_LIMIT * np.maximum(robot.highest, -robot.lowest)
         if ease_speed:

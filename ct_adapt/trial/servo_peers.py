@@ -34,24 +34,28 @@ class LeadPiLoop(ServoLoop):
     def __init__(self, model: ServoModel, settings: ControlSettings, gains: Gains) -> None:
         super().__init__(model, settings)
         self.gains, self._integral = gains, np.zeros(model.commands)
+        self._before: Array | None = None
 
     def _wanted(self, t: float, state: Array) -> tuple[Array, Array]:
         gains, dt, robot = self.gains, self.problem.dt, self.robot
-        ahead, proportional = t + gains.delay * dt + gains.lead, gains.proportional
-        feedforward = self._reference_at(t, ahead)
+        lead, proportional = gains.delay * dt + gains.lead, gains.proportional
+        if self.motion.is_planned:
+            feedforward = self._asked(t + lead)
+        else:
+            now = self._asked(t)
+            before, self._before = now if self._before is None else self._before, now
+            feedforward = now + (now - before) * lead / dt
         if self.model.kind == VELOCITY:
-            feedforward = (self._reference_at(t, ahead + dt) - feedforward) / dt
             proportional += PULL
         wanted = feedforward + self._integral - proportional * self.error
         is_inside = (robot.lowest < wanted) & (wanted < robot.highest)
         self._integral -= gains.integral * dt * self.error * (is_inside | (wanted * self.error > 0))
         return feedforward, wanted
 
-    def _reference_at(self, now: float, t: float) -> Array:
-        if self.motion.is_planned:
+    def _asked(self, t: float) -> Array:
+        if self.model.kind != VELOCITY:
             return self.motion.at(t)
-        dt = self.problem.dt
-        return self.reference + (self.motion.at(now + dt) - self.reference) * (t - now) / dt
+        return (self.motion.at(t + self.problem.dt) - self.motion.at(t)) / self.problem.dt
 
 
 def ours(

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from rigs import mishaps
-from rigs.mishaps import ADAPTIVE, EFFORTS, JOINTS, WITH_FALLBACK
+from rigs.mishaps import ADAPTIVE, BASES, EFFORTS, JOINTS, LEARNING, POSITIONS, WITH_FALLBACK
 from rigs.robots import KINDS, Bench
+
+WRAPPING = ["pendulum", "pendulum without a model", "velocity servo", "learning velocity servo"]
 
 
 def on(names):
@@ -18,10 +20,10 @@ def test_a_sensor_that_repeats_itself_stops_the_loop(name, states):
     found = mishaps.stuck_sensor(name, states=states)
     assert "sensor stuck" in found.cause
     assert found.seconds <= max(0.1, 8 * Bench(name).dt)
-    assert found.top_speed < 0.3 or name in ("base", "linear")
+    assert found.top_speed < 0.3 or name in (*BASES, "linear")
 
 
-@on(name for name in JOINTS if name != "position servo")
+@on(name for name in JOINTS if len(KINDS[name].far) > 1)
 def test_a_coarse_encoder_that_sticks_in_motion_stops_the_loop(name):
     bench = Bench(name, **KINDS[name].sines)
     bench.use_encoder()
@@ -59,7 +61,7 @@ def test_what_was_learned_before_a_fault_is_kept(name, fault):
     assert any(np.array_equal(mishaps.learned(bench), earlier) for earlier in known)
 
 
-@on(name for name in KINDS if name not in ("position servo", "cart-pole"))
+@on(name for name in KINDS if name not in (*POSITIONS, "learning velocity servo", "cart-pole"))
 def test_a_velocity_reference_expires(name):
     found = mishaps.silent_velocity_reference(name)
     assert found.speed_before == pytest.approx(0.5, abs=0.05)
@@ -101,7 +103,7 @@ def test_it_eases_in_from_the_measured_state(name, mishap):
     found = mishap(name)
     assert (found.cause, found.miss < 0.1) == (None, True)
     assert found.effort < (0.4 if name in EFFORTS else 0.9)
-    assert found.top_speed < (2.5 if name == "base" else 1.7)
+    assert found.top_speed < (2.5 if name in BASES else 1.7)
 
 
 @on(JOINTS)
@@ -130,7 +132,7 @@ def test_an_interrupted_motion_does_not_restart_by_itself(name):
     if name in WITH_FALLBACK:
         assert found.distance < 0.55
         assert found.final_speed < 0.05
-    assert name != "base" or abs(found.final_reference) < 1e-9
+    assert name not in BASES or abs(found.final_reference) < 1e-9
     resumed = mishaps.outage_in_motion(name, auto_resume=True)
     assert resumed.reference_moved > 0.2 or resumed.final_reference == pytest.approx(0.5)
 
@@ -190,7 +192,7 @@ def test_a_slow_oscillation_is_stopped_too(name):
     assert found.swings <= 2
 
 
-@on(ADAPTIVE)
+@on([*ADAPTIVE, "learning position servo"])
 @pytest.mark.parametrize("depth", [0.05, 0.15])
 @pytest.mark.parametrize("seconds", [0.0, 4.0])
 @pytest.mark.parametrize("is_removed", [True, False], ids=["removed", "backed away from"])
@@ -202,7 +204,7 @@ def test_an_obstacle_is_not_learned(name, depth, seconds, is_removed):
     assert found.overshoot < 0.025
 
 
-@on(ADAPTIVE)
+@on([*ADAPTIVE, *LEARNING])
 @pytest.mark.parametrize("start", [mishaps.holding, mishaps.moving])
 @pytest.mark.parametrize("factor", [0.6, 1.5])
 def test_a_load_is_no_obstacle(name, start, factor):
@@ -212,7 +214,7 @@ def test_a_load_is_no_obstacle(name, start, factor):
     assert (bench.run(1).rmse < 0.015, bench.loop.stopped) == (True, None)
 
 
-@on(["pendulum", "pendulum without a model", "velocity servo"])
+@on(WRAPPING)
 def test_a_reference_that_wraps_makes_no_jump(name):
     found = mishaps.wrapping_reference(name, angles=[0])
     assert (found.furthest, found.cause) == (pytest.approx(3.4, abs=0.03), None)
@@ -224,7 +226,7 @@ def test_nor_does_one_that_wraps_beyond_the_models_range():
     assert found.largest_jump < 2.5
 
 
-@on(["pendulum", "pendulum without a model", "velocity servo"])
+@on(WRAPPING)
 def test_a_wrap_that_was_not_declared_stops_the_loop(name):
     found = mishaps.wrapping_reference(name)
     assert "whole turn" in found.cause

@@ -14,6 +14,8 @@ from ct_adapt.jit import inner
 
 POSITION, VELOCITY, BASE = range(3)  # what a command asks for
 
+LEAST_GAIN = 0.5
+LEAST_RESPONSE = 0.15  # of a commanded speed; a robot that gives less is held back
 SLOW, BRISK = 0.15, 1.0  # rad/s or m/s, over which friction falls from its value at rest
 
 # Each row gives the signs with which the joints j − 2 to j + 2 add up to an angle for joint j.
@@ -82,3 +84,12 @@ def static_friction(weights: Array, load: float) -> float:
     for i in range(3):
         total += weights[FRICTION + i] + weights[LOADED + i] * abs(load)
     return max(total, 0.0)
+
+
+@inner(lean=True)
+def response_of(kind: int, speed: float, acceleration: float) -> tuple[float, float, float]:
+    """Return g, a and b of u = g·(y + a·ẏ + b·ÿ), for those two weights, within reason."""
+    if kind == POSITION:
+        return 1.0, max(speed, 0.0), max(acceleration, 0.0)
+    gain = min(max(1 + speed, LEAST_GAIN), 1 / LEAST_RESPONSE)
+    return gain, max(acceleration, 0.0) / gain, 0.0

@@ -22,6 +22,8 @@ from ct_adapt.adaptation.servo.features import (
     DERIVATIVE,
     FEATURES,
     INTEGRAL,
+    LEAST_GAIN,
+    LEAST_RESPONSE,
     NOISE,
     POSITION,
     PROPORTIONAL,
@@ -29,6 +31,7 @@ from ct_adapt.adaptation.servo.features import (
     TRUST,
     VELOCITY,
     add_friction,
+    response_of,
     set_motion,
 )
 from ct_adapt.adaptation.servo.model import ServoModel, by_feature
@@ -41,26 +44,16 @@ LONGEST_DELAY, DELAY_STEP = 0.25, 0.01  # s
 PERIOD = 0.02  # s between updates, so that the constants hold at any rate
 HALF_WINDOW = 0.1  # s
 LEAST_SPEED = 0.03  # rad/s or m/s
-LEAST_RESPONSE = 0.15  # of a commanded speed; a robot that gives less is held back
 WANDER_TIME = 0.5  # s, for which the misfit lasts
 UNTRUSTED, TRUSTED = 0.3, 1.0  # s of motion
 SCORE_MEMORY = 20.0  # s of motion
-
-
-class Tuning(NamedTuple):
-    """TUNING"""
-
-    slow: float = 30.0
-    outlier: float = 3.0
-    least_steps: float = 1.0
-    margin: float = 2.0
-    lag_share: float = 0.6
-    floor: float = 0.02
-    derivative: float = 1.0
-    hysteresis: float = 0.03
-
-
-TUNING = {POSITION: Tuning(), VELOCITY: Tuning(margin=2.5), BASE: Tuning(lag_share=0.8, slow=100.0)}
+# `python -m benchmarks.servos` measures what these give.
+REVERSAL = 300.0  # on the misfit of a window in which the direction is unknown throughout
+OUTLIER = 3.0  # standard deviations, past which an error counts for less
+UNREAL = 10.0  # added to the logarithm of a score
+HYSTERESIS = 0.03  # share by which another delay must be better
+PLAUSIBLE, LEAST_MISFIT = 1.3, 0.05  # times the best score, plus this share of the expected misfit
+DELAY_MARGIN, LAG_MARGIN, FLOOR = 2.0, 0.6, 0.02  # the feedback's time constant: see `_set_gains`
 
 _SECONDS, _VARIANCE, _MISFIT = range(3)  # the columns of `totals`
 
@@ -95,15 +88,20 @@ class ServoLearner(LoopLearner[ServoModel]):
         # The last weight is the slow part of the misfit, which would otherwise end up in θ.
         prior = np.append(by_feature(expected.prior) ** 2, expected.wander**2 * WANDER_TIME / 2)
         drift = np.append(by_feature(expected.drift) ** 2, expected.wander**2)
-        self._prior, self._decay = prior, np.exp(-period * drift / (2 * prior + 1e-300))
+        self._prior, decay = prior, np.exp(-period * drift / (2 * prior + 1e-300))
         size, delays, length = len(prior), len(self._tried), len(self._window.times)
         shapes = (delays, size), (size, size), (delays,), (_MISFIT + 1,)
         self._state = _Learned(*(np.zeros((axes, *shape)) for shape in shapes))
         self._history = np.zeros((3, axes, length + longest))  # reference, measurement, command
         self._found = np.zeros(model.prior.shape)
-        self._arguments = (model.kind, dt, period, expected.misfit**2 * PERIOD / period)
-        self._arguments += (self._tried, self._window, prior, self._decay, self._state)
-        self._arguments += (TUNING[model.kind],)
+        self._constants = (
+            model.kind,
+            dt,
+            period,
+            expected.misfit**2 * PERIOD / period,
+            self._tried,
+        )
+        self._arguments = (*self._constants, self._window, prior, decay, self._state)
         self._learn = bind(_learn, self._history, 0, *self._arguments)
         self.reset()
 
@@ -112,9 +110,7 @@ class ServoLearner(LoopLearner[ServoModel]):
         for part in self._state:
             part[:] = 0.0
         self._state.covariance[:] = np.diag(self._prior)
-        restore_state(
-            self.model.network, self._owner, self._learned_by_delay(), ("weights", "scores")
-        )
+        restore_state(self.model.network, self._owner, self._learned(), ("weights", "scores"))
         self.delay = int(self._tried[self._state.scores.sum(axis=0).argmin()])
         self.restart()
 
@@ -126,10 +122,9 @@ class ServoLearner(LoopLearner[ServoModel]):
 
     def found(self) -> dict[str, object]:
         """Return the delay in samples, and each axis's lag behind it in seconds."""
-        weights = self._found
-        lags = weights[:, SPEED]
+        lags = self._found[:, SPEED]
         if self.model.kind != POSITION:
-            lags = weights[:, ACCELERATION] / np.maximum(1 + weights[:, SPEED], LEAST_RESPONSE)
+            lags = self._found[:, ACCELERATION] / np.maximum(1 + lags, LEAST_GAIN)
         return {"delay": self.delay, "lags": lags.round(3).tolist()}
 
     @property
@@ -137,11 +132,9 @@ class ServoLearner(LoopLearner[ServoModel]):
         """The longest delay that is tried, in samples."""
         return int(self._tried[-1])
 
-    def _learned_by_delay(self) -> dict[str, Array]:
+    def _learned(self) -> dict[str, Array]:
         state = self._state
         return state._asdict() | {"weights": state.weights.swapaxes(0, 1), "scores": state.scores.T}
-
-    _learned = _learned_by_delay
 
     def _weights_found(self) -> Array:
         return self._found.copy()
@@ -157,9 +150,7 @@ class ServoLearner(LoopLearner[ServoModel]):
 
     def _conclude(self) -> None:
         self._best = int(np.abs(self._tried - self.delay).argmin())
-        model = self.model
-        delay = (self.delay + 0.5) * model.dt
-        _report(model.kind, delay, self._best, self._state, TUNING[model.kind], self._found)
+        _report(self._best, *self._constants, self._state, self._found)
 
 
 def _window(dt: float) -> _Window:
@@ -195,7 +186,6 @@ def _learn(
     prior: Array,
     decay: Array,
     state: _Learned,
-    tuning: Tuning,
 ) -> int:
     """Learn from the latest window, and return the place in `tried` of the best delay."""
     axes, length = history.shape[1], window.times.size
@@ -215,7 +205,8 @@ def _learn(
         weights, totals, speed = state.weights[j], state.totals[j], motion[1, j]
         commands, smooth = history[2, j], window.taps[0]
         least = LEAST_SPEED + 3 * noise[1, j]
-        if not (_was_asked(kind, history[0, j], dt) and abs(speed) > least):
+        is_frozen = history[1, j, start:].min() == history[1, j, start:].max()
+        if is_frozen or abs(speed) <= least or not _was_asked(kind, history[0, j], dt):
             continue
         if kind != POSITION and _is_held_back(commands, speed):
             continue
@@ -233,11 +224,9 @@ def _learn(
             command = dot(smooth, commands[start - tried[i] : start - tried[i] + length])
             errors[i] = command - plain - dot(weights[i], features)
         usual = totals[_MISFIT] if totals[_SECONDS] > TRUSTED else math.inf
-        surprise = max(errors[best] ** 2 / (tuning.outlier**2 * usual + 1e-300), 1.0)
-        discount = math.sqrt(surprise) * (1 + tuning.slow * doubt**2)
-        find_gain(
-            state.covariance[j], prior, decay, features, misfit * discount, tuning.least_steps, work
-        )
+        surprise = max(errors[best] ** 2 / (OUTLIER**2 * usual + 1e-300), 1.0)
+        discount = math.sqrt(surprise) * (1 + REVERSAL * doubt**2)
+        find_gain(state.covariance[j], prior, decay, features, misfit * discount, 1.0, work)
         unexplained = max(1 - dot(work[0], features), 0.0)
         for i in range(tried.size):
             for k in range(features.size):
@@ -249,7 +238,7 @@ def _learn(
         blend = period / min(totals[_SECONDS], 2.0)
         totals[_MISFIT] += blend * (unexplained * errors[best] ** 2 / surprise - totals[_MISFIT])
         totals[_VARIANCE] += blend * (_jitter(history[1, j]) - totals[_VARIANCE])
-    return _best_delay(kind, state, best, tuning)
+    return _best_delay(kind, dt, state, best)
 
 
 @inner(lean=True)
@@ -278,35 +267,57 @@ def _jitter(y: Array) -> float:
 
 
 @inner()
-def _best_delay(kind: int, state: _Learned, best: int, tuning: Tuning) -> int:
-    """Return the delay that predicts best over all axes, each in its own unit."""
+def _best_delay(kind: int, dt: float, state: _Learned, best: int) -> int:
+    """Return the delay that predicts best over all axes, each in its own unit.
+
+    A delay that is too long fits well with a negative lag, which no servo has.
+    """
     total = np.zeros(state.scores.shape[1])
     for j, scores in enumerate(state.scores):
-        total += state.totals[j, _SECONDS] * np.log(scores + 1e-300)
+        is_unreal = state.weights[j, :, SPEED if kind == POSITION else ACCELERATION] < -dt / 2
+        total += state.totals[j, _SECONDS] * (np.log(scores + 1e-300) + UNREAL * is_unreal)
     rival = int(total.argmin())
-    margin = tuning.hysteresis * state.totals[:, _SECONDS].sum()
+    margin = HYSTERESIS * state.totals[:, _SECONDS].sum()
     return rival if total[rival] < total[best] - margin else best
 
 
 @jit()
 def _report(
-    kind: int, delay: float, best: int, state: _Learned, tuning: Tuning, found: Array
+    best: int,
+    kind: int,
+    dt: float,
+    period: float,
+    misfit: float,
+    tried: Any,
+    state: _Learned,
+    found: Array,
 ) -> None:
-    """Fill in θ, and the feedback that cancels the learned lags as far as the delay allows."""
+    """Fill in each axis's weights.
+
+    A smooth motion hardly tells a delay from a lag, but feedback does. So its gains suit the
+    longest delay that is still plausible.
+    """
     for j, row in enumerate(found):
-        row[:FEATURES], totals = state.weights[j, best, :FEATURES], state.totals[j]
-        row[NOISE] = math.sqrt(totals[_VARIANCE])
+        weights, scores, totals = state.weights[j], state.scores[j], state.totals[j]
+        row[:FEATURES], row[NOISE] = weights[best, :FEATURES], math.sqrt(totals[_VARIANCE])
         row[TRUST] = min(max((totals[_SECONDS] - UNTRUSTED) / (TRUSTED - UNTRUSTED), 0.0), 1.0)
-        gain, lag, inertia = 1.0, max(row[SPEED], 0.0), max(row[ACCELERATION], 0.0)
-        if kind != POSITION:
-            gain = min(max(1 + row[SPEED], 0.5), 1 / LEAST_RESPONSE)
-            lag, inertia = inertia / gain, 0.0
-        settling = max(tuning.margin * delay, tuning.lag_share * (delay + lag)) + tuning.floor
-        if kind == VELOCITY:
-            row[PROPORTIONAL], row[DERIVATIVE] = (
-                gain / settling,
-                tuning.derivative * gain * lag / settling,
-            )
-        else:
-            row[INTEGRAL], row[PROPORTIONAL] = gain / settling, gain * lag / settling
-            row[DERIVATIVE] = tuning.derivative * inertia / settling
+        bound = PLAUSIBLE * scores[best] + LEAST_MISFIT**2 * misfit * totals[_SECONDS] / period
+        longest, lag = best, SPEED if kind == POSITION else ACCELERATION
+        for i in range(best + 1, tried.size):
+            if scores[i] <= bound and weights[i - 1, lag] > 0:
+                longest = i
+        _set_gains(kind, (tried[longest] + 0.5) * dt, weights[longest], row)
+
+
+@inner()
+def _set_gains(kind: int, delay: float, weights: Array, row: Array) -> None:
+    """Cancel the lags, and leave an integrator with a time constant that the delay allows."""
+    gain, lag, inertia = response_of(kind, weights[SPEED], weights[ACCELERATION])
+    integral = gain / (max(DELAY_MARGIN * delay, LAG_MARGIN * (delay + lag)) + FLOOR)
+    row[INTEGRAL], row[PROPORTIONAL], row[DERIVATIVE] = integral, integral * lag, integral * inertia
+    if kind == VELOCITY:  # the joint is the integrator
+        row[INTEGRAL], row[PROPORTIONAL], row[DERIVATIVE] = (
+            0.0,
+            0.7 * integral,
+            0.7 * integral * lag,
+        )

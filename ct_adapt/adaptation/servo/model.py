@@ -29,7 +29,7 @@ class Spread(NamedTuple):
     loaded: float
     offset: float
     load: float
-    geared: float = 0.0
+    geared: float = 0.0  # the load's change with the speed
 
 
 class Expected(NamedTuple):
@@ -51,8 +51,8 @@ EXPECTED = {
     POSITION: Expected(
         Spread(0.1, 0.005, 0.001, 0.015, 0.2, 0.03, 0.05, 0.1),
         Spread(0.001, 0.0001, 0.00002, 0.0005, 0.003, 0.0005, 0.002),
-        misfit=0.004,
-        wander=0.002,
+        misfit=0.006,
+        wander=0.008,
         response=0.1,
     ),
     VELOCITY: Expected(
@@ -130,7 +130,16 @@ def by_feature(spread: Spread) -> Array:
     is_own = np.abs(RUNS).sum(axis=1) == 1
     loads = np.repeat(spread.load * np.where(is_own, 1.0, OTHER_JOINTS), 2)
     motion = [spread.speed, spread.acceleration, spread.coupling, spread.coupling]
-    return np.array([*motion, *[spread.friction] * 3, *[spread.loaded] * 3, *[spread.geared] * 2, spread.offset, *loads])
+    return np.array(
+        [
+            *motion,
+            *[spread.friction] * 3,
+            *[spread.loaded] * 3,
+            *[spread.geared] * 2,
+            spread.offset,
+            *loads,
+        ]
+    )
 
 
 def _identity(problem: Problem) -> Network:

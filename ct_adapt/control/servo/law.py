@@ -16,166 +16,40 @@ from ct_adapt.adaptation.laws.loop_learner import Sample
 from ct_adapt.adaptation.servo.features import (
     ACCELERATION,
     BASE,
-    DERIVATIVE,
     FEATURES,
-    INTEGRAL,
     NOISE,
     POSITION,
-    PROPORTIONAL,
     SPEED,
     TRUST,
     VELOCITY,
     add_friction,
+    response_of,
     set_motion,
     static_friction,
 )
-from ct_adapt.adaptation.servo.learner import LEAST_RESPONSE, LEAST_SPEED, LONGEST_DELAY
+from ct_adapt.adaptation.servo.learner import LEAST_SPEED
 from ct_adapt.adaptation.servo.model import ServoModel
-from ct_adapt.adaptation.settings import MAX_DELAY
 from ct_adapt.adaptation.vectors import dot
 from ct_adapt.arrays import Array
 from ct_adapt.control.learned import LearnedFeedForward
 from ct_adapt.control.references.motion import Motion
+from ct_adapt.control.servo.axis import AXIS, clipped, towards
+from ct_adapt.control.servo.feedback import back_off, feed_back, settle
 from ct_adapt.control.servo.outlook import Outlook
+from ct_adapt.control.servo.stalls import watch_base, watch_position, watch_velocity
+from ct_adapt.control.servo.streams import Plan
 from ct_adapt.control.settings import CorrectionSettings
 from ct_adapt.jit import bind, inner, jit
+from ct_adapt.robot import Robot
 
+# `python -m benchmarks.servos` measures what these give.
 PULL = 2.0  # 1/s, on the position error of joints that take velocities
-FADE = 0.5  # s in which the correction comes or goes
-SETTLING = 1.0  # s for which the feedback works on a joint whose reference has stopped
-LEAST_TOLERANCE, WIDEST_TOLERANCE = 1e-4, 0.02  # rad or m
-UNEXPLAINED_TRAVEL = 0.1  # rad or m
-BASE_PATIENCE = 0.7  # s
+FADE, FOLLOWING = 0.5, 0.1  # s in which the correction comes or goes, and θ follows the predictor
 SLEW = 30.0  # times a usual correction, per second
-
-
-class Tuning(NamedTuple):
-    follow: float = 0.1
-    play: float = 0.0003
-    jitter: float = 1.0
-    turn: float = 0.04
-    largest_error: float = 0.15
-    smoothing: float = 0.02
-    largest_integral: float = 1.0
-    trial: float = 0.01
-    catching: float = 0.98
-    unwind: float = 0.0
-
-
-TUNING = {
-    POSITION: Tuning(),
-    VELOCITY: Tuning(largest_error=0.05),
-    BASE: Tuning(largest_error=0.3, largest_integral=0.4),
-}
-
-_AXIS = np.dtype(
-    [
-        (name, float)
-        for name in (
-            "trust",  # the share of the correction that is in use
-            "freedom",  # 1, or fading to 0 while the axis is blocked
-            "direction",  # of friction, from −1 to 1
-            "play",  # what that direction follows
-            "place",  # the reference, one delay ahead
-            "error",  # smoothed
-            "integral",
-            "wound",  # how much of that came while the reference rested
-            "excess",  # by which a limit held the command back
-            "feedback",
-            "correction",
-            "command",
-            "settling",  # s for which the feedback has worked on a reference at rest
-            "holding",  # the error beyond which it works again; 0 while it does
-            "slack",  # what the next such bound allows
-            "anchor",  # where the axis last moved to
-            "anchor_command",
-            "stalled",  # s since
-            "travel",  # that the commands have asked for since
-            "blocked",  # s since it was last free, or 0
-        )
-    ],
-    align=True,
-)
-
-
-class ServoLaw(LearnedFeedForward[ServoModel]):
-    """`command` returns the whole command, of which `feedback` (nu,) depends on the error.
-
-    stuck: a joint that takes velocities and has not answered them, or −1.
-    """
-
-    _blocked_for = 0.0
-
-    def __init__(self, model: ServoModel, settings: CorrectionSettings) -> None:
-        super().__init__(model.problem, model, settings)
-        robot, axes = model.problem.robot, model.commands
-        self._outlook = Outlook(axes, model.dt, MAX_DELAY, int(model.kind == VELOCITY))
-        self._axes, self._lags = np.zeros(axes, _AXIS), np.zeros((2, axes))
-        self._weights, self._nothing = np.zeros((2, *model.prior.shape))
-        self.feedback = np.zeros(axes)
-
-        lowest, highest, slew = robot.lowest, robot.highest, robot.top_rate
-        if model.kind == VELOCITY:
-            slew = robot.top_acceleration
-            lowest, highest = (
-                np.maximum(lowest, -robot.top_rate),
-                np.minimum(highest, robot.top_rate),
-            )
-        elif model.kind == POSITION:
-            lowest, highest = (
-                np.maximum(lowest, robot.state_min),
-                np.minimum(highest, robot.state_max),
-            )
-        limits = _Limits(lowest, highest, slew, self._limit, model.scale)
-        outlook = self._outlook
-        self._own = (model.kind, limits, outlook.ahead, outlook.jitter, outlook.is_resting)
-        self._own += (self._weights, self._axes, self._lags, self.correction, self.feedback)
-        self._own += (TUNING[model.kind],)
-        axis = np.zeros(axes)
-        self._step = bind(_step, axis, axis, axis, self._nothing, 0.0, 0.0, True, *self._own)
-        self.reset()
-
-    def reset(self) -> None:
-        """Start by passing commands through."""
-        self._axes[:], self.correction[:], self.feedback[:] = 0, 0.0, 0.0
-        self._outlook.reset()
-        self._last_t, self._look_ahead = math.inf, 0.0
-        self.is_blocked, self.stuck = False, -1
-
-    def command(self, t: float, motion: Motion, reference: Array, state: Array) -> Array:
-        """Return the command (nu,) for the sample at t."""
-        dt, kind = self.model.dt, self.model.kind
-        self._choose_mode(t)
-        is_first = not t > self._last_t
-        elapsed = dt if is_first else max(round((t - self._last_t) / dt), 1) * dt
-        self._last_t, goal = t, self._nothing
-        if self._in_use:
-            goal, self.delay = self._in_use.weights, self._in_use.delay
-            change = self.delay * dt - self._look_ahead
-            share = min(elapsed / TUNING[kind].follow, 1.0) if abs(change) > 1e-6 else 1.0
-            self._look_ahead += share * change
-        self._outlook.look(t, elapsed, motion, reference, self._look_ahead, self._lags)
-        wanted = motion.destination(state) if kind == BASE and not motion.is_planned else reference
-        error = self._problem.robot.difference(state, reference)
-        timing = elapsed, self._look_ahead, is_first
-        command, self._blocked_for, self.stuck = self._step(
-            reference, wanted, error, goal, *timing, *self._own
-        )
-        return command
-
-    def observe(
-        self, t: float, reference: Array, error: Array, feedback: Array, command: Array
-    ) -> None:
-        """Prepare the lesson. The meeting with an obstacle is taken back, and nothing more."""
-        is_new = self._blocked_for > 0 and not self.is_blocked
-        missing = -PULL * error if self.model.kind == VELOCITY else -error
-        blocked_for = self._blocked_for / self.model.dt if is_new else 0.0
-        self._conclude(Sample(t, reference, error, command), missing, blocked_for)
-        self.is_blocked = self._blocked_for > 0
-
-    def holding(self) -> Callable[[Array], Array]:
-        """Return a function from a steady reference to its plain command."""
-        return lambda state: self.model.evaluate(state, state)[0]
+LEAST_TOLERANCE = 1e-4  # rad or m
+PLAY, TURN = 1.5e-4, 0.025  # rad or m, and s at the least, in which friction changes its direction
+SLIDING = 0.15  # s for which friction stays low as a joint slows down
+VELOCITY_SCALE = 0.1  # rad or m, of the errors of joints that take velocities
 
 
 class _Limits(NamedTuple):
@@ -188,10 +62,86 @@ class _Limits(NamedTuple):
     scale: Array
 
 
+class ServoLaw(LearnedFeedForward[ServoModel]):
+    """`command` returns the whole command: the plain one, `correction` and `feedback` (nu,).
+
+    unresponsive: an axis that must not be commanded any longer, or −1.
+    """
+
+    def __init__(self, model: ServoModel, settings: CorrectionSettings) -> None:
+        super().__init__(model.problem, model, settings)
+        self._outlook = Outlook(model.kind, model.commands, model.dt)
+        self._axes, self.feedback = np.zeros(model.commands, AXIS), np.zeros(model.commands)
+        weights, self._nothing = np.zeros((2, *model.prior.shape))
+        limits = _Limits(
+            *_command_limits(model.kind, model.problem.robot), self._limit, model.scale
+        )
+        self._own = (model.kind, limits, self._outlook.plan, weights, self._axes)
+        self._own += (self.correction, self.feedback)
+        example = (*np.zeros((3, model.commands)), self._nothing, 0.0, 0.0, True)
+        self._step = bind(_step, *example, *self._own)
+        self.reset()
+
+    def reset(self) -> None:
+        """Start by passing commands through."""
+        self._axes[:], self.correction[:], self.feedback[:] = 0, 0.0, 0.0
+        self._look_ahead = 0.0  # s
+        self.resume()
+
+    def resume(self) -> None:
+        """Go on from a new reference after an outage, with the same trust in what was learned."""
+        self._outlook.reset()
+        self._last_t, self._blocked_for = math.inf, 0.0
+        self.is_blocked, self.unresponsive = False, -1
+
+    def command(self, t: float, motion: Motion, reference: Array, state: Array) -> Array:
+        """Return the command (nu,) for the sample at t."""
+        dt, is_first = self.model.dt, not t > self._last_t
+        elapsed = dt if is_first else max(round((t - self._last_t) / dt), 1) * dt
+        self._last_t = t
+        self._choose_mode(t)
+        goal, self.delay = self._nothing, self.delay if self._axes["trust"].any() else 0
+        if self._in_use:
+            goal, self.delay = self._in_use.weights, self._in_use.delay
+        left = self.delay * dt - self._look_ahead
+        self._look_ahead += left * (min(elapsed / FOLLOWING, 1.0) if abs(left) > 1e-6 else 1.0)
+        self._outlook.look(t, elapsed, motion, reference, self._look_ahead)
+        is_streamed_speed = self.model.kind == BASE and not motion.is_planned
+        asked = motion.destination(state) if is_streamed_speed else reference
+        error = self._problem.robot.difference(state, reference)
+        command, self._blocked_for, self.unresponsive = self._step(
+            reference, asked, error, goal, elapsed, self._look_ahead, is_first, *self._own
+        )
+        return command
+
+    def observe(
+        self, t: float, reference: Array, error: Array, feedback: Array, command: Array
+    ) -> None:
+        """Prepare the lesson. Only the meeting with an obstacle is taken back: others move on."""
+        blocked_for = 0.0 if self.is_blocked else self._blocked_for / self.model.dt
+        self._conclude(Sample(t, reference, error, command), feedback, blocked_for)
+        self.is_blocked = self._blocked_for > 0
+
+    def holding(self) -> Callable[[Array], Array]:
+        """Return a function from a steady reference to its plain command."""
+        return lambda state: self.model.evaluate(state, state)[0]
+
+
+def _command_limits(kind: int, robot: Robot) -> tuple[Array, Array, Array]:
+    """Return the lowest and highest commands, and their top rate, by all limits that are declared."""
+    lowest, highest = robot.lowest, robot.highest
+    if kind == POSITION:
+        lowest, highest = np.maximum(lowest, robot.state_min), np.minimum(highest, robot.state_max)
+    if kind == VELOCITY:
+        top = robot.top_rate
+        return np.maximum(lowest, -top), np.minimum(highest, top), robot.top_acceleration
+    return lowest, highest, robot.top_rate
+
+
 @jit()
 def _step(
     reference: Array,
-    wanted: Array,
+    asked: Array,
     error: Array,
     goal: Array,
     elapsed: float,
@@ -199,202 +149,120 @@ def _step(
     is_first: bool,
     kind: int,
     limits: _Limits,
-    ahead: Array,
-    jitter: Array,
-    is_resting: Array,
+    plan: Plan,
     weights: Array,
     axes: Any,
-    lags: Array,
     correction: Array,
     feedback: Array,
-    tuning: Tuning,
 ) -> tuple[Array, float, int]:
-    """Return the command, the seconds for which an axis has been blocked, and a stuck joint."""
-    motion, features = ahead, np.zeros(FEATURES)
+    """Return the command, the seconds for which an axis has been blocked, and an unresponsive one.
+
+    `asked` is what a base's reference is being eased to.
+    """
+    motion, features = plan.ahead, np.zeros(FEATURES)
     if kind == BASE:
-        motion = np.zeros(ahead.shape)
-        motion[1:] = ahead[:2]
-    command, blocked_for, stuck = np.zeros(reference.size), 0.0, -1
+        motion = np.zeros(motion.shape)
+        motion[1:] = plan.ahead[:2]
+    command, blocked_for, unresponsive = np.zeros(reference.size), 0.0, -1
     for j in range(reference.size):
         axis, row, measured = axes[j], weights[j], reference[j] + error[j]
+        place, speed = plan.ahead[0, j], motion[1, j]
         if is_first:
-            axis.place, axis.anchor, axis.error = ahead[0, j], measured, error[j]
-            axis.command = axis.anchor_command = 0.0 if kind == VELOCITY else reference[j]
-            axis.freedom = 1.0
-        _follow_predictor(axis, row, goal[j], elapsed, tuning)
-        gain = max(1 + row[SPEED], LEAST_RESPONSE)
-        lags[0, j] = axis.trust * max(
-            row[SPEED] if kind == POSITION else row[ACCELERATION] / gain, 0.0
-        )
-        lags[1, j] = axis.trust * max(row[ACCELERATION], 0.0) if kind == POSITION else 0.0
-
-        speed = motion[1, j]
+            _begin(axis, place, measured, reference[j] if kind == POSITION else 0.0)
+        _follow_predictor(axis, row, goal[j], elapsed)
+        gain, lag, inertia = response_of(kind, row[SPEED], row[ACCELERATION])
+        plan.lags[0, j], plan.lags[1, j] = axis.trust * lag, axis.trust * inertia
         load = set_motion(kind, j, motion, row, features)
-        _turn(kind, axis, ahead[0, j], speed, jitter[j], elapsed, tuning)
-        add_friction(axis.direction, speed, load, features)
-        tolerance = 3 * row[NOISE] + LEAST_TOLERANCE
-        if kind == BASE:
-            _watch_base(axis, reference[j], measured, tolerance, delay, elapsed)
-        else:
-            _settle(axis, error[j], is_resting[j], tolerance, elapsed)
-            friction = static_friction(row, load)
-            if _watch_joint(
-                kind, axis, measured, error[j], tolerance, friction, delay, elapsed, tuning
-            ):
-                stuck = j
-        axis.freedom = _towards(axis.freedom, 0.0 if axis.blocked else 1.0, 2 * elapsed / FADE)
+        _turn(kind, axis, place, speed, plan.jitter[j], plan.is_resting[j], elapsed)
+        add_friction(axis.direction, axis.pace, load, features)
+
+        if kind != BASE:
+            settle(axis, error[j], plan.is_resting[j], elapsed)
+        if kind == POSITION:
+            watch_position(axis, measured, error[j], static_friction(row, load), delay, elapsed)
+        elif kind == VELOCITY:
+            unresponsive = (
+                j if watch_velocity(axis, measured, error[j], delay, elapsed) else unresponsive
+            )
+        elif watch_base(axis, measured, reference[j], delay, elapsed):
+            unresponsive = j
+        axis.freedom = towards(axis.freedom, 0.0 if axis.blocked else 1.0, 2 * elapsed / FADE)
         blocked_for = max(blocked_for, axis.blocked)
-        _feed_back(kind, axis, row, error[j], limits.scale[j], elapsed, tuning)
+        surprise = error[j] - plan.expected[j]
+        back_off(axis, surprise if axis.trust == 1 else axis.middle, elapsed)
+        scale = VELOCITY_SCALE if kind == VELOCITY else limits.scale[j]
+        feed_back(axis, row, surprise if kind == BASE else error[j], surprise, scale, elapsed)
 
-        plain, lead, pull = reference[j], ahead[0, j] - reference[j], 0.0
+        plain, lead, pull = reference[j], place - reference[j], 0.0
         if kind == VELOCITY:
-            pull = -PULL * error[j]
-            plain, lead = speed - delay * motion[2, j] + pull, delay * motion[2, j] - pull
-        learned = lead + dot(row[:FEATURES], features) + axis.feedback
-        kept = load if kind == POSITION else 0.0  # a blocked joint still carries its weight
-        learned = axis.trust * (kept + axis.freedom * (learned - kept))
-        learned = min(max(learned, -limits.correction[j]), limits.correction[j])
-        axis.correction = _towards(axis.correction, learned, SLEW * limits.scale[j] * elapsed)
+            lead, pull = delay * motion[2, j], -PULL * error[j]
+            plain = speed - lead + pull
+        learned = lead + dot(features, row) + axis.feedback
+        carried = load if kind == POSITION else 0.0  # a blocked joint still carries its weight
+        learned = axis.trust * (carried + axis.freedom * (learned - carried))
+        slew = math.inf if is_first else SLEW * limits.scale[j] * elapsed
+        axis.correction = towards(axis.correction, clipped(learned, limits.correction[j]), slew)
 
-        value = plain + axis.correction
-        if kind == BASE and wanted[j] == 0.0:  # it may only slow down, and then stop
-            value = min(max(value, min(plain, 0.0)), max(plain, 0.0)) if abs(plain) > 1e-9 else 0.0
-            axis.integral = 0.0
+        value, is_stopping = plain + axis.correction, kind == BASE and asked[j] == 0.0
+        if is_stopping:
+            value = min(max(value, min(plain, 0.0)), max(plain, 0.0)) if abs(plain) > 1e-6 else 0.0
+            axis.integral = axis.feedback = 0.0
         elif kind == VELOCITY and axis.holding:
-            value = 0.0
+            value = plain = pull = axis.feedback = axis.correction = 0.0
+        lowest, highest = limits.lowest[j], limits.highest[j]
         if kind == POSITION:  # a joint that starts beyond a limit comes back with its reference
-            value = min(max(value, min(limits.lowest[j], plain)), max(limits.highest[j], plain))
-        else:
-            value = min(max(value, limits.lowest[j]), limits.highest[j])
-        value = _towards(axis.command, value, limits.slew[j] * elapsed)
-        axis.excess = plain + axis.correction - value
-        command[j] = axis.command = value
-        correction[j] = value - plain
-        feedback[j] = pull + axis.trust * axis.freedom * (axis.feedback - pull)
-    return command, blocked_for, stuck
+            lowest, highest = min(lowest, plain), max(highest, plain)
+        value = towards(axis.command, min(max(value, lowest), highest), limits.slew[j] * elapsed)
+
+        command[j], axis.command, axis.excess = value, value, plain + learned - value
+        if abs(axis.excess) < 1e-9 or is_stopping:
+            axis.excess = 0.0
+        if kind == BASE:
+            plan.shortfall[j] = axis.excess * elapsed / (gain * (lag + elapsed))
+        feedback[j] = axis.trust * axis.freedom * axis.feedback
+        correction[j] = value - plain - feedback[j]
+        feedback[j] += pull
+    return command, blocked_for, unresponsive
 
 
 @inner()
-def _follow_predictor(axis: Any, row: Array, goal: Array, elapsed: float, tuning: Tuning) -> None:
+def _begin(axis: Any, place: float, measured: float, command: float) -> None:
+    axis.place, axis.anchor, axis.freedom = place, measured, 1.0
+    axis.command = axis.anchor_command = command
+    axis.error = axis.integral = axis.wound = axis.settling = axis.holding = 0.0
+    axis.stalled = axis.strained = axis.travel = axis.blocked = 0.0
+
+
+@inner()
+def _follow_predictor(axis: Any, row: Array, goal: Array, elapsed: float) -> None:
     """Move the weights towards the predictor's. Without one, keep them and lose trust in them."""
-    if goal[TRUST]:
-        share = min(elapsed / tuning.follow, 1.0) if axis.trust else 1.0
+    if goal[TRUST] > 0:
+        share = min(elapsed / FOLLOWING, 1.0) if axis.trust else 1.0
         for i in range(row.size):
             change = goal[i] - row[i]
             row[i] = row[i] + share * change if abs(change) > 1e-7 else goal[i]
-    axis.trust = _towards(axis.trust, min(max(goal[TRUST], 0.0), 1.0), elapsed / FADE)
+    axis.trust = towards(axis.trust, min(max(goal[TRUST], 0.0), 1.0), elapsed / FADE)
+    axis.tolerance = 3 * abs(row[NOISE]) + LEAST_TOLERANCE
 
 
 @inner()
 def _turn(
-    kind: int, axis: Any, place: float, speed: float, jitter: float, elapsed: float, tuning: Tuning
-) -> None:
-    """Turn the direction of friction. A joint that takes positions keeps it while it rests."""
-    if kind == POSITION:
-        width = tuning.play + tuning.jitter * jitter
-        axis.play = _clipped(axis.play + (place - axis.place) / width, 1.0)
-    else:
-        axis.play = _clipped(speed / LEAST_SPEED, 1.0)
-    axis.direction = _towards(axis.direction, axis.play, 2 * elapsed / tuning.turn)
-    axis.place = place
-
-
-@inner()
-def _settle(axis: Any, error: float, is_resting: bool, tolerance: float, elapsed: float) -> None:
-    """Hold the feedback once a joint has come to rest, until something moves it.
-
-    Feedback against static friction never ends by itself. Each new start takes a larger error.
-    """
-    if not is_resting:
-        axis.integral -= axis.wound if axis.settling else 0.0
-        axis.wound = axis.wound if axis.stalled > 0.05 and not axis.settling else 0.0
-        axis.settling = axis.holding = axis.slack = 0.0
-    elif axis.holding:
-        if abs(error) > axis.holding:
-            axis.settling = axis.holding = 0.0
-    else:
-        axis.settling += elapsed
-        has_arrived = abs(error) + abs(axis.error) < 2 * tolerance and axis.stalled > 0.1
-        if has_arrived or axis.settling > SETTLING:
-            axis.slack = min(
-                max(2 * axis.slack, 3 * tolerance), max(WIDEST_TOLERANCE, 3 * tolerance)
-            )
-            axis.holding = abs(error) + axis.slack
-
-
-@inner()
-def _feed_back(
-    kind: int, axis: Any, row: Array, error: float, scale: float, elapsed: float, tuning: Tuning
-) -> None:
-    """Take a step of PID control. A large error counts as a modest one, since it may be a wall."""
-    largest = tuning.largest_error * scale
-    before = axis.error
-    axis.error += (error - before) * -math.expm1(-elapsed / tuning.smoothing)
-    if not (axis.trust and axis.freedom):
-        axis.integral = axis.wound = axis.feedback = 0.0
-    if axis.holding or axis.blocked:
-        return
-    now = _clipped(error, largest)
-    is_catching_up = now != error and abs(axis.error) < tuning.catching * abs(before)
-    if not is_catching_up and axis.excess * error >= 0:
-        wanted = axis.integral - axis.trust * row[INTEGRAL] * now * elapsed
-        change = _clipped(wanted, tuning.largest_integral * scale) - axis.integral
-        axis.integral += change
-        axis.wound += change if axis.settling or (tuning.unwind and axis.stalled > tuning.unwind) else 0.0
-    rate = (_clipped(axis.error, largest) - _clipped(before, largest)) / elapsed
-    axis.feedback = axis.integral - row[PROPORTIONAL] * now - row[DERIVATIVE] * rate
-    if kind == VELOCITY:
-        axis.feedback -= PULL * (error - now)
-
-
-@inner()
-def _watch_joint(
     kind: int,
     axis: Any,
-    position: float,
-    error: float,
-    tolerance: float,
-    friction: float,
-    delay: float,
+    place: float,
+    speed: float,
+    jitter: float,
+    is_resting: bool,
     elapsed: float,
-    tuning: Tuning,
-) -> bool:
-    """Find a joint that does not yield. Return True if its command is a speed, and must end."""
-    axis.stalled += elapsed
-    if abs(position - axis.anchor) > 2 * tolerance + 0.1 * min(abs(error), 0.1):
-        axis.anchor, axis.anchor_command = position, axis.command
-        axis.stalled = axis.travel = axis.blocked = 0.0
-    if kind == VELOCITY:
-        axis.travel = axis.travel + axis.command * elapsed if not axis.holding else 0.0
-        patience = delay + 0.1 if axis.trust == 1 else LONGEST_DELAY + 0.1
-        return axis.stalled > patience and abs(axis.travel) > UNEXPLAINED_TRAVEL + abs(
-            axis.command
-        ) * (patience - 0.1)
-    if abs(error) < 2 * tolerance + tuning.trial / 4:
-        axis.anchor_command, axis.blocked, axis.travel = axis.command, 0.0, 0.0
-    pushed = (axis.anchor_command - axis.command) * np.sign(error)
-    if pushed > 2.5 * friction + tuning.trial:
-        axis.travel += elapsed
-    if axis.blocked or axis.travel > delay + 0.06:
-        axis.blocked = min(axis.stalled, 2.0)
-    return False
-
-
-@inner()
-def _watch_base(
-    axis: Any, reference: float, speed: float, tolerance: float, delay: float, elapsed: float
 ) -> None:
-    """Find an axis of a base that does not answer its command."""
-    is_left = speed * np.sign(reference) < LEAST_RESPONSE * abs(reference) - tolerance / 3
-    axis.stalled = axis.stalled + elapsed if is_left and abs(reference) > LEAST_SPEED else 0.0
-    axis.blocked = axis.stalled if axis.stalled > delay + BASE_PATIENCE else 0.0
-
-
-@inner(lean=True)
-def _clipped(value: float, largest: float) -> float:
-    return min(max(value, -largest), largest)
-
-
-@inner(lean=True)
-def _towards(value: float, goal: float, step: float) -> float:
-    return min(max(goal, value - step), value + step)
+    """Update the direction of friction and the speed that sets its size. At rest there is none."""
+    if kind != POSITION:
+        axis.play = clipped(speed / LEAST_SPEED, 1.0)
+    elif is_resting:
+        axis.play = 0.0
+    else:
+        axis.play = clipped(axis.play + (place - axis.place) / (PLAY + jitter), 1.0)
+    axis.direction, axis.place = towards(axis.direction, axis.play, 2 * elapsed / TURN), place
+    if axis.direction * axis.play < 0 or axis.direction * speed < 0 or axis.pace < 1e-3:
+        axis.pace = 0.0
+    axis.pace = max(abs(speed), axis.pace * SLIDING / (SLIDING + elapsed))

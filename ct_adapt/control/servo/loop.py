@@ -41,7 +41,7 @@ class ServoLoop(ControlLoop):
 
     def _after_outage(self) -> None:
         self._trail = None
-        self.law.reset()
+        self.law.resume()
 
     def _is_beyond_limit(self, elapsed: float) -> bool:
         if self.robot.settings.error_limit:
@@ -56,9 +56,11 @@ class ServoLoop(ControlLoop):
 
     def _wanted(self, t: float, state: Array) -> tuple[Array, Array]:
         command = self.law.command(t, self.motion, self.reference, state)
-        if self.law.stuck >= 0:
-            name = self._name(self.law.stuck)
-            self._stop(f"{name} does not follow its commands: it is blocked, or its sensor stuck")
+        if self.law.unresponsive >= 0:
+            name = self._name(self.law.unresponsive)
+            self._stop(
+                f"{name} does not follow its commands: it is blocked, or its sensor is wrong"
+            )
         return command - self.law.feedback, command
 
     def _at_once(self) -> Array:
