@@ -123,11 +123,12 @@ class Robot:
     def undeclared_wrap(self, before: Array, after: Array) -> int:
         """Return a state that jumps by a turn as an angle would, but is not declared one; or −1.
 
-        Nothing is suspected of a velocity, or of a robot that is declared `linear`.
+        Nothing is suspected of a velocity, of a unit other than rad, or of a `linear` robot.
         """
         if self.settings.robot_type != "linear":
             for i, (old, new) in enumerate(zip(before.tolist(), after.tolist(), strict=True)):
                 is_known = abs(new - old) < math.pi or self.is_angle[i] or i in self.velocities
+                is_known = is_known or self.settings.units[i : i + 1] not in ((), ("",), ("rad",))
                 if not is_known and detect_wrap(old, new, 0.0, _WRAP_TOLERANCE):
                     return i
         return -1
