@@ -38,7 +38,7 @@ def moving(name, **settings):
         return bench
     bench = Bench(name, **kind.sines, **settings)
     bench.run(5)
-    while bench.run(0.02).speed[-1] < 0.8:
+    while bench.run(2 * bench.dt).speed[-1] < 0.8:
         pass
     return bench
 

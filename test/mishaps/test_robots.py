@@ -27,7 +27,7 @@ def test_a_sensor_that_repeats_itself_stops_the_loop(name, states):
 def test_a_coarse_encoder_that_sticks_in_motion_stops_the_loop(name):
     bench = Bench(name, **KINDS[name].sines)
     bench.use_encoder()
-    while bench.run(0.02).speed[-1] < 0.5:
+    while bench.run(2 * bench.dt).speed[-1] < 0.5:
         pass
     bench.repeat_last_state()
     run = bench.run(2)
