@@ -71,6 +71,12 @@ class CorrectionSettings(Settings):
         "0.6 rad for a position, and 0.75 of the largest command for a speed.",
         minimum=0.0,
     )
+    top_bandwidth: float = setting(
+        50.0,
+        "With a URDF, the limit on the faster feedback. Lower it for an elastic arm.",
+        unit="rad/s",
+        minimum=0.0,
+    )
     prediction_timeout: float = setting(
         0.3,
         "Age at which what was learned counts as stale; at least three samples.",
