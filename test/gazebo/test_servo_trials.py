@@ -1,9 +1,12 @@
 """Servos and a base learn to follow their commands in Gazebo."""
 
 import json
+import os
+import signal
 from contextlib import contextmanager
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import yaml
 
@@ -56,3 +59,15 @@ def test_the_shipped_robots_follow_better_within_seconds(scenario, share):
             runner.setup.controller = replace(declared, **wrong)
             with pytest.raises(InputError, match=cause):
                 ServoRunner(runner.setup, runner.rig)
+
+
+@pytest.mark.parametrize(("scenario", "most"), [("servo_arm", 0.004), ("base", 0.03)])
+def test_the_shipped_scenarios_learn_under_ros2_launch(ros, launch, scenario, most):
+    """Direct commands are off by over 0.04 on either robot."""
+    process = launch("gazebo", config=scenario, namespace=ros.namespace, domain_id=ros.domain)
+    errors = ros.listen("controller/error")
+    ros.wait(lambda: errors and ros.seconds(errors[-1]) > 11)
+    os.killpg(process.pid, signal.SIGINT)
+    assert process.wait(60) == 0
+    last = [error.position for error in errors if 7 < ros.seconds(error) <= 11]
+    assert 0 < np.sqrt(np.mean(np.square(last))) < most

@@ -16,6 +16,7 @@ from ct_adapt.scenarios.templates.common import (
     ROBOT_HEADER,
     TRIAL_HEADER,
     learning_as_it_goes,
+    simulated,
 )
 from ct_adapt.scenarios.templates.text import Files, Noted, parameters_file, rounded
 from ct_adapt.settings import one_or_each
@@ -162,7 +163,8 @@ def _trial(
         "viscous_friction": motion.viscous_friction,
         "actuator_delay": DELAY,
     }
-    controller = _declared(arm, drives.command) | {
+    declared = _declared(arm, drives.command)
+    controller = {
         "states": _states("state", arm, takes_efforts),
         "reference": np.pad(motion.pose, (0, len(arm.names) if takes_efforts else 0)),
         "sine_amplitude": motion.amplitude,
@@ -180,11 +182,12 @@ def _trial(
         plant["derive_velocity"] = not drives.publishes_velocity or None
         return {
             "plant": plant,
-            "controller": controller,
+            "controller": declared | controller,
             "predictor": {"max_delay": 8},
             "trial": trial,
         }
     bits = 12 if arm.mass < _HOBBY_MASS else 17
     plant |= {"servo_lag": 0.08, "servo_sag": 0.05}
     plant["position_resolution"] = rounded(2 * math.pi / 2**bits, 3)
-    return {"plant": plant, "controller": controller, "trial": trial}
+    own = {"plant": plant, "controller": controller, "trial": trial}
+    return simulated(declared, drives.rate) | own

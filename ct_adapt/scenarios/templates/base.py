@@ -7,6 +7,7 @@ from ct_adapt.scenarios.templates.common import (
     ROBOT_HEADER,
     TRIAL_HEADER,
     learning_as_it_goes,
+    simulated,
 )
 from ct_adapt.scenarios.templates.text import Files, Noted, parameters_file, rounded
 
@@ -36,6 +37,7 @@ def base_files(
         "command_topics": Noted(["command"], "Such as /diff_drive_controller/cmd_vel."),
     }
     trial = {
+        **simulated(declared | {"command_names": ["linear", "angular"]}, rate),
         "plant": {
             "system": "gazebo_base",
             "dt": 1 / rate,
@@ -47,8 +49,6 @@ def base_files(
             "actuator_delay": 2 * DELAY,
         },
         "controller": {
-            **declared,
-            "command_names": ["linear", "angular"],
             "states": ["state/linear/velocity", "state/angular/velocity"],
             "sine_amplitude": rounded(np.minimum(top * _TRIAL_SHARES, _TRIAL_SPEEDS)),
             "sine_frequency": 0.4,

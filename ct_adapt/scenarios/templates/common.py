@@ -26,3 +26,8 @@ def learning_as_it_goes(
         "controller": wiring | {"promise": promise},
         "predictor": {"save_path": Noted("learned.npz", "The next start goes on from this.")},
     }
+
+
+def simulated(declared: dict[str, Any], rate: float) -> dict[str, dict[str, Any]]:
+    """Return the sections by which such a robot's trial also runs as nodes. It saves nothing."""
+    return {"": declared | {"control_rate": float(rate)}, "predictor": {"autostart": True}}
