@@ -12,9 +12,10 @@ import numpy as np
 
 from benchmarks.markdown import print_table
 from ct_adapt import Posterior, certify
+from ct_adapt.sls.certifier import certify_recording
 from ct_adapt.sls.identification import identify
 from ct_adapt.sls.paper_fit import fit_paper
-from ct_adapt.sls.recorded import Segment, split_recording
+from ct_adapt.sls.recorded import Segment
 from rigs.certificates import chains as plants
 from rigs.certificates.optimum import solve_with_cvxpy
 
@@ -23,7 +24,7 @@ PEER_PATIENCE = 60  # times our own time, and at least ten seconds
 
 
 METHODS = {
-    "default": lambda problem, rows: certify(problem, rows, "structured"),
+    "structured": lambda problem, rows: certify(problem, rows, "structured"),
     "paper": fit_paper,
     "cvxpy": lambda problem, rows: solve_with_cvxpy(problem),
 }
@@ -73,7 +74,7 @@ def in_a_process(method, size, patience=None):
 
 def beside_peers():
     for size in plants.REFERENCE_SIZES:
-        ours, megabytes = in_a_process("default", size)
+        ours, megabytes = in_a_process("structured", size)
         patience, cells = max(PEER_PATIENCE * ours, 10), []
         for peer in ("paper", "cvxpy"):
             result = in_a_process(peer, size, patience)
@@ -88,7 +89,7 @@ def beside_peers():
 
 def growth():
     for size in ((4, 2, 50), (4, 2, 100), (4, 2, 200), (12, 4, 100), (12, 4, 200)):
-        elapsed, megabytes = in_a_process("default", size)
+        elapsed, megabytes = in_a_process("structured", size)
         yield size, f"{elapsed:.3g} s", f"{megabytes:.0f} MB"
 
 
@@ -104,9 +105,12 @@ def features(folder, size, samples):
 
     rng, problem = np.random.default_rng(1), plants.reference(*size, rho=0.02)
     rows = plants.gaussian(rng, problem, 256)
-    posterior = certify(problem, rows, "structured")
+    posterior = certify(problem, rows)
     pushes = plants.STD * rng.normal(size=(samples, problem.state_size))
+    dither = plants.STD * rng.normal(size=(samples, problem.command_size))
+    pushes += dither @ problem.B.T
     x, u = map(np.array, zip(*plants.closed_loop(posterior, pushes), strict=True))
+    u += dither
     names = [[f"{letter}{i}" for i in range(n)] for letter, n in zip("xu", size, strict=False)]
     yaml, npy, csv, npz = (folder / name for name in ("p.yaml", "w.npy", "r.csv", "p.npz"))
     table = np.column_stack([problem.dt * np.arange(samples), x, u])
@@ -118,7 +122,7 @@ def features(folder, size, samples):
     signals = ["--states", ",".join(names[0]), "--commands", ",".join(names[1]), "--force"]
 
     def from_recording():
-        certify(problem, split_recording(problem.replace(leave_out=0.25), stretches)[1])
+        certify_recording(problem, x, u)
 
     timed = {
         "certify, 256 rows": (lambda: certify(problem, rows), "certify", yaml, npy),
@@ -153,7 +157,7 @@ def features(folder, size, samples):
 
 def main():
     print_table(
-        ["(nx, nu, T)", "Default", "Its peak memory", "Paper's method", "cvxpy with SCS"],
+        ["(nx, nu, T)", "`structured`", "Its peak memory", "Paper's method", "cvxpy with SCS"],
         beside_peers(),
     )
     print_table(["(nx, nu, T)", "Time", "Peak memory"], growth())
