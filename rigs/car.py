@@ -1,5 +1,6 @@
 """A small car whose tyres can lose their grip: a single-track model, with noise and a delay."""
 
+import cmath
 import math
 from collections import deque
 
@@ -18,7 +19,7 @@ class Car:
     """
 
     def __init__(self, grip=1.0, delay=2, seed=0):
-        self.grip = grip
+        self.grip, self.pose = grip, np.zeros(3)  # x, y and heading
         self._state = 0.0, 0.0, 0.0
         self._sent = deque([(0.0, 0.0)] * delay)
         self._random = np.random.default_rng(seed)
@@ -37,6 +38,8 @@ class Car:
             speed += dt * ((drive - front * math.sin(angle)) / _MASS + sideways * turn)
             sideways += dt * ((front * math.cos(angle) + rear) / _MASS - speed * turn)
             turn += dt * _ARM * (front * math.cos(angle) - rear) / _INERTIA
+            travel = dt * complex(speed, sideways) * cmath.exp(1j * self.pose[2])
+            self.pose = self.pose + np.array([travel.real, travel.imag, dt * turn])
         self._state = speed, sideways, turn
         return self._random.normal((speed, turn), _NOISE)
 

@@ -14,8 +14,11 @@ from ct_adapt.arrays import Array
 from ct_adapt.errors import InputError
 from ct_adapt.network.rollout import Past, Rollouts, output_matrix
 from ct_adapt.network.settings import MAX_HORIZON
+from ct_adapt.samples.gate import TOO_LARGE
 
 MAX_VALUES = 2**26  # in one result: 512 MiB
+
+_MOST_IN_DOUBLE = 500  # sequences; finite differences take fewer, and a sampling planner more
 
 
 class Forecaster:
@@ -41,10 +44,15 @@ class Forecaster:
             if self._scores:
                 self._scores.keep_up()
 
-    def rollout(self, x0: Array, commands: NDArray[Any]) -> Array:
+    def rollout(self, x0: Array, commands: Array, dtype: Any) -> NDArray[Any]:
         """Do `Predictor.rollout`."""
         starts, batch = self._checked(x0, commands, self._rollouts.states)
-        states = self._rollouts.states_of(self._output(), self._past(starts, batch), starts, batch)
+        if dtype is None:
+            dtype = np.float64 if len(batch) <= _MOST_IN_DOUBLE else np.float32
+        if dtype not in (np.float32, np.float64, float, "float32", "float64"):
+            raise InputError(f"dtype must be float32 or float64, not {dtype!r}")
+        past, batch = self._past(starts, batch), batch.astype(dtype, copy=False)
+        states = self._rollouts.states_of(self._output(), past, starts, batch)
         return states if commands.ndim == 3 else states[0]
 
     def jacobians(self, x0: Array, commands: Array) -> tuple[Array, Array]:
@@ -68,7 +76,7 @@ class Forecaster:
     def _output(self) -> Array:
         return output_matrix(*self._law.last_layer(), self._units)
 
-    def _checked(self, x0: Array, commands: NDArray[Any], per_step: int) -> tuple[Array, Array]:
+    def _checked(self, x0: Array, commands: Array, per_step: int) -> tuple[Array, Array]:
         """Return `x0` (1 or N, nx) and `commands` (N, H, nu), for `per_step` values of result."""
         nx, inputs = self._rollouts.states, self._law.network.inputs
         nu = len(inputs) - nx
@@ -85,8 +93,8 @@ class Forecaster:
         if commands.size // nu * per_step > MAX_VALUES:
             raise InputError(f"the result would be over the limit of {MAX_VALUES:,} values")
         for name, values in (("x0", x0), ("commands", commands)):
-            if not np.isfinite(values).all():
-                raise InputError(f"{name} holds a NaN or an infinity")
+            if not np.abs(values).max(initial=0.0) < TOO_LARGE:
+                raise InputError(f"{name} holds a NaN, an infinity or a value over {TOO_LARGE:g}")
         return x0.reshape(-1, nx), commands if commands.ndim == 3 else commands[None]
 
     def _past(self, x0: Array, commands: Array) -> Past:

@@ -19,7 +19,7 @@ _MESSAGE = (
     "the predictor. To begin a new run, call restart()."
 )
 _SEARCHED = 1024  # of the latest inputs
-_STEPS_BACK, _FEWEST_LABELS = 20, 30  # late messages are rarer than this many among so many
+_STEPS_BACK, _FEWEST_LABELS = 10, 15  # late messages are rarer than this many among so many
 _UNMATCHED = next(code for code, why in REASONS.items() if why == "label without input")
 
 
@@ -50,7 +50,7 @@ class LookAheadGuard:
         # One stamp may come twice as a duplicate. Two in a row are a second pass.
         self._saw_second_pass |= is_repeat and goes_on and self._was_repeat
         self._stamp, self._count, self._was_repeat = t, count, is_repeat
-        if is_repeat and self._saw_second_pass:
+        if self._saw_second_pass or (self._has_warned and len(later) > 1):
             stream.labelled[waiting] = True
             self.closed += len(waiting)
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ct_adapt.adaptation import engine, look_ahead
 from ct_adapt.adaptation import stream as streams
@@ -71,7 +71,7 @@ class Predictor:
         if x_dot is not None:
             self._x_dot[:] = _shaped("x_dot", x_dot, self._x_shape)
         self._x[...] = x
-        if t > self._newest:
+        if t - self._newest > 1e-9:  # stamps count nanoseconds
             self._predict(self._address, t)
             self._newest = t
         else:
@@ -116,7 +116,7 @@ class Predictor:
         kept, out_of_range = np.empty((count, *stream.latest.shape)), np.empty(count, np.bool_)
         inputs, known = (np.ascontiguousarray(np.column_stack(parts)) for parts in (columns, rows))
         after = after.astype(np.int64)
-        if count and inputs[0, 0] <= self._newest:
+        if count and inputs[0, 0] - self._newest <= 1e-9:
             self._guard.check(inputs[0, 0])
         if self._forecaster and count:  # it notes each input before the labels that follow it
             ends = np.searchsorted(after, np.arange(count + 1)).tolist()
@@ -132,19 +132,22 @@ class Predictor:
         self._newest = float(stream.line.clock["stamp"])
         return Predictions(kept[:, 0], kept[:, 1], kept[:, 2], out_of_range)
 
-    def rollout(self, x0: ArrayLike, commands: ArrayLike) -> NDArray[Any]:
+    def rollout(
+        self, x0: ArrayLike, commands: ArrayLike, dtype: DTypeLike | None = None
+    ) -> NDArray[Any]:
         """Return a forward model's states after each of `commands`. Nothing changes.
 
         x0: the states now, (nx,), or a row for each sequence.
         commands: (H, nu), which gives (H, nx), or (N, H, nu), which gives (N, H, nx). The first is
-            sent now, and one follows each sample period. If they are float32, so is the work.
+            sent now, and one follows each sample period.
+        dtype: of the work and the result. By default it is float64, but float32, which is twice
+            as fast, for more than 500 sequences.
 
         Commands that are still on their way are those of the latest calls of `predict`. `x0` is
         taken to follow the latest input, unless it is that input, whose label has not come.
         """
-        is_single = isinstance(commands, _ARRAY) and commands.dtype == np.float32
-        sent = np.ma.filled(commands, np.nan) if is_single else _numbers("commands", commands)
-        return self._forward_model().rollout(_numbers("x0", x0), sent)
+        forecaster = self._forward_model()
+        return forecaster.rollout(_numbers("x0", x0), _numbers("commands", commands), dtype)
 
     def rollout_band(self, horizon: int) -> Array:
         """Return the half-widths (horizon, nx) about a rollout within which 90% of states fall.

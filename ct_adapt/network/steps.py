@@ -22,7 +22,8 @@ def wraps(states: Array) -> Flags:
     """Return (n − 1, nx): whether a state goes from one end of [−π, π] or [0, 2π] to the other."""
     low, high = np.minimum(states[:-1], states[1:]), np.maximum(states[:-1], states[1:])
     is_at_an_end = np.minimum(np.abs(low), np.abs(low + TURN / 2)) < _WRAP_TOLERANCE
-    return is_at_an_end & (np.abs(high - low - TURN) < _WRAP_TOLERANCE)
+    is_angle = np.abs(states).max(axis=0, initial=0.0) < TURN + _WRAP_TOLERANCE
+    return is_angle & is_at_an_end & (np.abs(high - low - TURN) < _WRAP_TOLERANCE)
 
 
 def are_steps(states: Array, dt: Array, period: float | None) -> Flags:

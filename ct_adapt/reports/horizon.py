@@ -88,7 +88,9 @@ class HorizonReport:
             plot.set_ylim(0, 1.05 * min(np.max(errors), _HIGHEST * errors[-1].max()) or 1.0)
             plot.set_xlim(left=0)
             plot.set_ylabel(f"RMSE ({self._units[i] or NO_UNIT})")
-            plot.set_title(self._states[i], loc="right", fontsize=10)
+            # The plots' font lacks many scripts.
+            title = self._states[i] if self._states[i].isascii() else f"state {i + 1}"
+            plot.set_title(title, loc="right", fontsize=10)
         legend_above(axes[0])
         axes[-1].set_xlabel("time ahead (s)" if self._period else "steps ahead")
         return figure

@@ -72,7 +72,7 @@ class PredictionPlots:
     def _plot_errors(self, plot: Axes, column: int) -> None:
         times, errors = self._scores.windows(min(_ERROR_WINDOWS, max(1, self._scores.count // 5)))
         errors = errors[:, :, column]
-        errors = errors.clip(1e-6 * np.median(errors) or 1e-9 * errors.max() or 1e-12)
+        errors = errors.clip(1e-3 * np.median(errors[:, 0]) or 1e-9 * errors.max() or 1e-12)
         highest = min(errors.max(), 1e3 * np.percentile(errors, 90))  # above it lie wild labels
         plot.set_ylim(errors.min() / 1.5, highest * 1.5)
         for method, (colour, order) in enumerate(zip(COLOURS[1:], (4, 3, 2), strict=True)):
