@@ -40,9 +40,14 @@ def run(arguments: argparse.Namespace) -> None:
 
     trial = conduct(arguments.scenario, arguments.out, arguments.seed, arguments.reuse)
     header, rows = score_table(trial)
-    print(f"{header[0]:<20}{header[1]:>24}{header[2]:>20}")
+    first, second = (len(heading) for heading in header[1:])
+    print(f"{header[0]:<20}{header[1]}   {header[2]}")
     for each, (name, error, roughness) in zip(trial.runs.values(), rows, strict=True):
-        scores = f"gave up: {each.stopped}" if each.stopped else f"{error:>24}{roughness:>20}"
+        scores = (
+            f"gave up: {each.stopped}"
+            if each.stopped
+            else f"{error:>{first}}   {roughness:>{second}}"
+        )
         print(f"{name:<20}{scores}")
     print("", answer(trial), *findings(trial), sep="\n")
     print(f"report: {trial.setup.output_folder(arguments.out) / REPORT}")

@@ -5,6 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ct_adapt.adaptation.settings import LawSettings, LearnerSettings
 from ct_adapt.control.learning import inverse_model, learner_for
 from ct_adapt.control.loop import ControlLoop
@@ -16,7 +18,7 @@ from ct_adapt.sls.paper import MAX_WIDTH
 from ct_adapt.sls.posterior import Posterior
 from ct_adapt.trial.black_box import BlackBox
 from ct_adapt.trial.controllers import Adaptive, Controller, Integral, Observer, Standalone
-from ct_adapt.trial.preparation import Preparation
+from ct_adapt.trial.preparation import Preparation, uncertified_lqr, with_episodes
 from ct_adapt.trial.rig import Rig
 from ct_adapt.trial.runs import MODEL, OURS, PAPER_POSTERIOR, POSTERIOR, Runner, Tell
 from ct_adapt.trial.settings import Setup
@@ -83,10 +85,7 @@ class EffortRunner(Runner):
         """Return `frozen`, `adaptive`, or one of the peers, which are told the world's delay."""
         settings = self._settings(name, sine_seed)
         if name == "paper":
-            posterior = self._paper_posterior
-            model = inverse_model(self.network, posterior.problem)
-            loop = ControlLoop(posterior, replace(settings, law="sta"), model)
-            return Adaptive(loop, learner_for(model, _Twisting(law="sta", **gains)))
+            return self._twisting(self._paper_posterior, settings)
         loop = ControlLoop(self.posterior, settings, self._model)
         if name == OURS:
             return Adaptive(loop, learner_for(self._model, self.setup.learner))
@@ -111,16 +110,30 @@ class EffortRunner(Runner):
         self.posterior.save(folder / POSTERIOR)
 
     def save_peers(self, folder: Path) -> None:
-        """Write the posterior of `paper`."""
-        self._paper_posterior.save(folder / PAPER_POSTERIOR)
+        """Write the posterior of `paper`, if it has run."""
+        if "_paper_posterior" in vars(self):
+            self._paper_posterior.save(folder / PAPER_POSTERIOR)
 
     @cached_property
     def _paper_posterior(self) -> Posterior:
-        """The PAC-Bayes posterior on the same disturbances, for the real world's delay."""
-        problem, world = self.posterior.problem, self.setup.real
+        """The PAC-Bayes posterior, on what that law leaves under LQR in the real world.
+
+        Fitted to the nominal world's sensor noise alone, it would not resist a lasting load.
+        """
+        setup, problem = self.setup, self.posterior.problem
         horizon = min(problem.horizon, MAX_WIDTH // problem.state_size - 1)
-        problem = problem.replace(delay=_delay(world), horizon=horizon)
-        return certify(problem, self.posterior.disturbances[:, : problem.width], "paper_lqr")
+        problem = problem.replace(delay=_delay(setup.real), horizon=horizon)
+        random = np.random.default_rng([setup.settings.seed, 4])
+        world_seed, sine_seed = random.integers(2**32, size=2).tolist()
+        controller = self._twisting(uncertified_lqr(problem), self._settings("paper", sine_seed))
+        world = replace(setup.real, seed=world_seed, packet_loss=0.0)
+        run = self.run(controller, world, setup.settings.tuning_duration)
+        return certify(*with_episodes(problem, [run], random), "paper_lqr")
+
+    def _twisting(self, posterior: Posterior, settings: ControlSettings) -> Controller:
+        model = inverse_model(self.network, posterior.problem)
+        loop = ControlLoop(posterior, replace(settings, law="sta"), model)
+        return Adaptive(loop, learner_for(model, _Twisting(law="sta")))
 
     def _settings(self, name: str, sine_seed: int) -> ControlSettings:
         settings = replace(self.setup.controller, sine_seed=sine_seed, auto_resume=True)

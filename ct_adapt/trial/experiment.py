@@ -32,6 +32,7 @@ class Trial:
     runs: each controller in the real world, ours last.
     found: what ours learned of the robot.
     gains, grids: each tuned peer's gains, and the grid that they came from.
+    left_out: why each of the other peers cannot run this robot.
     promise: made from another run of ours, or else `no_promise` says why not.
     after_change: the baseline and ours, with the scenario's change made half-way.
     """
@@ -43,6 +44,7 @@ class Trial:
     failure: str = ""
     gains: dict[str, Gains] = field(default_factory=dict)
     grids: dict[str, Grid] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
     promise: RecordedPromise | None = None
     no_promise: str = ""
     after_change: dict[str, Run] = field(default_factory=dict)
@@ -151,10 +153,13 @@ class _Experiment:
         for number, (name, peer) in enumerate(peers.items(), 1):
             doing = "tuning and running" if peer.knobs else "running"
             self._tell(f"comparing, {number} of {len(peers)}: {doing} `{name}`")
-            if peer.knobs:
-                self._add_tuned(name, peer, roughest if peer.is_limited else math.inf)
-            else:
-                self.trial.runs[name] = self._scored(name)
+            try:
+                if peer.knobs:
+                    self._add_tuned(name, peer, roughest if peer.is_limited else math.inf)
+                else:
+                    self.trial.runs[name] = self._scored(name)
+            except InputError as refusal:  # a peer's limits are no reason to lose the trial
+                self.trial.left_out[name] = str(refusal)
 
     def make_change(self) -> None:
         setup, world = self._setup, self._setup.before_change

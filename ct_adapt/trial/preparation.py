@@ -52,22 +52,14 @@ class Preparation(ABC):
         """Return the inverse model."""
 
     def certify(self, network: Network, problem: Problem) -> Posterior:
-        """Certify on what the frozen model leaves in the nominal world.
-
-        The episodes are independent draws from all windows of a record. So the certificate is
-        about that record's distribution, whose radius is known exactly.
-        """
+        """Certify on what the frozen model leaves in the nominal world."""
         self._tell("certifying the feedback")
         random = self._random(_RECORDING)
         runs = [self._frozen_run(network, problem, random) for _ in range(RECORDED_RUNS)]
         for run in runs:
             self._check_followed(run.error, USELESS_SHARE, "under the trained model")
-        windows = np.vstack([_windows(problem, run) for run in runs])
-        radius = max(float(np.linalg.norm(windows, axis=1).max()), 1e-9)
-        problem = problem.replace(noise={"kind": "bounded", "radius": radius})
-        rows = windows[random.integers(len(windows), size=EPISODES)]
         method = "structured" if self._setup.settings.fit_feedback else None
-        posterior = certify(problem, rows, method)
+        posterior = certify(*with_episodes(problem, runs, random), method)
         # No promises: on the robot each window resembles the last, which these rows hide.
         return Posterior(posterior.certificate, posterior.candidates)
 
@@ -122,6 +114,20 @@ def uncertified_lqr(problem: Problem) -> Posterior:
     rows = np.random.default_rng(0).uniform(-1e-3, 1e-3, (16, problem.width))
     noise = {"kind": "bounded", "radius": float(np.linalg.norm(rows, axis=1).max())}
     return certify(problem.replace(noise=noise), rows, "steady")
+
+
+def with_episodes(
+    problem: Problem, runs: list[Run], random: np.random.Generator
+) -> tuple[Problem, Array]:
+    """Return the problem with the size of the runs' disturbances, and episodes of those.
+
+    The episodes are independent draws from all windows of the record. So a certificate is about
+    that record's distribution, whose radius is known exactly.
+    """
+    windows = np.vstack([_windows(problem, run) for run in runs])
+    radius = max(float(np.linalg.norm(windows, axis=1).max()), 1e-9)
+    rows = windows[random.integers(len(windows), size=EPISODES)]
+    return problem.replace(noise={"kind": "bounded", "radius": radius}), rows
 
 
 def _windows(problem: Problem, run: Run) -> Array:

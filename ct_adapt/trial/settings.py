@@ -127,7 +127,8 @@ class Setup:
     def _read(self, scenario: Scenario, entries: dict[str, Any], seed: int) -> None:
         if not (scenario.trial and scenario.of_kind("plant") and scenario.of_kind("controller")):
             raise InputError("a trial needs a plant, a controller and a trial section, as in `arm`")
-        self.path, self.name = scenario.path, scenario.path.stem
+        self.path = path = scenario.path
+        self.name = path.parent.name if path.stem == "trial" else path.stem  # as `init` names it
         plant, controller = (scenario.of_kind(kind)[0].settings for kind in ("plant", "controller"))
         self.real = replace(plant, seed=plant.seed + seed)
         self.controller = replace(controller, sine_seed=controller.sine_seed + seed)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ def summary(trial: Trial) -> dict[str, Any]:
         "joints": list(trial.joints),
         "joint_rmse": {name: list(map(_finite, run.joint_rmse)) for name, run in runs.items()},
         "stopped": {name: run.stopped for name, run in runs.items() if run.stopped},
+        "left_out": trial.left_out,
         "gain": {name: next(iter(gains.values())) for name, gains in trial.gains.items()},
         "gains": {name: dict(gains) for name, gains in trial.gains.items()},
         "gain_at_edge": [
@@ -104,9 +106,10 @@ def findings(trial: Trial) -> list[str]:
         best = min(tuned, key=lambda name: runs[name].tracking_rmse)
         lines.append(
             f"The best tuned peer is `{best}`, with {error_in_words(trial, runs[best])} and "
-            f"commands {runs[best].command_roughness / runs[OURS].command_roughness:.2g} times as "
+            f"commands {runs[best].command_roughness / runs[OURS].command_roughness:.2f} times as "
             "rough."
         )
+    lines += [f"`{name}` was left out: {why}." for name, why in trial.left_out.items()]
     dt, margin = trial.setup.real.dt, trial.delay_margin
     delay = (
         f"It found a delay of {samples(trial.delay_found)} ({1000 * dt * trial.delay_found:g} ms)"
@@ -131,7 +134,7 @@ def findings(trial: Trial) -> list[str]:
             f"{percent(promise.promise_share)} of samples."
         )
     elif trial.no_promise:
-        lines.append(f"There is no promise, since {trial.no_promise}")
+        lines.append(f"No promise: {trial.no_promise}")
     return lines
 
 
@@ -151,9 +154,10 @@ def _promise(trial: Trial) -> dict[str, Any] | None:
 
 
 def after_change(trial: Trial, run: Run) -> dict[str, Any]:
-    """Return what the monitor made of the change in mid-run."""
+    """Return the error from the change in mid-run on, and what the monitor made of it."""
     when, posterior = trial.setup.change_time, trial.runner.posterior
     values: dict[str, Any] = {"time": when, "stopped": run.stopped or None}
+    values["tracking_rmse"] = _finite(replace(run, settling=when).tracking_rmse)
     if posterior:
         left, returned = run.excursion(when, posterior.problem.rho)
         values |= {

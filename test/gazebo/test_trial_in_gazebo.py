@@ -80,7 +80,7 @@ def test_the_guide_leads_from_a_urdf_to_files_that_launch(my_arm):
     assert summary["delay_found"] == 2 and summary["delay_margin"] >= 1
     payload = load_scenario(str(my_arm / "trial.yaml")).of_kind("plant")[0].settings.payload
     assert summary["found"]["payload_mass"] == pytest.approx(payload, rel=0.3)
-    assert "There is no promise, since the recording is too short" in printed
+    assert "No promise: the recording is too short" in printed
     for node in processes.robot(load_scenario(str(my_arm / "robot.yaml")), "").nodes:
         assert Posterior.load(node.settings.posterior).candidate == "steady"
 
