@@ -24,6 +24,7 @@ COMMANDS = ("effort", "position", "velocity")
 
 _PER_JOINT = ("armature", "coulomb_friction", "viscous_friction", "stribeck_friction")
 _SERVO_ACCELERATION = 10.0  # rad/s² or m/s², of the load that `servo_sag` refers to
+_PINION = 0.1  # m that a sliding joint sags, for each rad of `servo_sag`
 
 
 def _each(description: str, unit: str) -> tuple[float, ...]:
@@ -107,7 +108,8 @@ class GazeboArm(GazeboPlant):
     """Measures the joints' positions and velocities. Motors saturate at the file's efforts.
 
     A servo gives k·(target − q − servo_lag·v). Its stiffness k is the effort that holds the arm
-    out and accelerates it, over `servo_sag`. A velocity command moves the target.
+    out and accelerates it against dry friction, over `servo_sag`. A velocity command moves the
+    target.
     """
 
     @property
@@ -195,7 +197,9 @@ def _servo_stiffness(settings: GazeboArmSettings, sizes: Sizes) -> Array:
     if settings.command == "effort":
         return np.zeros(len(sizes.weight))
     inertia = sizes.inertia + settings.per_joint("armature")
-    return (sizes.weight + _SERVO_ACCELERATION * inertia) / settings.servo_sag
+    sag = settings.servo_sag * np.where(settings.arm.is_prismatic, _PINION, 1.0)
+    friction = settings.arm.friction + settings.per_joint("coulomb_friction")
+    return (sizes.weight + friction + _SERVO_ACCELERATION * inertia) / sag
 
 
 def _world(
