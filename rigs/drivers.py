@@ -60,17 +60,21 @@ class Driver:
 
     def activate(self):
         """Send states until the controller has answered some, and activate it."""
-        self.ros.wait(lambda: self.publish() or len(self._references) > 8, step=self.dt)
-        timer = self.is_paced and self.ros.node.create_timer(self.dt, self.publish)
+        timer = self.ros.node.create_timer(self.dt, self.publish)
+        self.ros.wait(lambda: len(self._references) > 8)
         is_active = self.ros.transition("controller", "activate")
-        if timer:
-            self.ros.node.destroy_timer(timer)
+        timer.callback = lambda: None  # a tick may be queued
+        self.ros.node.destroy_timer(timer)
+        self.ros.spin(self.dt if self.is_paced else 0.2)
         return is_active
 
     def publish(self):
-        self.t = max(self.t + self.dt, self._last_tick()) if self.is_paced else self.t + self.dt
-        self.stamp = self.ros.joints(self.t, []).header.stamp
-        self.publish_state()
+        """Send the state. If paced, its stamp is the wall clock's latest whole period."""
+        periods = (time.time() - self.t) // self.dt if self.is_paced else 1
+        if periods > 0:
+            self.t += periods * self.dt
+            self.stamp = self.ros.joints(self.t, []).header.stamp
+            self.publish_state()
 
     def run(self, seconds, each_sample=lambda: None):
         """Return the rows of the true state, the controller's reference and its command."""
@@ -81,10 +85,6 @@ class Driver:
             self._pending.append(rows[-1][-1])
             self.advance(self._pending.popleft())
         return np.array(rows).transpose(1, 0, 2)
-
-    def _last_tick(self):
-        """After a stall the stamps go on from now, a whole number of periods later."""
-        return self.t + self.dt * ((time.time() - self.t) // self.dt)
 
     def _exchange(self):
         del self.commands[:-1], self._references[:-1], self._adaptations[:]

@@ -47,7 +47,7 @@ def wired_loop(settings: ControllerNodeSettings) -> WiredLoop:
     posterior = Posterior.load(needed_file("posterior", settings.posterior))
     problem, model = posterior.problem, None
     commands = _command_names(settings, problem.command_size)
-    signals, states = _signals_and_states(settings.states, problem)
+    signals, states = _signals_and_states(settings, problem)
     if settings.model:
         from ct_adapt.control.learning import inverse_model
         from ct_adapt.network.model import Network
@@ -82,11 +82,12 @@ def loop_learner(settings: PredictorNodeSettings, network: "Network") -> "LoopLe
 
 
 def _signals_and_states(
-    given: tuple[str, ...], problem: Problem
+    settings: ControllerNodeSettings, problem: Problem
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Joints that are given their positions alone get velocities that are named after those."""
-    joints = problem.command_size
-    if not len(given) == joints == len(problem.robot.velocities) == len(problem.robot.positions):
+    given, joints = settings.states, problem.command_size
+    are_joints = (settings.robot_type or problem.robot.robot_type).endswith("joints")
+    if problem.outputs or not (are_joints and 2 * len(given) == 2 * joints == problem.state_size):
         states = chosen_signals("states", given, problem.states, problem.state_size)
         return states, states
     chosen_signals("states", given, problem.states[:joints], joints)

@@ -65,10 +65,10 @@ def test_a_goal_is_followed_with_feedback_and_a_bad_one_is_rejected(planner):
         assert not planner.send(other).accepted
     for bad in (arm.swings(8, size=3.0), arm.swings(0.2), JointTrajectory(joint_names=arm.joints)):
         assert not planner.send(bad).accepted
-    _, reference, _ = arm.run(2.1)
+    _, reference, _ = arm.run(2.5)
     assert planner.ending(handle) == (GoalStatus.STATUS_SUCCEEDED, Result.SUCCESSFUL, "reached")
     assert reference[49] == pytest.approx(trajectory.points[10].positions, abs=1e-6)
-    assert 30 <= len(planner.feedback) <= 41
+    assert 30 <= len(planner.feedback) <= 50
     shown = planner.feedback[8].feedback
     error = np.subtract(shown.desired.positions, shown.actual.positions)
     assert shown.joint_names == arm.joints

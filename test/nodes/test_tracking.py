@@ -166,6 +166,15 @@ def test_awaiting_a_trajectory_it_holds_the_robot_where_it_finds_it(ros):
     assert robot.position == pytest.approx(0.3, abs=0.1)
 
 
+def test_joints_that_are_given_no_velocity_have_it_derived(ros):
+    robot = Pendulum(ros, autostart=True, sine_amplitude=[1.0], states=["state/pivot/position"])
+    errors = ros.listen("controller/error")
+    robot.run(2.0, sensor=lambda state: [state[0], math.nan])
+    assert errors[-1].name == ["state/pivot/position", "state/pivot/velocity"]
+    assert (np.abs([message.position for message in errors]).max(axis=0) < [0.15, 0.6]).all()
+    assert abs(robot.position) > 0.05
+
+
 def test_a_predictor_with_another_model_is_not_believed(ros, tmp_path):
     model = Network.load(FILES["model"])
     model.replace(biases=[bias * 1.01 for bias in model.biases]).save(tmp_path / "other.npz")

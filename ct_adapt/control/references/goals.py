@@ -1,6 +1,7 @@
 """How a FollowJointTrajectory goal ends, by the rules of joint_trajectory_controller."""
 
 import math
+from collections import deque
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
@@ -14,6 +15,9 @@ from ct_adapt.errors import InputError, unknown_name
 from ct_adapt.robot import Robot
 
 ERASED = -1.0  # as a tolerance in a goal: none, whatever the default
+# Success waits for joints that are still catching up, since the next plan starts where they are.
+STILL_TIME, STILL_TRAVEL = 0.1, 0.002  # s, and rad or m: the errors' change in that time
+LONGEST_SETTLING = 0.4  # s; MoveIt gives up on a goal that is 0.5 s late
 
 
 class Code(IntEnum):
@@ -81,6 +85,7 @@ class Goal:
     ) -> None:
         self.plan, self._motion, self._tolerances = plan, motion, tolerances
         self._robot, self._joints = robot, joints
+        self._recent: deque[tuple[float, Array]] = deque()  # times, and errors of position
 
     def begin(self) -> None:
         """Have the motion follow the plan."""
@@ -102,12 +107,23 @@ class Goal:
         error = self._robot.difference(state, reference)
         code = Code.PATH_TOLERANCE_VIOLATED if late < 0 else Code.GOAL_TOLERANCE_VIOLATED
         excess = self._excess(error, tolerances.path if late < 0 else tolerances.goal)
+        is_still = late > -2 * STILL_TIME and self._is_still(t, error[: len(self._joints)])
         if not excess:
-            return None if late < 0 else Outcome(Code.SUCCESSFUL, self._success())
+            is_over = late >= (0 if is_still else min(LONGEST_SETTLING, tolerances.time))
+            return Outcome(Code.SUCCESSFUL, self._success()) if is_over else None
         if t < self.plan.stamp or 0 <= late <= tolerances.time:
             return None
         motion.target((reference + error)[: len(self._joints)])
         return Outcome(code, excess if late < 0 else f"{late:.3g} s after the end, {excess}")
+
+    def _is_still(self, t: float, error: Array) -> bool:
+        """Take in a sample's errors, and say whether they have stopped changing."""
+        recent = self._recent
+        recent.append((t, error))
+        while len(recent) > 1 and t - recent[1][0] >= STILL_TIME - 1e-6:
+            recent.popleft()
+        since, before = recent[0]
+        return t - since >= STILL_TIME - 1e-6 and bool(np.abs(error - before).max() <= STILL_TRAVEL)
 
     def _excess(self, error: Array, tolerances: Array) -> str:
         """Describe an error beyond its tolerance. Velocities count only if they are states."""
