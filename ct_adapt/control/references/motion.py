@@ -32,6 +32,10 @@ class Motion(ABC):
     def destination(self, state: Array) -> Array:
         """Return the state (nx,) that a robot now in this one would be taken to."""
 
+    def step_left(self) -> Array | None:
+        """Return what is still to be eased (nx,) of a step in the goal, if there is a goal."""
+        return None
+
     def note_time(self, t: float) -> None:  # noqa: B027 (few motions age)
         """Take in the stamp of each state, even while no command is sent."""
 

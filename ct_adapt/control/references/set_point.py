@@ -145,6 +145,10 @@ class SetPoint(Motion):
         """Return the goal."""
         return self._wanted
 
+    def step_left(self) -> Array:
+        """Return the way to the goal, but for streamed changes that are passing."""
+        return self._robot.difference(self._goal, self._rows[_PLAIN] + self._rows[_PENDING])
+
     def _pass_on(self, change: Array, seconds: float) -> None:
         """Let a streamed change pass if it is harmless, or harmlessly far from the stream's trend.
 
@@ -170,7 +174,7 @@ class SetPoint(Motion):
 
     def _step(self, dt: float) -> None:
         rows = self._rows
-        gap = self._robot.difference(self._goal, rows[_PLAIN] + rows[_PENDING])
+        gap = self.step_left()
         self._has_arrived = _step(rows, gap, self._table, self._ease_time, self._joints, dt)
         self._reference = rows[_OUTPUT].copy()
 

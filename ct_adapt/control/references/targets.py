@@ -91,6 +91,10 @@ class TrajectoryOrTargets(Trajectory):
         positions = np.clip(self._stream.at(t)[: self._joints], lowest, highest)
         return np.concatenate([positions, self._reference[self._joints :]])
 
+    def step_left(self) -> Array | None:
+        """Return what is still to be eased of a step in the targets."""
+        return None if self.is_planned else self._stream.step_left()
+
     def _follow_targets(self, t: float) -> Array:
         stream, joints, self._now = self._stream, self._joints, t
         if self._news is not None:
