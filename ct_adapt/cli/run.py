@@ -23,7 +23,9 @@ SIMULATED_DURATION = 30.0  # s
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the verb's arguments."""
-    parser.add_argument("scenario", help="van_der_pol, lti, pendulum, arm, servo_arm, base, or a scenario file")
+    parser.add_argument(
+        "scenario", help="van_der_pol, lti, pendulum, arm, servo_arm, base, or a scenario file"
+    )
     parser.add_argument(
         "--duration",
         type=float,

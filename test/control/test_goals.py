@@ -68,7 +68,9 @@ def test_a_blocked_arm_violates_the_path_and_then_stops_pushing(arm, tolerance):
     assert abs(arm.run(1.5).error[-1]) < 0.01
 
 
-@pytest.mark.parametrize(("size", "lag", "end"), [(0.001, 1, 1.0), (0.02, 0.06, 1.23), (0.08, 1, 1.4)])
+@pytest.mark.parametrize(
+    ("size", "lag", "end"), [(0.001, 1, 1.0), (0.02, 0.06, 1.23), (0.08, 1, 1.4)]
+)
 def test_success_waits_a_little_for_joints_that_are_catching_up(arm, size, lag, end):
     """An error of 0.02·exp(−s/0.06) changes by 0.002 over the 0.1 s up to s = 0.23."""
     goal, reference = begun(arm), np.zeros(4)
