@@ -273,7 +273,8 @@ class Predictor:
 
 def _bytes_per_input(network: Network) -> int:
     """Return the most that any law keeps of an input that waits for its label."""
-    return 8 * (max(128, 2 * network.sizes[-2]) + 20 * network.sizes[-1])
+    per_target = 80 if network.physics else 37
+    return 8 * (max(136, 2 * network.sizes[-2]) + per_target * network.sizes[-1])
 
 
 def _seconds(t: Any) -> float:

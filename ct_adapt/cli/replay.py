@@ -131,7 +131,8 @@ def _adapt(arguments: argparse.Namespace, page: "Page") -> dict[str, Any]:
         for block in chain([first], blocks):
             writer.write(block)
             report.add_block(block)
-    predictor.adapted_network().save(arguments.out / _ADAPTED)
+    adapted = predictor.adapted_network()
+    adapted.save(arguments.out / _ADAPTED)
 
     delay = f", with labels {arguments.label_delay} samples late" if arguments.label_delay else ""
     page.paragraph(f"The model {arguments.model.name} under the law {settings['law']}{delay}.")
@@ -145,6 +146,11 @@ def _adapt(arguments: argparse.Namespace, page: "Page") -> dict[str, Any]:
     facts = {"model": str(arguments.model), "law": settings["law"]}
     facts |= {"label_delay": arguments.label_delay, **report.facts()}
     facts |= _tell_about_data(page, replay.dropped, replay.notices)
+    if adapted.physics:
+        facts["payload_kg"] = mass = adapted.physics.payload_mass
+        sentence = f"At the end, the arm carries about {mass:+.1f} kg beyond its load in training."
+        page.paragraph(sentence)
+        print(sentence)
     for title, rows in report.error_tables() if report.count else ():
         print_table(title, ERROR_HEADINGS, rows)
     if ahead and ahead.count:

@@ -20,6 +20,7 @@ def to_torch(network: Network, dtype: Any = None) -> Any:
     It is a plain `Sequential` of Linear layers and activations. With a read-out it is a
     `WithReadout`, which holds the same layers and then a Linear named `readout`.
     """
+    network.refuse_physics("a torch module")
     torch = require("torch")
 
     def linear(weight: Any, bias: Any) -> Any:
