@@ -19,6 +19,7 @@ from ct_adapt.network.exchange import (
 )
 
 torch, onnx = pytest.importorskip("torch"), pytest.importorskip("onnx")
+torchscript = pytest.importorskip("rigs.torchscript")
 nn = torch.nn
 pytestmark = pytest.mark.filterwarnings("ignore")  # torch's exporters warn freely
 
@@ -72,7 +73,7 @@ def through_onnx(module, folder, **options):
 
 
 def through_trace(module, folder):
-    torch.jit.trace(module.eval(), torch.tensor(X[:1]), check_trace=False).save(folder / "net.pt")
+    torchscript.trace(module.eval(), torch.tensor(X[:1]), check_trace=False).save(folder / "net.pt")
     return from_torchscript(folder / "net.pt")
 
 
@@ -381,7 +382,10 @@ def test_checkpoints_without_checksums_still_open(tmp_path):
         torch.save(state, tmp_path / "fast.pt")
     finally:
         torch.serialization.set_crc32_options(True)
-    for name in ("old.pt", "fast.pt"):
+    if torch.__version__ >= "2.16":
+        with pytest.raises(InputError, match=r"before torch 1\.6, .* save it again"):
+            read_checkpoint(tmp_path / "old.pt")
+    for name in ["fast.pt"] if torch.__version__ >= "2.16" else ["old.pt", "fast.pt"]:
         assert torch.equal(read_checkpoint(tmp_path / name)["0.weight"], state["0.weight"])
 
 
@@ -456,7 +460,7 @@ def test_a_recording_gives_an_imported_network_its_range(command):
         ("import net.onnx --out m.npz --activation elu", "for state dicts"),
         ("import model.npz --out m.npz", "neither a torch nor an .onnx file"),
         ("export model.npz --out model.npz", "would write over the input"),
-        ("export model.npz --out net.txt", "must end in .pt"),
+        ("export model.npz --out net.txt", "must end in .onnx"),
         ("export net.onnx --out net.pt", "not a ct_adapt model"),
     ],
 )

@@ -61,7 +61,9 @@ def test_nothing_is_lost_in_saving_and_pickling(tmp_path, name):
     (before, arrays), (after, copies) = (
         load_archive(path, "model", 2) for path in (DATA / f"{name}.npz", tmp_path / "copy.npz")
     )
-    assert after == {"robot": None, "origin": None} | before | {"format_version": 2}
+    before["features"] = {"delays": []} | before["features"]
+    unset = {"robot": None, "origin": None, "is_forward": False}
+    assert after == unset | before | {"format_version": 2}
     np.testing.assert_equal(copies, arrays)
     assert Network.load(tmp_path / "copy.npz").fingerprint == network.fingerprint
 

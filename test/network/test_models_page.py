@@ -9,6 +9,7 @@ import pytest
 from ct_adapt import Network
 
 torch = pytest.importorskip("torch")
+torchscript = pytest.importorskip("rigs.torchscript")
 pytest.importorskip("onnx")
 
 PAGE = (Path(__file__).parents[2] / "docs" / "models.md").read_text(encoding="utf-8")
@@ -34,5 +35,5 @@ def test_training_command(command, public_data):
 def test_import_and_export_commands(command):
     Path("policy.onnx").symlink_to(DATA / "rsl_rl_6.onnx")
     Path("model_999.pt").symlink_to(DATA / "rsl_rl_6.pt")
-    torch.jit.script(torch.nn.Linear(3, 2)).save("exported.pt")
-    assert [command(line)[0] for line in COMMANDS[1:]] == [0] * 5
+    torchscript.script(torch.nn.Linear(3, 2)).save("exported.pt")
+    assert [command(line)[0] for line in COMMANDS[1:]] == [0] * 6

@@ -15,6 +15,7 @@ from ct_adapt import InputError, Network
 from ct_adapt.network.exchange import from_torch, from_torchscript
 
 torch = pytest.importorskip("torch")
+torchscript = pytest.importorskip("rigs.torchscript")
 nn = torch.nn
 pytestmark = pytest.mark.filterwarnings("ignore")  # torch has deprecated TorchScript
 
@@ -45,7 +46,7 @@ class Policy(nn.Module):
 
 
 def saved(module, folder):
-    torch.jit.save(module, folder / "net.pt")
+    torchscript.save(module, folder / "net.pt")
     return folder / "net.pt"
 
 
@@ -53,7 +54,7 @@ def scripted(body):
     """Return a module whose forward has this body, and the matrices w (3, 3) and v (2, 3)."""
     module, random = type("Net", (nn.Module,), {})(), torch.Generator().manual_seed(0)
     module.w, module.v = (torch.randn(rows, 3, generator=random) for rows in (3, 2))
-    module = torch.jit.script(module)
+    module = torchscript.script(module)
     module.define("def forward(self, x):\n  " + body.replace("; ", "\n  ") + "\n")
     return module
 
@@ -77,7 +78,7 @@ def rewritten(folder, contents):
 
 @pytest.fixture(scope="module")
 def policy():
-    return torch.jit.script(Policy())  # in training mode, as exporters often leave it
+    return torchscript.script(Policy())  # in training mode, as exporters often leave it
 
 
 def test_a_scripted_policy_gives_its_actions(policy, command, tmp_path):
@@ -85,7 +86,7 @@ def test_a_scripted_policy_gives_its_actions(policy, command, tmp_path):
     assert command("import net.pt --inputs a,b,c --out m.npz")[0] == 0
     assert Network.load("m.npz")(X.numpy()) == actions
     assert from_torch(policy)(X.numpy()) == actions
-    frozen = torch.jit.freeze(torch.jit.load(path).eval())
+    frozen = torchscript.freeze(torchscript.load(path).eval())
     assert from_torchscript(saved(frozen, tmp_path))(X.numpy()) == actions
     assert "3 inputs, but 2 names" in command("import net.pt --inputs a,b --out m.npz")[1]
     assert "for state dicts" in command("import net.pt --activation elu --out m.npz")[1]
@@ -103,7 +104,7 @@ def test_torch_is_not_even_imported(policy, tmp_path):
 def test_weights_may_be_of_any_precision_and_layout(dtype, tmp_path):
     layer = nn.Linear(3, 2).to(dtype)
     layer.weight = nn.Parameter(torch.randn(5, 4).to(dtype)[1:4, 1::2].T)
-    network = from_torchscript(saved(torch.jit.script(layer), tmp_path))
+    network = from_torchscript(saved(torchscript.script(layer), tmp_path))
     assert np.array_equal(network.weights[0], layer.weight.detach().double().numpy())
 
 
@@ -113,10 +114,10 @@ def test_a_traces_inputs_are_put_end_to_end(tmp_path):
             return nn.functional.linear(torch.cat([u, x], dim=1), self.weight)
 
     module, parts = Dynamics(3, 2), (X[:, :2], X[:, 2:])
-    network = from_torchscript(saved(torch.jit.trace(module, parts), tmp_path))
+    network = from_torchscript(saved(torchscript.trace(module, parts), tmp_path))
     assert network(X.numpy()) == pytest.approx(module(*parts).detach().numpy(), abs=1e-5)
     with pytest.raises(InputError, match="several inputs"):
-        from_torchscript(saved(torch.jit.script(module), tmp_path))
+        from_torchscript(saved(torchscript.script(module), tmp_path))
 
 
 def test_a_module_may_be_written_for_a_lone_vector(tmp_path):

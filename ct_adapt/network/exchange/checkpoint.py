@@ -17,6 +17,7 @@ from ct_adapt.network.settings import network_file
 from ct_adapt.storage import PathLike
 
 _ZIP_START = b"PK\x03\x04"
+_OLD_START = b"\x80\x02\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19"  # the pickled magic number
 
 
 def read_checkpoint(path: PathLike) -> Any:
@@ -38,6 +39,11 @@ def read_checkpoint(path: PathLike) -> Any:
         if needed := re.search(r"GLOBAL ([\w.]+)", str(error)):
             raise InputError(
                 f"loading {path} would run code ({needed[1]}); save module.state_dict() instead"
+            ) from None
+        if "zipfile format" in str(error) and path.read_bytes().startswith(_OLD_START):
+            raise InputError(
+                f"{path} has the format from before torch 1.6, which torch {torch.__version__} "
+                "cannot load safely; if you trust it, load it yourself and save it again"
             ) from None
         raise InputError(f"{path} is damaged, or is neither a torch nor an .onnx file") from None
 

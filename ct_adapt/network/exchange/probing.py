@@ -58,7 +58,7 @@ def from_torch(module: Any, inputs: Sequence[str] = (), targets: Sequence[str] =
     if isinstance(module, torch.jit.ScriptModule):
         return script_network(io.BytesIO(module.save_to_buffer()), inputs, targets)
     if any(isinstance(layer, torch.jit.ScriptModule) for layer in module.modules()):
-        raise InputError("a layer is TorchScript; pass torch.jit.script(module) in its place")
+        raise InputError("a layer is TorchScript; import a TorchScript file of the whole module")
     try:
         return _probed(module, inputs, targets)
     except InputError:
