@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ct_adapt.arrays import Array
 from ct_adapt.network.rollout import Rollouts, output_matrix
-from ct_adapt.network.steps import are_steps, whole_windows
+from ct_adapt.samples.steps import are_steps, whole_windows
 
 SAMPLES = 512
 METHODS = ("adapted", "frozen", "no_change")

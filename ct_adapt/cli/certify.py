@@ -85,9 +85,9 @@ def _episodes(
 ) -> tuple[Problem, Array, Array, list[Segment]]:
     """Read the argument `name`. Return the problem with `leave_out` settled, the rows that are
     left out, the other rows, and the recording that they were cut from, if any."""
-    from ct_adapt.signals.control_samples import problem_samples
-    from ct_adapt.signals.disturbance_rows import read_rows
     from ct_adapt.sls.certifier import leaving_out, split_rows
+    from ct_adapt.sls.control_samples import problem_samples
+    from ct_adapt.sls.disturbance_rows import read_rows
 
     files = getattr(arguments, name)
     path, rows = files[0], read_rows(files, problem.state_size, arguments.time)

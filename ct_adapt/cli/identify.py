@@ -34,8 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Fit, write the problem file, and say how well it fits."""
-    from ct_adapt.signals.control_samples import ControlSamples
     from ct_adapt.signals.names import printable
+    from ct_adapt.sls.control_samples import ControlSamples
     from ct_adapt.sls.identification import identify
 
     out, states, commands = arguments.out, measured_signals(arguments), arguments.commands

@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Make the promises, write them, and print them."""
-    from ct_adapt.signals.promised_runs import read_promised
+    from ct_adapt.sls.promised_runs import read_promised
 
     refuse_overwriting(arguments, arguments.recording)
     settings = given_settings(arguments, RecordedPromiseSettings)

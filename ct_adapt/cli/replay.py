@@ -96,12 +96,12 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _adapt(arguments: argparse.Namespace, page: "Page") -> dict[str, Any]:
     from ct_adapt.adaptation.predictor import Predictor
+    from ct_adapt.adaptation.replay import Replay
     from ct_adapt.network.model import Network
     from ct_adapt.reports.horizon import HEADINGS, HorizonReport
     from ct_adapt.reports.predictions_csv import PredictionsWriter
     from ct_adapt.reports.replay import ERROR_HEADINGS, ReplayReport
     from ct_adapt.scenarios.wiring import chosen_signals
-    from ct_adapt.signals.replay import Replay
 
     settings = given_settings(arguments, LawSettings)
     recording, network = given_recording(arguments), Network.load(arguments.model)

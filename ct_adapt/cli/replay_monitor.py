@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> "PromisesReport":
 
 def _watch_promise(promise: "RecordedPromise", arguments: argparse.Namespace) -> "PromisesReport":
     from ct_adapt.reports.monitor import RecordedPromiseReport
-    from ct_adapt.signals.promised_runs import read_promised
+    from ct_adapt.sls.promised_runs import read_promised
 
     recorded = read_promised(given_recording(arguments), promise.labels)
     print_notes(recorded.notices)
@@ -55,7 +55,7 @@ def _watch_promise(promise: "RecordedPromise", arguments: argparse.Namespace) ->
 
 def _watch_posterior(posterior: "Posterior", arguments: argparse.Namespace) -> "PromisesReport":
     from ct_adapt.reports.monitor import MonitorReport
-    from ct_adapt.signals.control_samples import problem_samples
+    from ct_adapt.sls.control_samples import problem_samples
 
     problem = with_options(posterior.problem, arguments)
     robot, baseline = problem.robot, problem.holding_command(problem.robot.reference)

@@ -95,7 +95,7 @@ def _train_forward(arguments: argparse.Namespace) -> None:
     )
 
     from ct_adapt.network.forward_training import train_forward
-    from ct_adapt.network.steps import wraps
+    from ct_adapt.samples.steps import wraps
 
     x, u = np.split(values, [len(states)], axis=1)
     result = train_forward(

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from ct_adapt.arrays import Array, finite_array
 from ct_adapt.errors import InputError
-from ct_adapt.network import steps as stepping
 from ct_adapt.network.delays import find_delays
 from ct_adapt.network.features import Features
 from ct_adapt.network.fitting import spread, threads_for
@@ -18,6 +17,7 @@ from ct_adapt.network.samples import Indices, checked_samples, columns, split, t
 from ct_adapt.network.settings import ForwardSettings, check_size
 from ct_adapt.network.training import MOST_FITTED_VALUES, TrainingResult, candidate_features
 from ct_adapt.network.unrolled import UnrolledFit
+from ct_adapt.samples import steps as stepping
 
 _FEWEST_WINDOWS = 20
 _FEWEST_STEPS, _MOST_STEPS, _PASSES = 600, 3000, 30

@@ -5,6 +5,7 @@ from collections import Counter, deque
 import numpy as np
 from std_msgs.msg import Bool, Float64
 
+from ct_adapt.adaptation.prediction import Prediction, PredictionStream, Score
 from ct_adapt.adaptation.predictor import Predictor
 from ct_adapt.adaptation.settings import LawSettings
 from ct_adapt.network.model import Network
@@ -15,7 +16,6 @@ from ct_adapt.nodes.outputs import VectorOutput
 from ct_adapt.scenarios.settings import PredictorNodeSettings
 from ct_adapt.scenarios.wiring import chosen_signals, inputs_and_targets
 from ct_adapt.signals.messages import Reading
-from ct_adapt.signals.prediction import Prediction, PredictionStream, Score
 
 RECENT_SCORES = 200  # behind the errors in /diagnostics
 

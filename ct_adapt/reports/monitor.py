@@ -11,7 +11,7 @@ from ct_adapt.errors import InputError
 from ct_adapt.reports.page import Page
 from ct_adapt.reports.traces import Traces
 from ct_adapt.reports.verdicts import Verdicts
-from ct_adapt.signals.control_samples import AFTER_A_GAP, FOLLOWS, Block
+from ct_adapt.sls.control_samples import AFTER_A_GAP, FOLLOWS, Block
 from ct_adapt.sls.posterior import Posterior
 from ct_adapt.sls.promised_signals import promised_signals
 from ct_adapt.sls.quantile import Promises

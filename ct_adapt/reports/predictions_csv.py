@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from ct_adapt.signals.replay import Block
+from ct_adapt.adaptation.replay import Block
 from ct_adapt.signals.stamps import SECOND
 
 _FORMULA = re.compile(r"\s*[=+\-@]")  # a spreadsheet would run a cell that starts so

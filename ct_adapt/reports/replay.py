@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ct_adapt.adaptation.replay import Block
 from ct_adapt.reports.page import Page
 from ct_adapt.reports.prediction_plots import NO_UNIT, PredictionPlots
 from ct_adapt.reports.scores import Scores
-from ct_adapt.signals.replay import Block
 from ct_adapt.signals.units import unit_of
 from ct_adapt.sls.wording import amount
 

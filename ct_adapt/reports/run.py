@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ct_adapt.adaptation.prediction import Score
 from ct_adapt.reports.page import Page
 from ct_adapt.reports.replay import PredictionReport
 from ct_adapt.reports.run_bag import RunBag, Series, stamp_ns, values_of
 from ct_adapt.reports.traces import Traces
 from ct_adapt.reports.verdicts import Verdicts
 from ct_adapt.scenarios.processes import Plan
-from ct_adapt.signals.prediction import Score
 from ct_adapt.sls.recorded_promise import split_label
 from ct_adapt.sls.verdict import Verdict
 from ct_adapt.sls.wording import amount

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ct_adapt.adaptation.prediction import Score
 from ct_adapt.arrays import Array
 from ct_adapt.signals.batches import Integers
-from ct_adapt.signals.prediction import Score
 from ct_adapt.signals.stamps import SECOND
 
 METHODS = ("adapted", "frozen", "last_label")

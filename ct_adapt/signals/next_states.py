@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from ct_adapt.network.steps import is_one_period
+from ct_adapt.samples.steps import is_one_period
 from ct_adapt.signals.align import Row
 from ct_adapt.signals.messages import Reading
 from ct_adapt.signals.pairing import Input, Label, Pairing, Step

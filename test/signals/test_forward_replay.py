@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from ct_adapt import Network, Predictor
+from ct_adapt.adaptation.prediction import Prediction, PredictionStream
 from ct_adapt.cli import main
 from ct_adapt.signals.messages import Reading
-from ct_adapt.signals.prediction import Prediction, PredictionStream
 from ct_adapt.signals.units import unit_of
 from rigs import pages
 
@@ -105,3 +105,10 @@ def test_the_mpc_guide_halves_the_error_after_a_loss_of_grip(tmp_path):
     assert errors["speed"]["adapted"][-1] < 0.3 * errors["speed"]["frozen"][-1]
     page = (tmp_path / "replay/report.html").read_text(encoding="utf-8")
     assert re.search(r'"answer">speed: error [\d.]+ mm/s at 1 s \(20 steps\) ahead', page)
+
+
+def test_replay_is_still_where_the_first_release_had_it():
+    from ct_adapt.adaptation import replay
+    from ct_adapt.signals.replay import Replay
+
+    assert Replay is replay.Replay

@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 from ct_adapt import Network, Posterior, Predictor
+from ct_adapt.adaptation.prediction import Prediction, PredictionStream
+from ct_adapt.adaptation.replay import Replay
 from ct_adapt.reports.page import Page
 from ct_adapt.reports.replay import PredictionReport, ReplayReport
-from ct_adapt.signals.prediction import Prediction, PredictionStream
 from ct_adapt.signals.recording import open_recording
-from ct_adapt.signals.replay import Replay
 
 both_laws = pytest.mark.parametrize("law", ["ensemble", "sta"])
 ELBOW = [f"/joint_states/elbow/{field}" for field in ("position", "velocity", "effort")]

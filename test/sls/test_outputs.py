@@ -9,8 +9,8 @@ import pytest
 from ct_adapt import InputError, Posterior, Problem
 from ct_adapt.control.loop import ControlLoop
 from ct_adapt.control.settings import ControlSettings
-from ct_adapt.signals.control_samples import problem_samples
 from ct_adapt.signals.recording import open_recording
+from ct_adapt.sls.control_samples import problem_samples
 from ct_adapt.sls.linalg import spectral_radius
 from rigs import output_plants as plants
 from rigs.certificates.outputs import cost_ratio
@@ -37,7 +37,7 @@ def test_the_cost_is_that_of_lqg_on_the_true_model(name):
 
 
 def test_a_recording_is_stacked_across_blocks_and_never_across_a_gap(command, rng, monkeypatch):
-    monkeypatch.setattr("ct_adapt.signals.control_samples._SAMPLES_PER_BLOCK", 7)
+    monkeypatch.setattr("ct_adapt.sls.control_samples._SAMPLES_PER_BLOCK", 7)
     u, e = rng.normal(size=(2, 100))
     rows, t = np.column_stack([small_plant(u, e) + 5, u + 2]), 0.1 * np.arange(100)
     write_csv(np.delete(rows, [50, 52], axis=0), "t,y,u", np.delete(t, [50, 52]))
