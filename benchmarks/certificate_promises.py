@@ -16,11 +16,12 @@ def _coverage_rows(rng, sets):
     settings = [(n, p, robots.gaussian) for n, p in robots.PLANTS.items()]
     settings += [(n, p, robots.gusty) for n, p in robots.PLANTS.items()]
     for name, plant, noise in [*settings, ("joint", robots.JOINT, robots.drifting)]:
-        row = [name, noise.__name__]
-        for ratios in coverage(rng, plant, noise, sets // (4 if noise is robots.drifting else 1)):
+        blocks, *found = coverage(rng, plant, noise, sets // (4 if noise is robots.drifting else 1))
+        row = [name, noise.__name__, f"{blocks:,.0f}"]
+        for ratios in found:
             medians, false = np.median(ratios, axis=0), (ratios < 1).sum(axis=0).max()
             row += [f"{medians.min():.2f} to {medians.max():.2f}", f"{false} of {len(ratios)}"]
-        del row[5]  # the worst load covers it
+        del row[6]  # the worst load covers it
         yield row
 
 
@@ -39,7 +40,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", type=int, default=200, help="data sets for each setting")
     sets = parser.parse_args().sets
-    headings = ["Plant", "Force", "No load", "False", "Steady or resonant", "Worst load", "False"]
+    headings = [
+        "Plant",
+        "Force",
+        "Blocks",
+        "No load",
+        "False",
+        "Steady or resonant",
+        "Worst load",
+        "False",
+    ]
     print_table(headings, _coverage_rows(np.random.default_rng(0), sets))
     headings = ["Plant", "Force", "Ever broken", "Time in doubt", "Tenfold: blocks; within 20"]
     print_table(headings, _monitor_rows(np.random.default_rng(0), sets // 4))

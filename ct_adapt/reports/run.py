@@ -27,7 +27,7 @@ def write_run_report(bag: PathLike, plan: Plan, title: str, path: PathLike) -> l
     for node in plan.nodes:
         if node.kind == "controller":
             findings += _add_controller(page, run, node.name, node.settings.units, units)
-        elif node.kind == "predictor" and not _serves_a_controller(node.settings):
+        elif node.kind == "predictor" and not node.settings.serves_a_controller:
             findings += _add_predictor(page, run, node.name, node.settings.law)
     for node in plan.nodes:
         if node.kind == "plant":
@@ -49,10 +49,6 @@ def write_run_report(bag: PathLike, plan: Plan, title: str, path: PathLike) -> l
     return findings
 
 
-def _serves_a_controller(settings: object) -> bool:
-    return bool(getattr(settings, "posterior", "") or getattr(settings, "control_rate", None))
-
-
 def _add_predictor(page: Page, run: RunBag, name: str, law: str) -> list[str]:
     report = None
     for message in run.messages(f"{name}/score"):
@@ -60,16 +56,16 @@ def _add_predictor(page: Page, run: RunBag, name: str, law: str) -> list[str]:
         targets = (label.removesuffix("/label") for label in message.name[: parts.shape[1]])
         report = report or PredictionReport(list(targets))
         report.add(Score(stamp_ns(message), *parts))
-    findings = [f"{name}: no prediction was scored"]
-    if report:
-        report.add_to(page, f"Predictions of {name} (law {law})")
-        findings = [
-            f"{name}: RMSE of {target} {adapted:.3g} (frozen {frozen:.3g}, last label {last:.3g})"
-            for target, adapted, frozen, last in report.error_rows()
-        ]
-    for finding in findings[:_MOST_ERRORS]:
-        page.answer(finding)
-    return findings
+    if report is None:
+        page.answer(finding := f"{name}: no prediction was scored")
+        return [finding]
+    for answer in report.answers():
+        page.answer(f"{name}, {answer}")
+    report.add_to(page, f"Predictions of {name} (law {law})")
+    return [
+        f"{name}: RMSE of {target} {adapted:.3g} (frozen {frozen:.3g}, last label {last:.3g})"
+        for target, adapted, frozen, last in report.error_rows()
+    ]
 
 
 def _add_controller(

@@ -70,14 +70,8 @@ class Certificate:
         if not all(np.abs(response).max() < 1e60 for response in self.responses):
             raise InputError("the closed loop overflows within one episode")
         self._start = len(self.responses.end)
-        self.loss = Loss(self._row_columns(self.responses.cost))
+        self.loss = Loss(problem.row_columns(self.responses.cost))
         self.spectral_radius = spectral_radius(self.responses.end[:, : self._start])
-
-    def _row_columns(self, response: Array) -> Array:
-        """Keep the columns for (x0, w): at first no command is pending, and no load is known."""
-        if self._start == self.problem.state_size:
-            return response
-        return np.delete(response, slice(self.problem.state_size, self._start), axis=-1)
 
     @cached_property
     def parts(self) -> Parts:
@@ -90,7 +84,7 @@ class Certificate:
 
         The error feeds ŵ back into itself with gain κ and a lag of a sample: κ + κ² + ... + κᵀ.
         """
-        error, columns = self.problem.model_error, self._row_columns
+        error, columns = self.problem.model_error, self.problem.row_columns
         if not error:
             return 0.0
         gain = error.A * operator_norm(columns(self.responses.states))

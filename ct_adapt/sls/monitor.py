@@ -22,10 +22,9 @@ from ct_adapt.sls.verdict import (
     MonitorSettings,
     Reason,
     Status,
-    Verdict,
 )
 
-__all__ = ["COST", "MISSED", "SATURATION", "SHIFT", "Monitor", "Reason", "Status", "Verdict"]
+__all__ = ["Monitor", "Status"]
 
 
 class Monitor:

@@ -385,10 +385,14 @@ class Problem:
         return states[1:] - states[:-1] @ self.A.T - acting @ self.B.T
 
     def row_columns(self, response: Array) -> Array:
-        """Keep the columns for (x0, w) of a response to (z0, w): no command is pending at first."""
-        if not self.delay:
+        """Keep the columns for (x0, w) of a response to (z0, w).
+
+        At first no command is pending, and no load is known.
+        """
+        start = response.shape[-1] - self.horizon * self.state_size
+        if start == self.state_size:
             return response
-        return np.delete(response, slice(self.state_size, self.augmented_size), axis=-1)
+        return np.delete(response, slice(self.state_size, start), axis=-1)
 
 
 def _plain(value: Any) -> Any:

@@ -15,9 +15,9 @@ LOAD = 0.2  # of the force's standard deviation
 GAUSSIAN_99 = 2.5758
 
 
-def coverage(rng, plant, noise, sets, blocks=1000, truth_samples=2_000_000):
-    """Return promise over true quantile (sets, signals): with no load, then with a steady or
-    resonant one, and then with the worst one found.
+def coverage(rng, plant, noise, sets, blocks=1000, truth_samples=1_000_000):
+    """Return the median number of blocks, and promise over true quantile (sets, signals): with no
+    load, then with a steady or resonant one, and then with the worst one found.
     """
     problem = plant.problem()
     gains, load = steady_gains(problem), LOAD * plant.force
@@ -30,12 +30,15 @@ def coverage(rng, plant, noise, sets, blocks=1000, truth_samples=2_000_000):
         recording = robots.record(problem, plant.force * noise(rng, samples))
         return make_promises(problem, gains, Evidence(problem, [recording]), problem.delta)
 
-    samples = (blocks + 2) * promised(200_000).block + 1
+    samples = 50_000
+    for _ in range(2):  # a block's length is found from the data, so it varies with them
+        samples = (blocks + 2) * int(np.median([promised(samples).block for _ in range(7)])) + 1
     made = [each for each in (promised(samples) for _ in range(sets)) if each.share == 0.99]
     bounds = np.array([list(each.bounds.values()) for each in made])
     added = ClosedLoop(problem, gains).load_peaks(np.array([load]))
     timed = robots.timed_load_quantiles(problem, robots.lqr(problem), force, load)
-    return bounds / calm, (bounds + added) / loaded, (bounds + added) / np.maximum(loaded, timed)
+    ratios = bounds / calm, (bounds + added) / loaded, (bounds + added) / np.maximum(loaded, timed)
+    return np.median([each.blocks for each in made]), *ratios
 
 
 def limit_used(plant, impulse):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from ct_adapt import InputError, certify
-from ct_adapt.sls.monitor import Reason
 from ct_adapt.sls.sequential import Growth, MeanShift, SequentialTest
+from ct_adapt.sls.verdict import Reason
 from rigs.certificates import alarms as benchmark
 from rigs.certificates import chains as plants
 

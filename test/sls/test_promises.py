@@ -10,10 +10,10 @@ import pytest
 from ct_adapt import InputError, Posterior, certify
 from ct_adapt.sls.certifier import certify_recording
 from ct_adapt.sls.closed_loop import ClosedLoop
-from ct_adapt.sls.monitor import Reason
 from ct_adapt.sls.promises import Evidence, make_promises
 from ct_adapt.sls.quantile import blocks_needed, quantile_bound
 from ct_adapt.sls.recorded import Segment
+from ct_adapt.sls.verdict import Reason
 from ct_adapt.storage import load_archive, save_archive
 from rigs.certificates import chains as plants
 from rigs.certificates import promises as benchmark
@@ -72,10 +72,10 @@ def test_the_replay_and_the_peaks_are_those_of_the_running_controller(rng, metho
 
 @pytest.mark.parametrize(("noise", "loosest"), [(robots.gaussian, 1.15), (robots.gusty, 1.5)])
 def test_promises_are_true_and_tight(rng, noise, loosest):
-    calm, _, loaded = benchmark.coverage(rng, JOINT, noise, sets=20, truth_samples=300_000)
+    blocks, calm, _, loaded = benchmark.coverage(rng, JOINT, noise, sets=20, truth_samples=300_000)
     assert len(calm) == 20 and np.median(calm, axis=0).max() < loosest
     assert (calm < 1).sum(axis=0).max() <= 1 and loaded.min() > 1
-    assert np.median(loaded, axis=0).max() < loosest
+    assert np.median(loaded, axis=0).max() < loosest and blocks < 1300
 
 
 def test_blocks_outlast_the_disturbances_memory(joint):
@@ -270,7 +270,10 @@ def test_tenfold_exceedances_are_noticed_and_none_are_invented(rng):
     assert not benchmark.watched(rng, JOINT, robots.gusty, 1000)[:, 1].any()
 
 
-def test_a_loop_whose_mean_cost_is_above_the_bound_is_not_certified(posterior, rng):
+@pytest.mark.parametrize("changes", [{}, {"noise": None, "rho": 0.0}])
+def test_a_loop_whose_mean_cost_is_above_the_bound_is_not_certified(rng, changes):
+    problem = plants.reference(**changes)
+    posterior = certify(problem, plants.gaussian(rng, problem, 512))
     w, monitor = plants.STD * rng.normal(size=(300, 20)), posterior.monitor()
     w[25::50] *= 300
     above = [
