@@ -16,7 +16,7 @@ VERBS = {
     "inspect": ("inspect", "list the signals of a recording"),
     "train": ("train", "train a network on recordings"),
     "import": ("import_model", "make a model of a torch state dict or an ONNX file"),
-    "export": ("export_model", "write a model back to torch"),
+    "export": ("export_model", "write a model as ONNX, or back to torch"),
     "replay": ("replay", "adapt a model on a recording, and report what it gains"),
     "identify": ("identify", "fit A and B to a recording, and write a problem file"),
     "certify": ("certify", "fit a controller to disturbances, and certify it"),

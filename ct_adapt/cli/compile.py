@@ -43,6 +43,14 @@ def _predictor() -> None:
         Predictor(network, law=law).run(stamps, inputs, stamps, labels, np.arange(2))
 
 
+def _forecasts() -> None:
+    network = Network([[[0.9, 0.1]]], [[0.0]], sample_period=1.0, is_forward=True)
+    predictor, commands = Predictor(network), np.zeros((2, 1))
+    for precision in (np.float32, np.float64):
+        predictor.rollout([0.0], commands, precision)
+    predictor.jacobians([0.0], commands)
+
+
 def _tracking() -> None:
     posterior = Posterior.load(config_folder() / "pendulum_posterior.npz")
     model = inverse_model(Network.load(config_folder() / "pendulum_model.npz"), posterior.problem)
@@ -58,4 +66,9 @@ def _tracking() -> None:
         loop.without_state(model.dt)
 
 
-PARTS = {"estimator": _estimator, "predictor": _predictor, "tracking": _tracking}
+PARTS = {
+    "estimator": _estimator,
+    "predictor": _predictor,
+    "forecasts": _forecasts,
+    "tracking": _tracking,
+}
