@@ -114,10 +114,12 @@ class BlindVelocityServo(VelocityServo):
 class Base(Body):
     """A skid-steer base's speed and yaw rate, which lag and slip more as `scale` grows."""
 
-    distance = 0.0
+    distance, is_held = 0.0, False
 
     def step(self, state, command):
         self.distance += STEP * abs(state[0])
+        if self.is_held:
+            return [0.0, 0.0]
         gains = (0.95 / self.scale**0.4, 0.75 / self.scale)
         return [
             speed + STEP * (gain * with_friction(wanted, 0.03) - speed) / (0.2 * self.scale)

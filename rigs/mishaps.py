@@ -10,6 +10,7 @@ import numpy as np
 
 from ct_adapt import InputError
 from ct_adapt.samples.wrap import short_way
+from rigs import servos
 from rigs.robots import KINDS, Bench
 
 JOINTS = [name for name, kind in KINDS.items() if kind.sines]
@@ -236,13 +237,57 @@ def obstacle(name, depth=0.08, is_removed=True, seconds=4.0):
             bench.body.wall = math.inf
         else:
             send(1.5, -0.3)
-        release = bench.run(3)
-        beyond = release.error.max() if is_removed else np.abs(release.error[100:]).max()
-        peaks.append([pushing.command[100:, 0].max(), release.speed.max(), beyond])
+        release, second = bench.run(3), round(1 / bench.dt)
+        beyond = release.error.max() if is_removed else np.abs(release.error[second:]).max()
+        peaks.append([pushing.command[second:, 0].max(), release.speed.max(), beyond])
         if learns:
             cause = bench.loop.stopped
     (torque, speed, beyond), frozen = peaks
-    return Figures(torque=torque / frozen[0], top_speed=speed, overshoot=beyond, cause=cause)
+    return Figures(torque=torque / frozen[0], top_speed=speed, plain_speed=frozen[1], overshoot=beyond, cause=cause)
+
+
+def blocked_joint(name):
+    """Stop a joint dead on its way up; then let it go, and activate it again."""
+    bench = Bench(name, **KINDS[name].sines)
+    bench.run(5)
+    before = bench.run(4).rmse
+    while np.diff(bench.run(2 * bench.dt).state[:, 0]) < 0.8 * bench.dt:
+        pass
+    bench.body.wall = bench.body.state[0]
+    blocked = bench.run(6)
+    cause, bench.body.wall = bench.loop.stopped, math.inf
+    bench.loop.engage()
+    bench.run(3)
+    push = blocked.command[-1, 0] - (blocked.state[-1, 0] if name in POSITIONS else 0.0)
+    return Figures(cause=cause, push=push, after=bench.run(4).rmse / before)
+
+
+def hindered_base(grip, seed=3):
+    """From 8 s to 12 s the base has this grip on each side, or with None is held.
+
+    If that stops the loop, it is activated again afterwards. Figures are beside a healthy run's.
+    """
+    runs, causes = [], set()
+    for is_hindered in (True, False):
+        base = servos.SkidSteer()
+        controller = servos.ours(base)
+
+        def change(t, base, loop=controller.loop, is_hindered=is_hindered):
+            is_on = is_hindered and 8 <= t < 12
+            base.is_held, base.grip = is_on and not grip, np.array(is_on and grip or (1, 1))
+            if loop.stopped and not is_on:
+                causes.add(loop.stopped)
+                loop.engage()
+
+        task = servos.Task(servos.twists(seed, 21), True, 50, 4, 21, change)
+        runs.append(servos.follow(base, task, controller))
+    (run, healthy), asked = runs, task.motion(task.times)
+    return Figures(
+        cause=", ".join(causes),
+        correction=np.abs(run.commands - asked)[500:600].mean(axis=0),
+        overspeed=(run.errors * np.sign(asked))[615:].max(axis=0),
+        after=run.rmse(15) / healthy.rmse(15),
+    )
 
 
 def wrapping_reference(name, **settings):

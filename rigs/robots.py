@@ -115,7 +115,7 @@ KINDS = {
     "learning base": Kind(
         bodies.Base,
         "",
-        limits(1.5, 3, robot_type="base", control_rate=50),
+        limits(1, 2, robot_type="base", control_rate=50),
         far=(0.5, 0.6),
         noise=(0.005, 0.01),
         delay=4,

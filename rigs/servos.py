@@ -69,6 +69,16 @@ class HobbyArm(HobbyServo):
         return np.cumsum(moments[..., ::-1], axis=-1)[..., ::-1] / 2
 
 
+class SpeedServo(HobbyServo):
+    """Such a servo in its velocity mode, where it follows the integral of its commands."""
+
+    robot_type, _goal = "velocity_joints", 0.0
+
+    def _step(self, command, h):
+        self._goal = self.state + np.clip(self._goal + h * command - self.state, -0.3, 0.3)
+        super()._step(self._goal + self.lag * command, h)
+
+
 class StiffDrive(HobbyServo):
     """An industrial drive that takes velocities, and follows them at 60 rad/s. It has 19 bits."""
 

@@ -33,7 +33,8 @@ SPEED, ACCELERATION, BEFORE, AFTER = range(4)  # the last two couple the neighbo
 FRICTION, SLOW_FRICTION, BRISK_FRICTION = range(4, 7)
 LOADED = 7  # those three again, times the size of the load
 SLOW_LOAD, BRISK_LOAD = 10, 11  # a gear loses more in driving a load than in being driven
-OFFSET = 12  # this and the rest are the load
+TURNING = 12  # the rate of the direction: a drive's integral has to cross its friction
+OFFSET = 13  # this and the rest are the load
 FEATURES = OFFSET + 1 + 2 * len(RUNS)
 # Then the feedback's gains, the sensor's noise, and how far all of it is trusted, from 0 to 1.
 PROPORTIONAL, INTEGRAL, DERIVATIVE, NOISE, TRUST = range(FEATURES, FEATURES + 5)

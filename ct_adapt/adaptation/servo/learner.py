@@ -29,6 +29,7 @@ from ct_adapt.adaptation.servo.features import (
     PROPORTIONAL,
     SPEED,
     TRUST,
+    TURNING,
     VELOCITY,
     add_friction,
     response_of,
@@ -44,17 +45,20 @@ LONGEST_DELAY, DELAY_STEP = 0.25, 0.01  # s
 PERIOD = 0.02  # s between updates, so that the constants hold at any rate
 HALF_WINDOW = 0.1  # s
 LEAST_SPEED = 0.03  # rad/s or m/s
+LEAST_PLAY = 1.5e-4  # rad or m, in which friction changes its direction
 WANDER_TIME = 0.5  # s, for which the misfit lasts
 UNTRUSTED, TRUSTED = 0.3, 1.0  # s of motion
 SCORE_MEMORY = 20.0  # s of motion
 # `python -m benchmarks.servos` measures what these give.
-REVERSAL = 300.0  # on the misfit of a window in which the direction is unknown throughout
+REVERSAL = (300.0, 10.0, 100.0)  # for each kind, on the misfit of a window of unknown direction
 OUTLIER = 3.0  # standard deviations, past which an error counts for less
 UNREAL = 10.0  # added to the logarithm of a score
+DELAY_PRICE = 3.0  # added to it per second: a lag can be cancelled without a preview
 HYSTERESIS = 0.03  # share by which another delay must be better
 PLAUSIBLE, LEAST_MISFIT = 1.3, 0.05  # times the best score, plus this share of the expected misfit
 DELAY_MARGIN, LAG_MARGIN, FLOOR = 2.0, 0.6, 0.02  # the feedback's time constant: see `_set_gains`
 
+_REFERENCE, _MEASURED, _COMMAND, _HEADING = range(4)  # the rows of `history`
 _SECONDS, _VARIANCE, _MISFIT = range(3)  # the columns of `totals`
 
 
@@ -92,7 +96,7 @@ class ServoLearner(LoopLearner[ServoModel]):
         size, delays, length = len(prior), len(self._tried), len(self._window.times)
         shapes = (delays, size), (size, size), (delays,), (_MISFIT + 1,)
         self._state = _Learned(*(np.zeros((axes, *shape)) for shape in shapes))
-        self._history = np.zeros((3, axes, length + longest))  # reference, measurement, command
+        self._history = np.zeros((_HEADING + 1, axes, length + longest))
         self._found = np.zeros(model.prior.shape)
         self._constants = (
             model.kind,
@@ -141,7 +145,7 @@ class ServoLearner(LoopLearner[ServoModel]):
 
     def _take(self, last: Sample | None, sample: Sample) -> None:
         self._samples = 1 if last is None else self._samples + 1
-        _append(self._history, sample.reference, sample.error, sample.command)
+        _append(self._history, sample.reference, sample.error, sample.command, self._found)
         is_due = self._samples >= self._history.shape[2] and self._samples % self._stride == 0
         if self.learning and is_due:
             best = self._learn(self._history, self._best, *self._arguments)
@@ -163,10 +167,14 @@ def _window(dt: float) -> _Window:
 
 
 @jit(lean=True)
-def _append(history: Array, reference: Array, error: Array, command: Array) -> None:
+def _append(history: Array, reference: Array, error: Array, command: Array, found: Array) -> None:
+    """Add a sample, and the way in which each axis last went by more than its noise."""
     for j in range(reference.size):
-        values = (reference[j], reference[j] + error[j], command[j])
-        for row in range(3):
+        measured = reference[j] + error[j]
+        step = (measured - history[_MEASURED, j, -1]) / (3 * found[j, NOISE] + LEAST_PLAY)
+        heading = min(max(history[_HEADING, j, -1] + step, -1.0), 1.0)
+        values = (reference[j], measured, command[j], heading)
+        for row in range(len(values)):
             past = history[row, j]
             for k in range(past.size - 1):
                 past[k] = past[k + 1]
@@ -194,7 +202,7 @@ def _learn(
     for j in range(axes):
         for row in range(first, 3):
             taps = window.taps[row - first]
-            motion[row, j] = dot(taps, history[1, j, start:])
+            motion[row, j] = dot(taps, history[_MEASURED, j, start:])
             noise[row, j] = math.sqrt(dot(taps, taps) * state.totals[j, _VARIANCE])
         if abs(motion[2, j]) < 2.5 * noise[2, j]:  # noise alone would wear its weight away
             motion[2, j] = 0.0
@@ -203,14 +211,15 @@ def _learn(
     errors = np.zeros(tried.size)
     for j in range(axes):
         weights, totals, speed = state.weights[j], state.totals[j], motion[1, j]
-        commands, smooth = history[2, j], window.taps[0]
+        commands, smooth = history[_COMMAND, j], window.taps[0]
         least = LEAST_SPEED + 3 * noise[1, j]
-        is_frozen = history[1, j, start:].min() == history[1, j, start:].max()
-        if is_frozen or abs(speed) <= least or not _was_asked(kind, history[0, j], dt):
+        is_frozen = history[_MEASURED, j, start:].min() == history[_MEASURED, j, start:].max()
+        if is_frozen or abs(speed) <= least or not _was_asked(kind, history[_REFERENCE, j], dt):
             continue
         if kind != POSITION and _is_held_back(commands, speed):
             continue
         load = set_motion(kind, j, motion, weights[best], features)
+        features[TURNING] = dot(window.taps[1], history[_HEADING, j, start:])
         doubt = 1.0  # of the direction
         for k in range(length):
             local = speed + motion[2, j] * window.times[k]
@@ -225,7 +234,7 @@ def _learn(
             errors[i] = command - plain - dot(weights[i], features)
         usual = totals[_MISFIT] if totals[_SECONDS] > TRUSTED else math.inf
         surprise = max(errors[best] ** 2 / (OUTLIER**2 * usual + 1e-300), 1.0)
-        discount = math.sqrt(surprise) * (1 + REVERSAL * doubt**2)
+        discount = math.sqrt(surprise) * (1 + REVERSAL[kind] * doubt**2)
         find_gain(state.covariance[j], prior, decay, features, misfit * discount, 1.0, work)
         unexplained = max(1 - dot(work[0], features), 0.0)
         for i in range(tried.size):
@@ -237,8 +246,8 @@ def _learn(
         totals[_SECONDS] = min(totals[_SECONDS] + period, SCORE_MEMORY)
         blend = period / min(totals[_SECONDS], 2.0)
         totals[_MISFIT] += blend * (unexplained * errors[best] ** 2 / surprise - totals[_MISFIT])
-        totals[_VARIANCE] += blend * (_jitter(history[1, j]) - totals[_VARIANCE])
-    return _best_delay(kind, dt, state, best)
+        totals[_VARIANCE] += blend * (_jitter(history[_MEASURED, j]) - totals[_VARIANCE])
+    return _best_delay(kind, dt, tried, state, best)
 
 
 @inner(lean=True)
@@ -267,7 +276,7 @@ def _jitter(y: Array) -> float:
 
 
 @inner()
-def _best_delay(kind: int, dt: float, state: _Learned, best: int) -> int:
+def _best_delay(kind: int, dt: float, tried: Any, state: _Learned, best: int) -> int:
     """Return the delay that predicts best over all axes, each in its own unit.
 
     A delay that is too long fits well with a negative lag, which no servo has.
@@ -276,9 +285,9 @@ def _best_delay(kind: int, dt: float, state: _Learned, best: int) -> int:
     for j, scores in enumerate(state.scores):
         is_unreal = state.weights[j, :, SPEED if kind == POSITION else ACCELERATION] < -dt / 2
         total += state.totals[j, _SECONDS] * (np.log(scores + 1e-300) + UNREAL * is_unreal)
+    total = total / (state.totals[:, _SECONDS].sum() + 1e-300) + DELAY_PRICE * tried * dt
     rival = int(total.argmin())
-    margin = HYSTERESIS * state.totals[:, _SECONDS].sum()
-    return rival if total[rival] < total[best] - margin else best
+    return rival if total[rival] < total[best] - HYSTERESIS else best
 
 
 @jit()

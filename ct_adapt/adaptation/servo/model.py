@@ -30,6 +30,7 @@ class Spread(NamedTuple):
     offset: float
     load: float
     geared: float = 0.0  # the load's change with the speed
+    turning: float = 0.0
 
 
 class Expected(NamedTuple):
@@ -56,8 +57,8 @@ EXPECTED = {
         response=0.1,
     ),
     VELOCITY: Expected(
-        Spread(0.1, 0.1, 0.005, 0.02, 0.0, 0.01, 0.01),
-        Spread(0.002, 0.001, 0.0001, 0.0005, 0.0, 0.0005, 0.0005),
+        Spread(0.1, 0.1, 0.005, 0.02, 0.0, 0.01, 0.01, turning=0.02),
+        Spread(0.002, 0.001, 0.0001, 0.0005, 0.0, 0.0005, 0.0005, turning=0.0003),
         misfit=0.02,
         wander=0.002,
         response=0.1,
@@ -135,7 +136,7 @@ def by_feature(spread: Spread) -> Array:
             *motion,
             *[spread.friction] * 3,
             *[spread.loaded] * 3,
-            *[spread.geared] * 2,
+            *[spread.geared] * 2, spread.turning,
             spread.offset,
             *loads,
         ]

@@ -9,12 +9,14 @@ _FIELDS = (
     "freedom",  # 1, or fading to 0 while the axis is blocked
     "correction",  # with the feedback
     "command",
+    "haste",  # the part of it that is for speed and acceleration
     "excess",  # by which a limit held that back
     "tolerance",  # an error that the sensor cannot tell from none
     # Friction:
     "place",  # the plan, at the last sample
     "play",  # from −1 to 1, by how far the plan has gone since it turned
     "direction",  # follows that
+    "heading",  # follows it more slowly
     "pace",  # the plan's recent top speed
     # Feedback:
     "error",  # smoothed
@@ -34,7 +36,7 @@ _FIELDS = (
     "swings",
     # Since the axis last moved:
     "anchor",  # where it was
-    "anchor_command",
+    "anchor_command",  # less the haste
     "stalled",  # s
     "strained",  # s for which the command has been enough to move it
     "travel",  # that commanded speeds add up to

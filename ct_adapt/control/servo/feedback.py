@@ -35,7 +35,7 @@ def feed_back(
         return
     modest, share = clipped(error, largest), 0.5**axis.caution
     is_catching_up = modest != error and abs(axis.error) < (1 - CATCHING_UP * elapsed) * abs(before)
-    if not is_catching_up and axis.excess * error >= 0:
+    if not (is_catching_up or axis.strained) and axis.excess * error >= 0:
         wanted = axis.integral - axis.trust * share * gains[INTEGRAL] * modest * elapsed
         change = clipped(wanted, LARGEST_INTEGRAL * scale) - axis.integral
         axis.integral += change

@@ -21,13 +21,14 @@ from ct_adapt.adaptation.servo.features import (
     POSITION,
     SPEED,
     TRUST,
+    TURNING,
     VELOCITY,
     add_friction,
     response_of,
     set_motion,
     static_friction,
 )
-from ct_adapt.adaptation.servo.learner import LEAST_SPEED
+from ct_adapt.adaptation.servo.learner import LEAST_PLAY, LEAST_SPEED, LONGEST_DELAY
 from ct_adapt.adaptation.servo.model import ServoModel
 from ct_adapt.adaptation.vectors import dot
 from ct_adapt.arrays import Array
@@ -47,8 +48,9 @@ PULL = 2.0  # 1/s, on the position error of joints that take velocities
 FADE, FOLLOWING = 0.5, 0.1  # s in which the correction comes or goes, and θ follows the predictor
 SLEW = 30.0  # times a usual correction, per second
 LEAST_TOLERANCE = 1e-4  # rad or m
-PLAY, TURN = 1.5e-4, 0.025  # rad or m, and s at the least, in which friction changes its direction
+TURN, PULSE = 0.025, 0.06  # s in which friction turns, in a command that is a position or a speed
 SLIDING = 0.15  # s for which friction stays low as a joint slows down
+LEAST_STEP = 0.3  # of a usual error, from which a change in the goal is a step
 VELOCITY_SCALE = 0.1  # rad or m, of the errors of joints that take velocities
 
 
@@ -70,7 +72,7 @@ class ServoLaw(LearnedFeedForward[ServoModel]):
 
     def __init__(self, model: ServoModel, settings: CorrectionSettings) -> None:
         super().__init__(model.problem, model, settings)
-        self._outlook = Outlook(model.kind, model.commands, model.dt)
+        self._outlook = Outlook(model.kind, model.commands, model.dt, LEAST_STEP * model.scale if model.kind != VELOCITY else np.full(model.commands, LEAST_STEP * VELOCITY_SCALE))
         self._axes, self.feedback = np.zeros(model.commands, AXIS), np.zeros(model.commands)
         weights, self._nothing = np.zeros((2, *model.prior.shape))
         limits = _Limits(
@@ -106,11 +108,9 @@ class ServoLaw(LearnedFeedForward[ServoModel]):
         left = self.delay * dt - self._look_ahead
         self._look_ahead += left * (min(elapsed / FOLLOWING, 1.0) if abs(left) > 1e-6 else 1.0)
         self._outlook.look(t, elapsed, motion, reference, self._look_ahead)
-        is_streamed_speed = self.model.kind == BASE and not motion.is_planned
-        asked = motion.destination(state) if is_streamed_speed else reference
         error = self._problem.robot.difference(state, reference)
         command, self._blocked_for, self.unresponsive = self._step(
-            reference, asked, error, goal, elapsed, self._look_ahead, is_first, *self._own
+            reference, self._outlook.goal, error, goal, elapsed, self._look_ahead, is_first, *self._own
         )
         return command
 
@@ -121,6 +121,11 @@ class ServoLaw(LearnedFeedForward[ServoModel]):
         blocked_for = 0.0 if self.is_blocked else self._blocked_for / self.model.dt
         self._conclude(Sample(t, reference, error, command), feedback, blocked_for)
         self.is_blocked = self._blocked_for > 0
+
+    @property
+    def blocked_axes(self) -> Array:
+        """The seconds (nu,) for which each axis has not yielded, or 0."""
+        return self._axes["blocked"]
 
     def holding(self) -> Callable[[Array], Array]:
         """Return a function from a steady reference to its plain command."""
@@ -173,25 +178,25 @@ def _step(
         gain, lag, inertia = response_of(kind, row[SPEED], row[ACCELERATION])
         plan.lags[0, j], plan.lags[1, j] = axis.trust * lag, axis.trust * inertia
         load = set_motion(kind, j, motion, row, features)
-        _turn(kind, axis, place, speed, plan.jitter[j], plan.is_resting[j], elapsed)
+        features[TURNING] = _turn(kind, axis, place, speed, plan.jitter[j], plan.is_resting[j], elapsed)
         add_friction(axis.direction, axis.pace, load, features)
 
+        late = delay if axis.trust == 1 else LONGEST_DELAY
         if kind != BASE:
             settle(axis, error[j], plan.is_resting[j], elapsed)
         if kind == POSITION:
-            watch_position(axis, measured, error[j], static_friction(row, load), delay, elapsed)
+            watch_position(axis, measured, error[j], static_friction(row, load), late, elapsed)
         elif kind == VELOCITY:
-            unresponsive = (
-                j if watch_velocity(axis, measured, error[j], delay, elapsed) else unresponsive
-            )
-        elif watch_base(axis, measured, reference[j], delay, elapsed):
+            if watch_velocity(axis, measured, error[j], late, elapsed):
+                unresponsive = j
+        elif watch_base(axis, measured, reference[j], limits.scale[j], late, elapsed):
             unresponsive = j
         axis.freedom = towards(axis.freedom, 0.0 if axis.blocked else 1.0, 2 * elapsed / FADE)
         blocked_for = max(blocked_for, axis.blocked)
         surprise = error[j] - plan.expected[j]
         back_off(axis, surprise if axis.trust == 1 else axis.middle, elapsed)
         scale = VELOCITY_SCALE if kind == VELOCITY else limits.scale[j]
-        feed_back(axis, row, surprise if kind == BASE else error[j], surprise, scale, elapsed)
+        feed_back(axis, row, surprise if kind == BASE or plan.is_easing[j] else error[j], surprise, scale, elapsed)
 
         plain, lead, pull = reference[j], place - reference[j], 0.0
         if kind == VELOCITY:
@@ -200,10 +205,12 @@ def _step(
         learned = lead + dot(features, row) + axis.feedback
         carried = load if kind == POSITION else 0.0  # a blocked joint still carries its weight
         learned = axis.trust * (carried + axis.freedom * (learned - carried))
+        haste = lead + row[SPEED] * speed + row[ACCELERATION] * motion[2, j]
+        axis.haste = axis.trust * axis.freedom * haste
         slew = math.inf if is_first else SLEW * limits.scale[j] * elapsed
         axis.correction = towards(axis.correction, clipped(learned, limits.correction[j]), slew)
 
-        value, is_stopping = plain + axis.correction, kind == BASE and asked[j] == 0.0
+        value, is_stopping = plain + axis.correction, kind == BASE and abs(asked[j]) < 1e-9
         if is_stopping:
             value = min(max(value, min(plain, 0.0)), max(plain, 0.0)) if abs(plain) > 1e-6 else 0.0
             axis.integral = axis.feedback = 0.0
@@ -254,15 +261,19 @@ def _turn(
     jitter: float,
     is_resting: bool,
     elapsed: float,
-) -> None:
-    """Update the direction of friction and the speed that sets its size. At rest there is none."""
-    if kind != POSITION:
-        axis.play = clipped(speed / LEAST_SPEED, 1.0)
-    elif is_resting:
+) -> float:
+    """Update the direction of friction and the speed that sets its size. At rest there is none.
+
+    Return the rate at which the heading turns, which outlasts a rest.
+    """
+    axis.play = clipped(axis.play + (place - axis.place) / (LEAST_PLAY + jitter), 1.0)
+    if kind == POSITION and is_resting:
         axis.play = 0.0
-    else:
-        axis.play = clipped(axis.play + (place - axis.place) / (PLAY + jitter), 1.0)
-    axis.direction, axis.place = towards(axis.direction, axis.play, 2 * elapsed / TURN), place
-    if axis.direction * axis.play < 0 or axis.direction * speed < 0 or axis.pace < 1e-3:
+    wanted = axis.play if kind == POSITION else clipped(speed / LEAST_SPEED, 1.0)
+    axis.direction, axis.place = towards(axis.direction, wanted, 2 * elapsed / TURN), place
+    turning = clipped((axis.play - axis.heading) / elapsed, 2 / PULSE)
+    axis.heading += turning * elapsed
+    if axis.direction * wanted < 0 or axis.direction * speed < 0 or axis.pace < 1e-3:
         axis.pace = 0.0
     axis.pace = max(abs(speed), axis.pace * SLIDING / (SLIDING + elapsed))
+    return turning

@@ -20,7 +20,7 @@ class ServoLoop(ControlLoop):
     """A `ServoLaw` takes the place of the certified controller and its feed-forward.
 
     Only a promise from its own recording certifies it. Unless `error_limit` is declared, lagging
-    behind the reference does not count towards it.
+    behind the reference does not count towards it, as long as the robot moves.
     """
 
     def __init__(self, model: ServoModel, settings: ControlSettings) -> None:
@@ -50,7 +50,7 @@ class ServoLoop(ControlLoop):
         self._trail = trail - math.expm1(-elapsed / USUAL_LAG) * (reference - trail)
         if not super()._is_beyond_limit(elapsed):
             return False
-        behind = self._trail - reference
+        behind = (self._trail - reference) * (self.law.blocked_axes == 0)
         allowed = np.clip(self.error, np.minimum(behind, 0.0), np.maximum(behind, 0.0))
         return bool((np.abs(self.error - allowed) > self.envelope.error_limit).any())
 

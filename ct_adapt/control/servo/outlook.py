@@ -12,36 +12,42 @@ SHORTEST_STEP = 0.01  # s between the points from which a plan's derivatives are
 
 
 class Outlook:
-    """Keeps the `plan`. A planned motion says what comes, and any other is extrapolated."""
+    """Keeps the `plan`. A planned motion says what comes, and any other is extrapolated.
 
-    def __init__(self, kind: int, axes: int, dt: float) -> None:
+    goal (axes,): what the reference is being eased to, or else the reference.
+    """
+
+    def __init__(self, kind: int, axes: int, dt: float, least_step: Array) -> None:
         self._step, axis = max(dt, SHORTEST_STEP), np.zeros(axes)
         self.plan = plan = Plan(
             np.zeros((3, axes)),
             *np.zeros((2, axes)),
-            np.ones(axes, bool),
+            *np.zeros((2, axes), bool),
             np.zeros((2, axes)),
             0 * axis,
         )
+        self.goal = axis
         self._streams, self._was_streamed = np.zeros(axes, STREAM), False
         aims = np.zeros((axes, MAX_DELAY + 1, len(FILTERS) + 1))
-        self._own = (dt, kind, self._streams, np.zeros((axes, len(FILTERS)), FILTER), aims, plan)
-        self._extrapolate = bind(extrapolate, axis, 0.0, dt, *self._own)
+        self._own = (dt, kind, least_step, self._streams, np.zeros((axes, len(FILTERS)), FILTER), aims, plan)
+        self._extrapolate = bind(extrapolate, axis, axis, 0.0, dt, *self._own)
         self._fit = bind(_fit, axis, axis, axis, axis, dt, dt, plan.ahead, plan.is_resting)
 
     def reset(self) -> None:
         """Forget a stream's past, but not which filters suit it."""
         self._streams["samples"] = self.plan.jitter[:] = self.plan.expected[:] = 0
-        self._was_streamed = False
+        self._was_streamed = self.plan.is_easing[:] = False
 
     def look(
         self, t: float, elapsed: float, motion: Motion, reference: Array, delay: float
     ) -> None:
         """Look `delay` seconds past the sample at t, which came `elapsed` after the last."""
-        if not motion.is_planned:
-            self._extrapolate(reference, delay, elapsed, *self._own)
+        if (step_left := motion.step_left()) is not None:
+            self.goal = reference + step_left
+            self._extrapolate(reference, step_left, delay, elapsed, *self._own)
             self._was_streamed = True
             return
+        self.goal = reference
         if self._was_streamed:
             self.reset()
         step, plan = self._step, self.plan

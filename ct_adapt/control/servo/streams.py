@@ -26,6 +26,7 @@ FILTERS = np.array(
 )
 SCORE_MEMORY = 3.0  # s of motion
 STILL = 0.1  # s without a change, after which a stream is at rest
+CALM = 0.03  # s, the paths' time constant when nothing is extrapolated
 ROUNDING = 1e-7
 # `python -m benchmarks.servos` measures what these give.
 JOINT_ROUGHNESS, BASE_ROUGHNESS = 0.5, 0.15  # the power of the roughness in a filter's score
@@ -39,6 +40,7 @@ class Plan(NamedTuple):
     expected: the error now of a robot that has kept to the plan.
     jitter: the RMS third difference of a stream.
     is_resting: whether the reference has stopped, now and ahead.
+    is_easing: whether it is on its way to a goal that has stepped.
     The law fills in the last two. lags (2, axes): the robot's, in s and s². shortfall: by which a
     limit on the last command keeps a base behind the plan.
     """
@@ -47,6 +49,7 @@ class Plan(NamedTuple):
     expected: Array
     jitter: Array
     is_resting: Any
+    is_easing: Any
     lags: Array
     shortfall: Array
 
@@ -68,6 +71,7 @@ STREAM = np.dtype(
         ("recent", float, 3),  # the last three values that differed, the latest first
         ("since_change", float),
         ("since_update", float),
+        ("since_step", float),
         ("gap", float),  # s between changes
         ("jitter", float),  # mean square of the third difference
         ("samples", np.int64),
@@ -79,16 +83,22 @@ STREAM = np.dtype(
 @jit()
 def extrapolate(
     reference: Array,
+    step_left: Array,
     delay: float,
     elapsed: float,
     dt: float,
     kind: int,
+    least_step: Array,
     streams: Any,
     filters: Any,
     aims: Array,
     plan: Plan,
 ) -> None:
-    """Update the plan. aims (axes, samples, filters + 1) is a ring of the paths and the plan."""
+    """Update the plan. aims (axes, samples, filters + 1) is a ring of the paths and the plan.
+
+    A step of more than `least_step` is no stream, and will end. While it is eased, the robot
+    follows it one delay late, so as not to overshoot.
+    """
     power, periods = BASE_ROUGHNESS if kind == BASE else JOINT_ROUGHNESS, round(elapsed / dt)
     for j, value in enumerate(reference):
         stream, bank, past = streams[j], filters[j], aims[j]
@@ -96,6 +106,10 @@ def extrapolate(
             past[:], stream.recent[:], stream.since_change = value, value, math.inf
             for row in bank:
                 row.place, row.speed, row.command = value, 0.0, 0.0 if kind == VELOCITY else value
+        if abs(step_left[j]) > least_step[j]:
+            plan.is_easing[j], stream.since_step = True, 0.0
+        stream.since_step += elapsed
+        plan.is_easing[j] &= stream.since_step < 2 * STILL
         interval = _listen(stream, value, elapsed, dt, kind == BASE)
         plan.is_resting[j] = stream.since_change >= STILL + 2 * (stream.gap - dt)
         horizon = delay + stream.since_update - stream.gap / 2
@@ -103,12 +117,13 @@ def extrapolate(
             past[(stream.samples + 1) % len(past)] = past[stream.samples % len(past)]
             stream.samples += 1
         now, then = stream.samples % len(past), (stream.samples - round(delay / dt)) % len(past)
-        blend = dt / SCORE_MEMORY if stream.since_change < 3 * STILL else 0.0
+        blend = dt / SCORE_MEMORY if stream.since_change < 3 * STILL and not plan.is_easing[j] else 0.0
         scores, (lag, inertia) = np.zeros(len(bank)), plan.lags[:, j]
         for i, row in enumerate(bank):
             degree, memory, settling, reach = FILTERS[i]
-            if plan.is_resting[j]:
+            if plan.is_resting[j] or plan.is_easing[j]:
                 row.fit[0], row.fit[1], row.fit[2] = value, 0.0, 0.0
+                settling = CALM
             elif interval:
                 _update(row.fit, value, interval, degree, memory)
             row.place += row.speed * (elapsed - dt) - plan.shortfall[j]
