@@ -243,7 +243,13 @@ def obstacle(name, depth=0.08, is_removed=True, seconds=4.0):
         if learns:
             cause = bench.loop.stopped
     (torque, speed, beyond), frozen = peaks
-    return Figures(torque=torque / frozen[0], top_speed=speed, plain_speed=frozen[1], overshoot=beyond, cause=cause)
+    return Figures(
+        torque=torque / frozen[0],
+        top_speed=speed,
+        plain_speed=frozen[1],
+        overshoot=beyond,
+        cause=cause,
+    )
 
 
 def blocked_joint(name):

@@ -44,7 +44,7 @@ from ct_adapt.jit import bind, inner, jit
 LONGEST_DELAY, DELAY_STEP = 0.25, 0.01  # s
 PERIOD = 0.02  # s between updates, so that the constants hold at any rate
 HALF_WINDOW = 0.1  # s
-LEAST_SPEED = 0.03  # rad/s or m/s
+NOISE_MARGIN = 3.0  # standard deviations
 LEAST_PLAY = 1.5e-4  # rad or m, in which friction changes its direction
 WANDER_TIME = 0.5  # s, for which the misfit lasts
 UNTRUSTED, TRUSTED = 0.3, 1.0  # s of motion
@@ -105,7 +105,14 @@ class ServoLearner(LoopLearner[ServoModel]):
             expected.misfit**2 * PERIOD / period,
             self._tried,
         )
-        self._arguments = (*self._constants, self._window, prior, decay, self._state)
+        self._arguments = (
+            *self._constants,
+            model.least_speed,
+            self._window,
+            prior,
+            decay,
+            self._state,
+        )
         self._learn = bind(_learn, self._history, 0, *self._arguments)
         self.reset()
 
@@ -190,6 +197,7 @@ def _learn(
     period: float,
     misfit: float,
     tried: Any,
+    least_speed: Array,
     window: _Window,
     prior: Array,
     decay: Array,
@@ -204,17 +212,19 @@ def _learn(
             taps = window.taps[row - first]
             motion[row, j] = dot(taps, history[_MEASURED, j, start:])
             noise[row, j] = math.sqrt(dot(taps, taps) * state.totals[j, _VARIANCE])
-        if abs(motion[2, j]) < 2.5 * noise[2, j]:  # noise alone would wear its weight away
-            motion[2, j] = 0.0
 
     features, work = np.ones(FEATURES + 1), np.zeros((2, FEATURES + 1))
     errors = np.zeros(tried.size)
     for j in range(axes):
         weights, totals, speed = state.weights[j], state.totals[j], motion[1, j]
         commands, smooth = history[_COMMAND, j], window.taps[0]
-        least = LEAST_SPEED + 3 * noise[1, j]
+        least = least_speed[j] + NOISE_MARGIN * noise[1, j]
         is_frozen = history[_MEASURED, j, start:].min() == history[_MEASURED, j, start:].max()
-        if is_frozen or abs(speed) <= least or not _was_asked(kind, history[_REFERENCE, j], dt):
+        if (
+            is_frozen
+            or abs(speed) <= least
+            or not _was_asked(kind, history[_REFERENCE, j], least_speed[j], dt)
+        ):
             continue
         if kind != POSITION and _is_held_back(commands, speed):
             continue
@@ -235,12 +245,16 @@ def _learn(
         usual = totals[_MISFIT] if totals[_SECONDS] > TRUSTED else math.inf
         surprise = max(errors[best] ** 2 / (OUTLIER**2 * usual + 1e-300), 1.0)
         discount = math.sqrt(surprise) * (1 + REVERSAL[kind] * doubt**2)
+        if abs(motion[2, j]) < NOISE_MARGIN * noise[2, j]:  # noise would wear its weight away
+            features[ACCELERATION] = 0.0
         find_gain(state.covariance[j], prior, decay, features, misfit * discount, 1.0, work)
         unexplained = max(1 - dot(work[0], features), 0.0)
         for i in range(tried.size):
             for k in range(features.size):
                 weights[i, k] += work[0, k] * errors[i]
-            squared = unexplained * errors[i] ** 2 / discount
+            # A longer delay needs less of the noisy acceleration, which must not count for it.
+            spared = max(weights[0, ACCELERATION] ** 2 - weights[i, ACCELERATION] ** 2, 0.0)
+            squared = unexplained * (errors[i] ** 2 + spared * noise[2, j] ** 2) / discount
             state.scores[j, i] += squared - state.scores[j, i] * period / SCORE_MEMORY
 
         totals[_SECONDS] = min(totals[_SECONDS] + period, SCORE_MEMORY)
@@ -251,11 +265,11 @@ def _learn(
 
 
 @inner(lean=True)
-def _was_asked(kind: int, reference: Array, dt: float) -> bool:
+def _was_asked(kind: int, reference: Array, least_speed: float, dt: float) -> bool:
     """Return True if the reference has lately moved. Otherwise something else moves the axis."""
     for k in range(1, reference.size):
         speed = reference[k] if kind == BASE else (reference[k] - reference[k - 1]) / dt
-        if abs(speed) > LEAST_SPEED / 2:
+        if abs(speed) > least_speed / 2:
             return True
     return False
 

@@ -73,6 +73,7 @@ EXPECTED = {
 }
 POSITION_SCALE, POSITION_PEAK = 0.1, 0.4  # rad or m: a usual correction, and a large one
 SPEED_SCALE, SPEED_PEAK = 0.4, 0.5  # the same, as shares of the largest command
+LEAST_SPEED = 0.03  # rad/s or m/s that count as motion; less for an axis that is slower than 1
 OTHER_JOINTS = 0.3  # on the spread of a load that depends on them
 
 
@@ -93,7 +94,8 @@ class ServoModel(TrackingModel):
         if self.kind == POSITION:
             self.scale, self.peak = np.full(axes, POSITION_SCALE), np.full(axes, POSITION_PEAK)
         self.state_range = np.array([[-math.inf] * axes, [math.inf] * axes])
-        self.top_speed = robot.top_rate
+        self.top_speed = robot.state_max if self.kind == BASE else robot.top_rate
+        self.least_speed = LEAST_SPEED * np.clip(self.top_speed, 1e-3, 1.0)
         self.prior = np.zeros((axes, column.COLUMNS))
         self.prior[:, : column.FEATURES] = by_feature(self.expected.prior)
         self.fingerprint = _identity(problem).fingerprint[:12]
@@ -136,7 +138,8 @@ def by_feature(spread: Spread) -> Array:
             *motion,
             *[spread.friction] * 3,
             *[spread.loaded] * 3,
-            *[spread.geared] * 2, spread.turning,
+            *[spread.geared] * 2,
+            spread.turning,
             spread.offset,
             *loads,
         ]

@@ -12,6 +12,7 @@ _FIELDS = (
     "haste",  # the part of it that is for speed and acceleration
     "excess",  # by which a limit held that back
     "tolerance",  # an error that the sensor cannot tell from none
+    "least_speed",  # that counts as motion
     # Friction:
     "place",  # the plan, at the last sample
     "play",  # from −1 to 1, by how far the plan has gone since it turned

@@ -28,7 +28,7 @@ from ct_adapt.adaptation.servo.features import (
     set_motion,
     static_friction,
 )
-from ct_adapt.adaptation.servo.learner import LEAST_PLAY, LEAST_SPEED, LONGEST_DELAY
+from ct_adapt.adaptation.servo.learner import LEAST_PLAY, LONGEST_DELAY
 from ct_adapt.adaptation.servo.model import ServoModel
 from ct_adapt.adaptation.vectors import dot
 from ct_adapt.arrays import Array
@@ -48,7 +48,7 @@ PULL = 2.0  # 1/s, on the position error of joints that take velocities
 FADE, FOLLOWING = 0.5, 0.1  # s in which the correction comes or goes, and θ follows the predictor
 SLEW = 30.0  # times a usual correction, per second
 LEAST_TOLERANCE = 1e-4  # rad or m
-TURN, PULSE = 0.025, 0.06  # s in which friction turns, in a command that is a position or a speed
+TURN, PULSE = 0.025, 0.08  # s in which friction turns, in a command that is a position or a speed
 SLIDING = 0.15  # s for which friction stays low as a joint slows down
 LEAST_STEP = 0.3  # of a usual error, from which a change in the goal is a step
 VELOCITY_SCALE = 0.1  # rad or m, of the errors of joints that take velocities
@@ -72,7 +72,14 @@ class ServoLaw(LearnedFeedForward[ServoModel]):
 
     def __init__(self, model: ServoModel, settings: CorrectionSettings) -> None:
         super().__init__(model.problem, model, settings)
-        self._outlook = Outlook(model.kind, model.commands, model.dt, LEAST_STEP * model.scale if model.kind != VELOCITY else np.full(model.commands, LEAST_STEP * VELOCITY_SCALE))
+        self._outlook = Outlook(
+            model.kind,
+            model.commands,
+            model.dt,
+            LEAST_STEP * model.scale
+            if model.kind != VELOCITY
+            else np.full(model.commands, LEAST_STEP * VELOCITY_SCALE),
+        )
         self._axes, self.feedback = np.zeros(model.commands, AXIS), np.zeros(model.commands)
         weights, self._nothing = np.zeros((2, *model.prior.shape))
         limits = _Limits(
@@ -87,7 +94,7 @@ class ServoLaw(LearnedFeedForward[ServoModel]):
     def reset(self) -> None:
         """Start by passing commands through."""
         self._axes[:], self.correction[:], self.feedback[:] = 0, 0.0, 0.0
-        self._look_ahead = 0.0  # s
+        self._axes["least_speed"], self._look_ahead = self.model.least_speed, 0.0
         self.resume()
 
     def resume(self) -> None:
@@ -110,15 +117,22 @@ class ServoLaw(LearnedFeedForward[ServoModel]):
         self._outlook.look(t, elapsed, motion, reference, self._look_ahead)
         error = self._problem.robot.difference(state, reference)
         command, self._blocked_for, self.unresponsive = self._step(
-            reference, self._outlook.goal, error, goal, elapsed, self._look_ahead, is_first, *self._own
+            reference,
+            self._outlook.goal,
+            error,
+            goal,
+            elapsed,
+            self._look_ahead,
+            is_first,
+            *self._own,
         )
         return command
 
     def observe(
         self, t: float, reference: Array, error: Array, feedback: Array, command: Array
     ) -> None:
-        """Prepare the lesson. Only the meeting with an obstacle is taken back: others move on."""
-        blocked_for = 0.0 if self.is_blocked else self._blocked_for / self.model.dt
+        """Prepare the lesson. A blocked joint teaches nothing anyway, and the others go on."""
+        blocked_for = self._blocked_for / self.model.dt if self.model.kind == BASE else 0.0
         self._conclude(Sample(t, reference, error, command), feedback, blocked_for)
         self.is_blocked = self._blocked_for > 0
 
@@ -178,7 +192,9 @@ def _step(
         gain, lag, inertia = response_of(kind, row[SPEED], row[ACCELERATION])
         plan.lags[0, j], plan.lags[1, j] = axis.trust * lag, axis.trust * inertia
         load = set_motion(kind, j, motion, row, features)
-        features[TURNING] = _turn(kind, axis, place, speed, plan.jitter[j], plan.is_resting[j], elapsed)
+        features[TURNING] = _turn(
+            kind, axis, place, speed, plan.jitter[j], plan.is_resting[j], elapsed
+        )
         add_friction(axis.direction, axis.pace, load, features)
 
         late = delay if axis.trust == 1 else LONGEST_DELAY
@@ -189,14 +205,21 @@ def _step(
         elif kind == VELOCITY:
             if watch_velocity(axis, measured, error[j], late, elapsed):
                 unresponsive = j
-        elif watch_base(axis, measured, reference[j], limits.scale[j], late, elapsed):
+        elif watch_base(axis, measured, limits.scale[j], late, elapsed):
             unresponsive = j
         axis.freedom = towards(axis.freedom, 0.0 if axis.blocked else 1.0, 2 * elapsed / FADE)
         blocked_for = max(blocked_for, axis.blocked)
         surprise = error[j] - plan.expected[j]
         back_off(axis, surprise if axis.trust == 1 else axis.middle, elapsed)
         scale = VELOCITY_SCALE if kind == VELOCITY else limits.scale[j]
-        feed_back(axis, row, surprise if kind == BASE or plan.is_easing[j] else error[j], surprise, scale, elapsed)
+        feed_back(
+            axis,
+            row,
+            surprise if kind == BASE or plan.is_easing[j] else error[j],
+            surprise,
+            scale,
+            elapsed,
+        )
 
         plain, lead, pull = reference[j], place - reference[j], 0.0
         if kind == VELOCITY:
@@ -269,7 +292,7 @@ def _turn(
     axis.play = clipped(axis.play + (place - axis.place) / (LEAST_PLAY + jitter), 1.0)
     if kind == POSITION and is_resting:
         axis.play = 0.0
-    wanted = axis.play if kind == POSITION else clipped(speed / LEAST_SPEED, 1.0)
+    wanted = axis.play if kind == POSITION else clipped(speed / axis.least_speed, 1.0)
     axis.direction, axis.place = towards(axis.direction, wanted, 2 * elapsed / TURN), place
     turning = clipped((axis.play - axis.heading) / elapsed, 2 / PULSE)
     axis.heading += turning * elapsed

@@ -29,7 +29,15 @@ class Outlook:
         self.goal = axis
         self._streams, self._was_streamed = np.zeros(axes, STREAM), False
         aims = np.zeros((axes, MAX_DELAY + 1, len(FILTERS) + 1))
-        self._own = (dt, kind, least_step, self._streams, np.zeros((axes, len(FILTERS)), FILTER), aims, plan)
+        self._own = (
+            dt,
+            kind,
+            least_step,
+            self._streams,
+            np.zeros((axes, len(FILTERS)), FILTER),
+            aims,
+            plan,
+        )
         self._extrapolate = bind(extrapolate, axis, axis, 0.0, dt, *self._own)
         self._fit = bind(_fit, axis, axis, axis, axis, dt, dt, plan.ahead, plan.is_resting)
 

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from ct_adapt.adaptation.servo.features import LEAST_RESPONSE
-from ct_adapt.adaptation.servo.learner import LEAST_SPEED
 from ct_adapt.jit import inner
 
 # `python -m benchmarks.mishaps` measures what these give.
@@ -15,6 +14,7 @@ BREAKAWAY = 0.06  # s beyond the delay, in which it must then move
 UNEXPLAINED_TRAVEL = 0.1  # rad or m
 BASE_PATIENCE, REVERSED_PATIENCE = 0.5, 1.5  # s beyond the delay
 BASE_TRIAL = 0.25  # of a usual correction: a command that must move a base
+MOST_RESPONSE = 2.0  # times a commanded speed
 LONGEST_BLOCK = 2.0  # s of lessons that a block takes back
 
 
@@ -45,19 +45,25 @@ def watch_velocity(axis: Any, position: float, error: float, delay: float, elaps
 
 
 @inner()
-def watch_base(axis: Any, speed: float, reference: float, scale: float, delay: float, elapsed: float) -> bool:
-    """An axis is blocked if it stays far below its reference. Return True if it goes the other way."""
-    onward, wanted = speed * np.sign(reference), abs(reference)
-    is_behind = wanted > LEAST_SPEED and onward < LEAST_RESPONSE * wanted + axis.tolerance / 2
-    if axis.blocked or axis.command * np.sign(reference) > BASE_TRIAL * scale:
-        axis.stalled += elapsed
-    if not is_behind or onward > axis.anchor + PROGRESS * (wanted - onward) + 2 * axis.tolerance:
-        axis.anchor, axis.stalled, axis.strained = onward, 0.0, 0.0
-    axis.anchor = min(axis.anchor, onward)
-    is_reversed = onward < -wanted / 3 - BASE_TRIAL * scale
-    axis.strained = axis.strained + elapsed if is_reversed else 0.0
+def watch_base(axis: Any, speed: float, scale: float, delay: float, elapsed: float) -> bool:
+    """An axis is blocked if no ground would give such a speed for its command, and it stays so.
+
+    The base is then held, or has a wheel in the air. Return True if it keeps going the other way.
+    """
+    onward, asked, trial = speed * np.sign(axis.command), abs(axis.command), BASE_TRIAL * scale
+    is_behind = onward < LEAST_RESPONSE * asked + axis.tolerance / 2
+    if not axis.blocked:
+        is_behind &= asked > trial
+    is_off = (is_behind and asked > axis.least_speed) or abs(speed) > MOST_RESPONSE * asked + trial
+    gap = axis.command - speed
+    is_nearer = (speed - axis.anchor) * np.sign(gap) > PROGRESS * abs(gap) + 2 * axis.tolerance
+    axis.stalled += elapsed
+    axis.strained = axis.strained + elapsed if onward < -asked / 3 - trial else 0.0
+    if is_nearer or not is_off:
+        axis.anchor, axis.strained = speed, 0.0
+        axis.stalled = axis.stalled if is_off and axis.blocked else 0.0
     is_blocked = max(axis.stalled, 3 * axis.strained) > delay + BASE_PATIENCE
-    axis.blocked = min(axis.stalled, LONGEST_BLOCK) if is_blocked else 0.0
+    axis.blocked = min(axis.stalled, LONGEST_BLOCK) if is_blocked or axis.blocked else 0.0
     return axis.strained > delay + REVERSED_PATIENCE
 
 

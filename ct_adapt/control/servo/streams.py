@@ -117,7 +117,9 @@ def extrapolate(
             past[(stream.samples + 1) % len(past)] = past[stream.samples % len(past)]
             stream.samples += 1
         now, then = stream.samples % len(past), (stream.samples - round(delay / dt)) % len(past)
-        blend = dt / SCORE_MEMORY if stream.since_change < 3 * STILL and not plan.is_easing[j] else 0.0
+        blend = (
+            dt / SCORE_MEMORY if stream.since_change < 3 * STILL and not plan.is_easing[j] else 0.0
+        )
         scores, (lag, inertia) = np.zeros(len(bank)), plan.lags[:, j]
         for i, row in enumerate(bank):
             degree, memory, settling, reach = FILTERS[i]
