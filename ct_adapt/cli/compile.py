@@ -7,9 +7,11 @@ import numpy as np
 
 from ct_adapt.adaptation.laws.closed_loop import Sample
 from ct_adapt.adaptation.predictor import Predictor
+from ct_adapt.adaptation.servo import ServoLearner
 from ct_adapt.adaptation.settings import LAWS
 from ct_adapt.control.learning import inverse_model, learner_for
 from ct_adapt.control.loop import ControlLoop
+from ct_adapt.control.servo import servo_loop
 from ct_adapt.control.settings import ControlSettings
 from ct_adapt.estimation.estimator import Estimator
 from ct_adapt.network.model import Network
@@ -66,9 +68,19 @@ def _tracking() -> None:
         loop.without_state(model.dt)
 
 
+def _servos() -> None:
+    """All kinds share their kernels, which the constructors compile."""
+    settings = ControlSettings(robot_type="position_joints", control_rate=100.0)
+    loop = servo_loop(settings, ["joint"])
+    loop.step(0.0, np.zeros(1))
+    if lesson := loop.adaptive.take_lesson():
+        ServoLearner(loop.model).update(lesson.sample)
+
+
 PARTS = {
     "estimator": _estimator,
     "predictor": _predictor,
     "forecasts": _forecasts,
     "tracking": _tracking,
+    "servos": _servos,
 }
