@@ -24,5 +24,5 @@ def add_promise(page: Page, promise: RecordedPromise, is_answer: bool = False) -
     headings = ["Signal", "Unit", "Promise (±)", "Recorded quantile", "RMS", "Largest"]
     page.table(headings, zip(*columns, strict=True))
     traces = Traces(promise.units, promise.promises)
-    traces.add(promise.dt * np.arange(len(settled)), settled)
+    traces.add(promise.dt * np.arange(len(settled), dtype=float), settled)
     traces.add_to(page, "The settled runs, end to end. The dashed lines are the promises.")

@@ -69,7 +69,7 @@ class RunBag:
                 rows.append(getattr(message, field))
                 names = message.name
         stamps, received = np.array(times, np.int64).reshape(-1, 2).T
-        return Series((stamps - stamps[:1]) / SECOND, np.array(rows), names, received)
+        return Series((stamps - stamps[:1]) / SECOND, np.array(rows), names, received.astype(float))
 
     def _entries(self, topic: str) -> Iterator[tuple[str, int, Any]]:
         return self._bag.messages({self._prefix + topic} & set(self._bag.topics))

@@ -154,7 +154,7 @@ def _is_clearly_cheaper(learned: Certificate, other: Certificate) -> bool:
     )
     savings = theirs - ours
     sure_saving = savings.mean() - 3 * savings.std() / math.sqrt(len(savings))
-    return len(savings) >= _FEWEST_TO_COMPARE and sure_saving > _CLEAR_SAVING * theirs.mean()
+    return len(savings) >= _FEWEST_TO_COMPARE and bool(sure_saving > _CLEAR_SAVING * theirs.mean())
 
 
 def _structured(problem: Problem, expected: Array, spent: Array, rows: Array) -> list[Certificate]:

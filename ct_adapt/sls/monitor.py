@@ -140,7 +140,7 @@ class Monitor:
             self._since_alarm += 1
             is_usual = estimate <= self._radius
             if not self._shift_statistics:
-                is_usual = self._recent[:, -1].mean() <= self._loss_limit
+                is_usual = float(self._recent[:, -1].mean()) <= self._loss_limit
             if self._since_alarm >= self._settings.window and is_usual:
                 self._new_test()
         elif self._test.rejects(np.array(ratios)):

@@ -218,7 +218,7 @@ class Posterior:
         return cls(PaperCertificate(problem, gains, rows, std, about_lqr), others)
 
 
-def _read_promise_data(problem: Problem, arrays: Mapping[str, Array]) -> PromiseData:
+def _read_promise_data(problem: Problem, arrays: Mapping[str, Any]) -> PromiseData:
     if "recording" not in arrays:
         return EPISODES
     lengths, nu = arrays["stretches"], problem.command_size

@@ -29,7 +29,7 @@ def largest_over_models(problem: Problem, promises_for: _Judge) -> Array:
     if is_unstable[0]:
         raise InputError("the controller does not stabilise the problem's model")
     if is_unstable.any():
-        failed = [problem.model_samples[i] for i in np.flatnonzero(is_unstable[1:])]
+        failed = [problem.model_samples[i] for i in np.flatnonzero(is_unstable[1:]).tolist()]
         slower = "identify with a longer --dt, " if problem.outputs else ""
         raise InputError(
             f"the model is too uncertain: the loop is unstable on {len(failed)} of "

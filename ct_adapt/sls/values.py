@@ -84,9 +84,8 @@ def sample(name: str, value: Any, size: int) -> list[float]:
     if isinstance(value, np.ndarray) and value.dtype == np.float64 and value.shape == (size,):
         floats = value.tolist()
     else:
-        floats = finite_array(
-            name, np.ravel(value) if np.isscalar(value) else value, (size,)
-        ).tolist()
+        values: Any = [value] if np.isscalar(value) else value
+        floats = finite_array(name, values, (size,)).tolist()
     if not math.hypot(*floats) < 1e100:  # also true of a NaN
         raise InputError(f"{name} holds a NaN, an infinity or a number beyond 1e100")
     return floats
