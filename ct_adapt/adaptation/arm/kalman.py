@@ -35,6 +35,8 @@ DRIFT, PAYLOAD_DRIFT, UNIT_DRIFT = 1e-5, 1e-6, 1e-2  # share of the prior varian
 JUMP = 0.5  # a change of payload, in its prior standard deviations
 JUMP_EVIDENCE = 8.0  # the log of the likelihood ratio that shows one
 JUMP_ECHO = 0.1  # of its variance, in each further window: the first saw only a part of it
+TIMING = 0.2
+MISFIT = 1.0
 CLEAR = 3.0
 OWN_JUMP = 0.0
 OUTLIER = 3.0  # standard deviations, past which an equation counts for less
@@ -112,7 +114,10 @@ def learn(kalman: Filter, windows: Windows, physics: Physics, values: Values, de
     _correct_network(kalman, root, seconds)
     whiten(root, kalman.spread)
     whiten(root, kalman.innovations)
-    _correct_physics(kalman, c.DRIFT * seconds)
+    misfit = 0.0
+    for j in range(len(root)):
+        misfit += kalman.levels[USUAL_ERROR, j] / (c.LEAST_ERROR * kalman.sizes[j]) ** 2 / len(root)
+    _correct_physics(kalman, min(c.DRIFT * max(misfit, 1.0) ** c.MISFIT, 0.1) * seconds)
     if max(window[:, SPEED]) > MOVING:
         _score_delays(kalman, seconds)
 
@@ -190,10 +195,13 @@ def _weigh_equations(kalman: Filter, windows: Windows, physics: Physics, delay: 
         least = kalman.noise[j] + (c.LEAST_ERROR * kalman.sizes[j]) ** 2
         variance = max(least, kalman.levels[USUAL_ERROR, j])
         bearable = friction + OUTLIER * math.sqrt(variance)
-        if window[STICKING] > 0.99 and abs(kalman.innovations[j, delay]) < bearable:
+        if window[STICKING] > 0.99 and window[OWN + terms.COULOMB] == 0.0 and abs(kalman.innovations[j, delay]) < bearable:
             variance = (1e3 * kalman.sizes[j]) ** 2
         else:
             is_informative = True
+        labels = window[window.size - kalman.losses.size :]
+        slope = labels[min(delay + 1, labels.size - 1)] - labels[max(delay - 1, 0)]
+        variance += (c.TIMING * slope / 2) ** 2
         kalman.noise[j] = variance + (c.STICKING_DOUBT * window[STICKING] * friction) ** 2
     return is_informative
 

@@ -100,7 +100,7 @@ def known_effort(physics: Physics, j: int) -> float:
 
 @inner(lean=True, forceinline=False)
 def efforts(physics: Physics, values: Values, motion: Array, j: int) -> tuple[float, float, float]:
-    """Return joint j's command without dry friction, and the two loads that add to that friction."""
+    """Return joint j's command without dry friction, and the two loads that add to it."""
     own, speed = values.own[j], motion[1, j]
     links = dot(physics.regressor[j], values.bodies)
     motor = links + own[ARMATURE] * motion[2, j] + own[VISCOUS] * speed + own[OFFSET]
@@ -140,7 +140,10 @@ def _ramp_area(speed: float, width: float) -> float:
 
 @inner(lean=True, forceinline=False)
 def fill_safe_inertia(physics: Physics, values: Values, inertia: Array) -> None:
-    """Write M (n, n) at the pose that was placed, drawn towards the URDF's until it is plausible."""
+    """Write M (n, n) at the pose that was placed, drawn towards the URDF's until plausible.
+
+    The URDF's own is left in `physics.work[0]`.
+    """
     declared, joints = physics.work[0], len(inertia)
     fill_inertia(physics.tree, physics.nominal, declared)
     fill_inertia(physics.tree, values.bodies, inertia)

@@ -27,6 +27,7 @@ from ct_adapt.samples.wrap import TURN
 # Set with `python -m benchmarks.arms`, on one seed of the UR5 and the Panda.
 SHORTEST_STRIDE, LONGEST_STRIDE = 0.03, 0.15  # s
 ACCELERATION_NOISE = 0.1  # rad/s², to which a longer stride brings the positions' noise down
+STALLED = 0.03
 STICKING_SPEED = 0.012  # rad/s or m/s, below which the direction of friction is not known
 FIRST_NOISE, LEAST_NOISE = 1e-4, 1e-7  # rad or m
 
@@ -153,7 +154,9 @@ def _fill_row(windows: Windows, physics: Physics, values: Values, j: int) -> Non
     _, link_load, motor_load = terms.efforts(physics, values, motion, j)
     is_precise = windows.noise[0, j] < 0.5 * c.STICKING_SPEED * dt
     sticks = abs(speed) < c.STICKING_SPEED + abs(change if is_precise else motion[2, j] * dt)
-    direction = 0.0 if sticks else np.sign(speed)
+    wanted = windows.wanted[1, j]
+    # A joint that sticks while its reference moves on has at least this much friction that way.
+    direction = np.sign(wanted) * (abs(wanted) > c.STALLED) if sticks else np.sign(speed)
     row[UNPLANNED], row[STICKING] = change / dt - motion[2, j], sticks
     row[BREAKAWAY] = terms.dry_friction(values.own[j], 0.0, link_load, motor_load)
     row[SPEED] = abs(windows.wanted[1, j])

@@ -18,6 +18,8 @@ from ct_adapt.adaptation.arm.physics import Physics, Values, declared_values
 from ct_adapt.adaptation.settings import MAX_DELAY
 from ct_adapt.adaptation.vectors import dot
 from ct_adapt.arrays import Array
+from ct_adapt.control.arm import contact as contacts
+from ct_adapt.control.arm.contact import Contact
 from ct_adapt.control.arm import observer as observing
 from ct_adapt.control.arm.observer import EXCESS, LONGEST_GAP, PLANNED, POSITION, VELOCITY, Observer
 from ct_adapt.jit import inner, jit
@@ -28,7 +30,6 @@ REACH = 1.1  # the bandwidth, times the lag
 LAG_SHARE = 0.5  # of the delay, that counts as lag although it is predicted
 LEAST_LAG = 2.0  # samples
 DOUBT_LAG = 3.0  # samples of lag for each sample by which the delay may be off
-TOP = 50.0
 NOISE_OBSERVER = 1.3
 INTEGRAL = 0.25
 PUSH = 0.6
@@ -39,6 +40,7 @@ SLOWEST = 0.4  # of the certified bandwidth
 WIDTH = 0.006  # rad/s or m/s, over which the dry friction is faded in
 NOISE_WIDTH = 10.0
 STEERING = 1.0
+CALM_LOAD = 0.02  # of a drive's size
 FADE = 0.1  # s
 
 
@@ -49,6 +51,7 @@ class Law(NamedTuple):
     declared: Values
     values: Values  # in use
     observer: Observer
+    contact: Contact
     weights: Array  # that `values` came from
     certified: Array  # (n, 2n): the certified feedback's acceleration is −certified·e
     held: Array  # (2, n, n): the M in the problem's B, and its inverse
@@ -63,14 +66,15 @@ class Law(NamedTuple):
     frozen: Array  # the URDF's command
     load: Array  # the part of the disturbance that is in the command
     correction: Array
-    extra: Array  # the part of it that depends on the state
+    feedback: Array  # all of the command that depends on the state
+    travel: Array  # (2, n): the latest position, and the step to it
     work: Array  # (3, n)
     matrices: Array  # (2, n, n)
     now: Record
     c: Record
 
 
-def new_law(model: ArmModel, limit: Array) -> Law:
+def new_law(model: ArmModel, limit: Array, top_bandwidth: float) -> Law:
     """Return the law before anything has been learned."""
     physics, n = model.physics, model.commands
     values, push = declared_values(physics), np.linalg.inv(model.held_inertia)
@@ -82,18 +86,19 @@ def new_law(model: ArmModel, limit: Array) -> Law:
         model.declared,
         values,
         observing.new_observer(model, values.own),
+        contacts.new_contact(model),
         np.zeros(model.prior.shape),
         certified,
         np.array([model.held_inertia, push]),
         model.dynamics.payload_spread.T[:4].copy(),
         limit,
         model.sizes / model.usual_inertia,
-        *map(np.zeros, (n, n, n, (3, n), n, n, n, n, n, (3, n), (2, n, n))),
+        *map(np.zeros, (n, n, n, (3, n), n, n, n, n, n, (2, n), (3, n), (2, n, n))),
         record(
             size=model.size,
             bandwidth=bandwidth,
             sent_at=-math.inf,
-            engaged=0.0,
+            engaged=0.0, top=float(top_bandwidth),
             replaces=not model.delay,
         ),
         c,
@@ -126,20 +131,26 @@ def step(
     _evaluate(law, start, end)
     _choose_bandwidths(law, is_adapting)
     _observe(law, t, state)
-    _steer(law, reference, state, start, end)
+    _steer(law, reference, state, start, end, command)
+    contacts.allow(law.contact, command, law.observer.sizes, law.observer.payload)
     for j in range(joints):
-        law.correction[j] = min(max(law.correction[j], -law.limit[j]), law.limit[j])
+        law.correction[j] = min(max(command[j] - law.frozen[j], -law.limit[j]), law.limit[j])
         command[j] = law.frozen[j] + law.correction[j]
 
 
 @jit(lean=True)
-def note_command(address: Address, t: float, command: Array) -> None:
-    """Take in the command (n,) that was sent for the last step."""
+def note_command(address: Address, t: float, error: Array, feedback: Array, command: Array) -> float:
+    """Take in what was sent for the last step. If the arm is blocked, return since how many samples."""
     law = state_at(address)
     observing.hold(law.observer)
     row, law.now.sent_at = law.observer.sent[law.observer.now.newest], t
+    is_calm, noise = True, 0.0
     for j in range(command.size):
         row[EXCESS, j], row[PLANNED, j] = command[j] - law.smooth[j], law.motion[2, j]
+        law.feedback[j] += feedback[j]
+        is_calm &= abs(law.observer.disturbance[j]) < CALM_LOAD * law.observer.sizes[j]
+        noise = max(noise, law.weights[law.now.size + NOISE + j])
+    return contacts.watch(law.contact, law.physics, law.weights, command, law.travel[1], error, noise, is_calm)
 
 
 @jit(lean=True)
@@ -193,13 +204,19 @@ def _evaluate(law: Law, start: Array, end: Array) -> None:
         direction = terms.mean_direction(start[joints + j], end[joints + j], law.c.WIDTH)
         law.frozen[j] = terms.efforts(physics, law.declared, law.motion, j)[0]
         law.frozen[j] += direction * law.declared.own[j, terms.COULOMB]
+        proven = law.contact.values
+        effort, link_load, motor_load = terms.efforts(physics, proven, law.motion, j)
+        dry = terms.dry_friction(proven.own[j], law.motion[1, j], link_load, motor_load)
+        law.contact.proven[j] = effort + direction * dry
         for k, parameters in enumerate(law.payload):
             observer.payload[j, k] = dot(physics.regressor[j], parameters)
     terms.fill_safe_inertia(physics, law.values, observer.inertia)
     root = law.matrices[0]
     for i in range(joints):
         for j in range(joints):
-            root[i, j] = observer.inertia[i, j]
+            declared = physics.work[0, i, j]
+            root[i, j] = declared + law.now.engaged * (observer.inertia[i, j] - declared)
+            observer.inertia[i, j] = root[i, j]
     if factor(root):
         invert(root, law.matrices[1], observer.mobility)
 
@@ -211,7 +228,7 @@ def _choose_bandwidths(law: Law, is_adapting: bool) -> None:
     blend = min(dt / c.FADE, 1.0)
     now.engaged += (is_adapting - now.engaged) * blend
     lag = c.LEAST_LAG + c.LAG_SHARE * law.observer.now.delay + c.DOUBT_LAG * abs(found[DELAY_DOUBT])
-    by_delay = min(c.REACH / (lag * dt), c.TOP) if is_adapting else 0.0
+    by_delay = min(c.REACH / (lag * dt), now.top) if is_adapting else 0.0
     for j in range(law.limit.size):
         # White noise of σ in a position makes the feedback's acceleration about 7·σ·√dt·ω^2.5.
         noise = 7.0 * abs(found[NOISE + j]) * math.sqrt(dt) + 1e-30
@@ -236,21 +253,23 @@ def _observe(law: Law, t: float, state: Array) -> None:
             observing.advance(observer)
         for j in range(rates.size):
             rates[j] = law.rates[j] / max(round(periods), 1)
-        alertness = min(law.shares) if periods < 1.5 else 0.0
-        observing.correct(observer, state, rates, alertness, law.weights[law.now.size + NOISE :])
+            law.travel[1, j] = observing.short(observer, j, state[j] - law.travel[0, j])
+        observing.correct(observer, state, rates, min(law.shares) if periods < 1.5 else 0.0, law.weights[law.now.size + NOISE :])
     else:
         observing.start(observer, state)
         law.bandwidths[:] = law.c.SLOWEST * law.now.bandwidth
         law.shares[:] = 0.0
         law.load[:] = 0.0
+        law.travel[:] = 0.0
     for j in range(rates.size):
+        law.travel[0, j] = state[j]
         observer.disturbance[j] = min(max(observer.disturbance[j], -law.limit[j]), law.limit[j])
     observing.predict(observer)
 
 
 @inner(lean=True, forceinline=False)
-def _steer(law: Law, reference: Array, state: Array, start: Array, end: Array) -> None:
-    """Fill in the correction. Friction is met in the direction in which the joint should go."""
+def _steer(law: Law, reference: Array, state: Array, start: Array, end: Array, command: Array) -> None:
+    """Write the feed-forward. Friction is met in the direction in which the joint should go."""
     observer, joints, dt, c = law.observer, law.limit.size, law.observer.now.dt, law.c
     wanted, noise = law.work[0], law.weights[law.now.size + NOISE :]
     for j in range(joints):
@@ -276,12 +295,12 @@ def _steer(law: Law, reference: Array, state: Array, start: Array, end: Array) -
         # The friction may peak at rest, and the peak is gone before a command could answer that.
         speed = max(abs(first + last) / 2, abs(observer.ahead[VELOCITY, j]))
         dry = terms.dry_friction(law.values.own[j], speed, *loads)
-        law.correction[j] = law.smooth[j] + direction * dry - law.frozen[j]
+        command[j] = law.smooth[j] + direction * dry
     for j in range(joints):
         blend = max(law.shares[j] ** 2, c.INTEGRAL * law.now.bandwidth * dt)
         law.load[j] += (observer.disturbance[j] - law.load[j]) * blend
-        law.extra[j] = dot(observer.inertia[j], wanted) + law.now.engaged * law.load[j]
-        law.correction[j] += law.extra[j]
+        law.feedback[j] = dot(observer.inertia[j], wanted) + law.now.engaged * law.load[j]
+        command[j] += law.feedback[j]
 
 
 @inner(lean=True)

@@ -122,18 +122,21 @@ class CarryWeight(Fallback):
         self._has_feedback &= bool((speed <= np.maximum(self._allowed_speed, SLOW_SPEED)).all())
         self._has_effort &= self._has_feedback or np.abs(travel).max() < FURTHEST
         self._allowed_speed *= math.exp(-elapsed / (SLOWING * self._response))
-        return self._has_feedback * (self._stiffness @ travel + self._damping @ velocity)
+        restoring = self._stiffness @ travel + self._damping @ velocity
+        return self._has_feedback * self._feedforward.scheduled(restoring)
 
     def _open_loop_braking(self) -> Array:
         if not self._has_feedback or np.abs(self._state[self._joints :]).max() < REST_SPEED:
             self.settle()
-        return np.linalg.solve(self._push, self._state[self._joints :]) * 2 / self._response
+        braking = np.linalg.solve(self._push, self._state[self._joints :]) * 2 / self._response
+        return self._feedforward.scheduled(braking)
 
     def _reckon(self, elapsed: float) -> None:
         """Move the state on under the command that was last sent."""
         position, velocity = np.split(self._state, 2)
         if self._sent is not None and velocity.any():
-            change = elapsed * self._push @ (self._sent - self._weight_here())
+            excess = self._feedforward.unscheduled(self._sent - self._weight_here())
+            change = elapsed * self._push @ excess
             self._state = np.append(position + elapsed * (velocity + change / 2), velocity + change)
 
     def _travel(self) -> Array:
