@@ -61,5 +61,6 @@ class Case:
 
     def robot(self, moves, **changes):
         given = {name: getattr(self, name) for name in ("picks", "is_geared", "delay", "seed")}
-        world = World(*ARMS[self.arm][1:], **given | changes)
+        _, given["friction"], given["damping"] = ARMS[self.arm]
+        world = World(**given | changes)
         return MujocoArm(described(self.arm).text, world, moves.poses[0])

@@ -82,10 +82,11 @@ class Composite(RigidBodyPeer):
     θ holds the links' inertial parameters and each joint's armature, viscous and dry friction. A
     Kalman filter takes them from the low-passed regressor of the measured motion, and from the
     tracking error. Its prior on the links and the payload is the one that ours has.
+    `drift` scales how fast it forgets.
     """
 
     def __init__(
-        self, body: RigidBody, robot: Robot, dt: float, delay: int, bandwidth: float
+        self, body: RigidBody, robot: Robot, dt: float, delay: int, bandwidth: float, drift: float = 1.0
     ) -> None:
         super().__init__(body, robot, dt, delay, bandwidth)
         dynamics, sizes = self._dynamics, self._dynamics.drive_sizes()
@@ -98,7 +99,7 @@ class Composite(RigidBodyPeer):
         prior = block_diag(links @ links.T, np.diag(np.concatenate(spreads) ** 2))
         payload = np.pad(payload @ payload.T, (0, 3 * joints))
         self._covariance = prior + payload
-        self._drift = dt * (DRIFT * prior + PAYLOAD_DRIFT * payload)
+        self._drift = drift * dt * (DRIFT * prior + PAYLOAD_DRIFT * payload)
         self._noise = np.diag((LABEL_NOISE * sizes) ** 2 * 0.01 / dt)
         self._blend = -np.expm1(-dt / SMOOTHING)
         self._regressor, self._smooth = np.zeros((2, joints, len(self.parameters)))

@@ -1,0 +1,122 @@
+"""Tracking on four arms in MuJoCo: the trial's files, untuned, against peers tuned for each task.
+
+python -m benchmarks.arms [--folder DIR] [--arms UR5,Panda]
+
+The peers' scores are kept in DIR/peers.json. Delete it after a change to a peer or to the robot.
+"""
+
+import argparse
+import itertools
+import json
+import math
+from statistics import geometric_mean
+
+from benchmarks.arms.cases import ARMS, Case
+from benchmarks.arms.files import add_folder_option, following, loaded, made, our_controller
+from benchmarks.arms.observer import MomentumObserver
+from ct_adapt.trial.composite import Composite
+from ct_adapt.trial.tuning import Grid, Knob, Score
+from rigs.mujoco_arm import run
+
+SEEDS = (1, 2, 3)  # ours was set on others
+DELAYS = (1, 2, 3)
+TASKS = {
+    "holding": (False, False),
+    "picking": (True, False),
+    "holding, geared": (False, True),
+    "picking, geared": (True, True),
+}
+PEERS = {"composite": Composite, "observer": MomentumObserver}
+
+
+def knobs(peer, delay):
+    bandwidth = 62 / (delay + 1)
+    if peer == "composite":
+        return {"bandwidth": Knob(bandwidth, 1.2), "drift": Knob(1.0, 9.0)}
+    return {"bandwidth": Knob(0.8 * bandwidth, 1.2), "rate": Knob(0.7 * bandwidth, 2.0)}
+
+
+class Peers:
+    """Runs the peers, each run once."""
+
+    def __init__(self, folder):
+        self._folder, self._file = folder, folder / "peers.json"
+        self._scores = json.loads(self._file.read_text()) if self._file.exists() else {}
+
+    def score(self, peer, case, gains):
+        key = f"{peer} {case} {[f'{gain:.4g}' for gain in gains.values()]}"
+        if key not in self._scores:
+            posterior, _, model = loaded(made(case.arm, self._folder))
+            moves, known = case.moves(), (model.network.body, posterior.problem.robot, model.dt)
+            law = PEERS[peer](*known, case.delay, **gains)
+            result = run(case.robot(moves), moves, lambda t, state: law.step(t, state, moves.at))
+            self._scores[key] = result.rmse, result.roughness
+            self._file.write_text(json.dumps(self._scores))
+        return Score(*self._scores[key])
+
+    def tuned(self, peer, cases):
+        """Return each case's score, under the gains that are best on the first of them.
+
+        Gains that another case cannot bear give way to the next best.
+        """
+        grid = Grid(lambda gains: self.score(peer, cases[0], gains), knobs(peer, cases[0].delay))
+        ranked = grid.ranked()
+        assert not grid.is_at_edge(ranked[0])
+        best, scores = self.score(peer, cases[0], ranked[0]), []
+        for case in cases:
+            tried = []
+            for gains in ranked[:4]:
+                tried.append(self.score(peer, case, gains))
+                if tried[-1].command_roughness < 1.5 * best.command_roughness:
+                    break
+            scores.append(min(tried))
+        return scores
+
+
+def our_score(files, case):
+    moves, controller = case.moves(), our_controller(files)
+    result = run(case.robot(moves), moves, following(controller, moves))
+    if controller.loop.stopped:
+        return Score(math.inf, math.inf), controller.pauses
+    return Score(result.rmse, result.roughness), controller.pauses
+
+
+def cell(scores):
+    error, roughness = map(geometric_mean, zip(*scores, strict=True))
+    return f"{1e3 * error:.2f} / {roughness:.2f}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_folder_option(parser)
+    parser.add_argument("--arms", default=",".join(ARMS))
+    options = parser.parse_args()
+    files = {arm: made(arm, options.folder) for arm in options.arms.split(",")}
+    peers, by_delay, pauses = Peers(options.folder), {delay: [] for delay in DELAYS}, 0
+    print("| Arm | Task | Ours | Composite | Observer | Ours over the better peer | At worst |")
+    print("|---|---|---|---|---|---|---|")
+    for arm, task in itertools.product(files, TASKS):
+        rows, ratios = [], []
+        for delay in DELAYS:
+            cases = [Case(arm, *TASKS[task], delay, seed) for seed in SEEDS]
+            for case, *theirs in zip(cases, *(peers.tuned(p, cases) for p in PEERS), strict=True):
+                ours, paused = our_score(files[arm], case)
+                rows.append((ours, *theirs))
+                ratios.append(ours.tracking_rmse / min(theirs).tracking_rmse)
+                by_delay[delay].append(ratios[-1])
+                pauses += paused
+        cells = " | ".join(map(cell, zip(*rows, strict=True)))
+        summary = f"{geometric_mean(ratios):.2f} | {max(ratios):.2f}"
+        print(f"| {arm} | {task} | {cells} | {summary} |", flush=True)
+
+    print("\n| Delay, samples | Runs | Ours over the better peer | At worst | Gave up |")
+    print("|---|---|---|---|---|")
+    every = [ratio for ratios in by_delay.values() for ratio in ratios]
+    for name, ratios in {**by_delay, "All": every}.items():
+        summary = f"{geometric_mean(ratios):.2f} | {max(ratios):.2f} | {ratios.count(math.inf)}"
+        print(f"| {name} | {len(ratios)} | {summary} |")
+    print(f"\nAdaptation paused {pauses} times.")
+
+
+if __name__ == "__main__":
+    main()
