@@ -58,11 +58,11 @@ def our_controller(files):
     return Adaptive(ControlLoop(posterior, settings, model), learner_for(model))
 
 
-def following(controller, moves):
+def following(controller, moves, control=None):
     """Return a function of t and the state, which sends the moves as a trajectory at the start."""
 
     def step(t, state):
-        command = controller.step(t, state)
+        command = (control or controller.step)(t, state)
         if t == 0:
             controller.loop.motion.follow(0.0, *moves.waypoints())
         return command
