@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ct_adapt.network.model import Network
 
 _LAWS = {"ensemble", "sta", "tracking"}  # how the names of their saved arrays begin
-_KEPT_MEMBER = 4  # the row of `ensemble_theta` that was added to the last layer
+_KEPT_MEMBER = -1  # the row of `ensemble_theta` that was added to the last layer
 _ROUNDING = 1e-9  # relative; it builds up over the runs that resume a model
 
 
@@ -77,7 +77,7 @@ def _ensemble_parts(state: Mapping[str, NDArray[Any]]) -> tuple[NDArray[Any], ..
     theta, own = (state.get(f"ensemble_{name}", np.zeros(0)) for name in ("theta", "own"))
     if not all(part.dtype.kind == "f" and np.isfinite(part).all() for part in (theta, own)):
         return None
-    if (theta.ndim, own.ndim) != (3, 2) or len(theta) <= _KEPT_MEMBER or theta.shape[2] != len(own):
+    if (theta.ndim, own.ndim) != (3, 2) or len(theta) == 0 or theta.shape[2] != len(own):
         return None
     return theta[_KEPT_MEMBER], own
 

@@ -26,16 +26,16 @@ from ct_adapt.jit import inner, jit
 from ct_adapt.jit.state import Address, Record, record, state_at
 
 # Set with `python -m benchmarks.arms`, on one seed of the UR5 and the Panda.
-REACH = 1.1  # the bandwidth, times the lag
+REACH = 1.45  # the bandwidth, times the lag
 LAG_SHARE = 0.5  # of the delay, that counts as lag although it is predicted
 LEAST_LAG = 2.0  # samples
 DOUBT_LAG = 3.0  # samples of lag for each sample by which the delay may be off
 NOISE_OBSERVER = 1.3
 INTEGRAL = 0.25
 PUSH = 0.6
-DAMPING = 0.8
-OBSERVER = 1.3  # its bandwidth, over the feedback's
-NOISE_SHARE = 0.001  # of a drive's size, that a position's noise may put into its command
+DAMPING = 0.7
+OBSERVER = 1.7  # its bandwidth, over the feedback's
+NOISE_SHARE = 0.002  # of a drive's size, that a position's noise may put into its command
 SLOWEST = 0.4  # of the certified bandwidth
 WIDTH = 0.006  # rad/s or m/s, over which the dry friction is faded in
 NOISE_WIDTH = 10.0
