@@ -104,9 +104,13 @@ class Declaration:
         return self.kind(number)
 
 
-@cache
 def declarations(group: type) -> dict[str, Declaration]:
     """Return the declarations of a settings class, by name."""
+    return dict(_declarations(group))
+
+
+@cache
+def _declarations(group: type) -> dict[str, Declaration]:
     hints = get_type_hints(group)
     found = {}
     for entry in fields(group):
