@@ -63,7 +63,7 @@ class EffortRunner(Runner):
     def peers(self) -> dict[str, Peer]:
         """Return the frozen model, and what a specialist would add to it."""
         rate = 1 / self._model.response
-        gain = {"gain": Knob(rate / 2, lowest=rate / 256, highest=2.0)}
+        gain = {"gain": Knob(rate / 2, lowest=rate / 256, highest=4.0)}
         peers = {
             "frozen": Peer(),
             "integral": Peer(gain, note=_TOLD),

@@ -12,8 +12,8 @@ from ct_adapt.control.promised import PromiseWatch
 from ct_adapt.errors import InputError
 from ct_adapt.robot import Robot
 from ct_adapt.sls.recorded_promise import RecordedPromise, promise_from_recording
-from ct_adapt.sls.wording import amount
 from ct_adapt.trial.declared import units_of
+from ct_adapt.trial.failure import failure_of
 from ct_adapt.trial.kinds import make_runner
 from ct_adapt.trial.rig import open_rig
 from ct_adapt.trial.runs import OURS, Run, Runner, Tell, simulate
@@ -22,7 +22,6 @@ from ct_adapt.trial.tuning import NO_GAINS, Gains, Grid, Peer, Score
 
 ROUGHER = 1.25  # how much rougher than ours the limited peers' commands may be
 MOST_SCORED = 3  # of a peer's best gains, in search of ones that keep to that limit
-_NEGLIGIBLE = 0.02  # of the motion: below this, being worse than the baseline is no failure
 
 
 @dataclass
@@ -126,7 +125,7 @@ class _Experiment:
             runner.baseline: self._scored(runner.baseline),
         }
         self.trial = Trial(runner, self._ours.loop.robot, runs, runner.found(self._ours))
-        self.trial.failure = _failure(self.trial)
+        self.trial.failure = failure_of(runs[OURS], runs[runner.baseline], runner, self.trial.robot)
 
     def record_promise(self) -> None:
         """Promise from a run with other noise, so that the scored run can test the promise."""
@@ -211,43 +210,3 @@ def _other(seed: int, step: int) -> int:
 def _errors_and_commands(run: Run, robot: Robot) -> Array:
     """As the loop itself sees them, so with the sensors' noise."""
     return np.hstack([robot.difference(run.measured, run.target), run.command])
-
-
-def _failure(trial: Trial) -> str:
-    """Say why ours is of no use in the real world, or return nothing."""
-    run, runner = trial.runs[OURS], trial.runner
-    if run.stopped:
-        return f"`{OURS}` gave up after {run.t[-1]:.2f} s: {run.stopped}{_suspects(trial)}"
-    moved = run.reference[run.is_scored].std(axis=0)
-    shares = np.array(run.joint_rmse) / np.maximum(moved, 1e-300)
-    j = int(shares.argmax())
-    error = amount(run.joint_rmse[j], trial.error_units[j])
-    if not moved.all():
-        return "the motion had not begun by the end of the run: start nearer to `reference`"
-    if shares[j] > runner.useless_share:
-        return (
-            f"`{OURS}` does not follow the motion: {trial.joints[j]} is off by {error} RMS, which "
-            f"is {shares[j]:.0%} of its motion{_suspects(trial)}"
-        )
-    ratio = run.tracking_rmse / trial.runs[runner.baseline].tracking_rmse
-    if ratio > 1.5 and shares[j] > _NEGLIGIBLE:
-        return f"`{OURS}` has {ratio:.2g} times the error of `{runner.baseline}`{_suspects(trial)}"
-    return ""
-
-
-def _suspects(trial: Trial) -> str:
-    """Name what in the real world is likely to be behind a failure."""
-    run, robot, world, causes = trial.runs[OURS], trial.robot, trial.setup.real, []
-    delay = world.actuator_delay + world.sensor_delay
-    if posterior := trial.runner.posterior:
-        if delay > (borne := posterior.problem.delay + posterior.delay_margin):
-            causes.append(f"The delay is {delay} samples, and the feedback bears {borne}")
-        if delay > trial.setup.learner.max_delay:
-            causes.append(f"The delay is longer than max_delay, {trial.setup.learner.max_delay}")
-    at_limit = ((run.command <= robot.lowest) | (run.command >= robot.highest)).mean(axis=0)
-    if at_limit.max() > 0.02:
-        causes.append(
-            f"The command of {trial.joints[int(at_limit.argmax())]} was at its limit for "
-            f"{at_limit.max():.0%} of the run: check the limits, the load and sine_amplitude"
-        )
-    return "".join(f". {cause}" for cause in causes)

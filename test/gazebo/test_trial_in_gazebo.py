@@ -88,7 +88,7 @@ def test_the_guide_leads_from_a_urdf_to_files_that_launch(my_arm):
 def test_an_arm_that_cannot_lift_its_payload_fails_and_leaves_no_model(my_arm, capsys):
     trial = my_arm / "trial.yaml"
     assert main(["trial", edited(trial, trial, plant={"payload": 60.0})]) == 1
-    assert "was at its limit" in capsys.readouterr().err
+    assert "With its payload of 60 kg" in capsys.readouterr().err
     assert "gave up" in json.loads((my_arm / "summary.json").read_text())["failure"]
     assert "The trial failed" in (my_arm / "report.html").read_text(encoding="utf-8")
     assert not list(my_arm.glob("*.npz"))
