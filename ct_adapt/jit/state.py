@@ -34,10 +34,21 @@ def aligned(values: NDArray[np.float64]) -> NDArray[np.float64]:
     return memory[start : start + values.size]
 
 
+class _Record(np.record):
+    """NumPy unpickles a record as a scalar that ignores Python's writes, so this one is rebuilt."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _record_of, (self.item(), [(name, self.dtype[name]) for name in self.dtype.names])
+
+
+def _record_of(values: tuple[Any, ...], fields: list[tuple[str, Any]]) -> Record:
+    return np.array([values], np.dtype((_Record, np.dtype(fields, align=True))))[0]
+
+
 def record(**values: float) -> Record:
     """Return mutable numbers that both kernels and Python reach as attributes."""
     fields = [(name, type(value)) for name, value in values.items()]
-    return np.rec.array([tuple(values.values())], dtype=np.dtype(fields, align=True))[0]
+    return _record_of(tuple(values.values()), fields)
 
 
 def by_state_class(functions: Mapping[type, Any]) -> Callable[[Any, Any, Any], None]:
