@@ -3,7 +3,7 @@
 A state is a named tuple of arrays, records and other such tuples. Python reads and writes it in
 place. Passing it to a kernel would cost more than the kernel's own work, and so would a
 `structref`, which counts a reference to each array on each call. So it is laid out once for the
-kernels, and crosses as one address. This is the only file that handles raw pointers.
+kernels, and crosses as one address. Only this and `tiles.py` handle raw pointers.
 """
 
 # mypy: disable-error-code="no-untyped-def"
