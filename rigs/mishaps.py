@@ -280,7 +280,7 @@ def hindered_base(grip, seed=3):
 
         def change(t, base, loop=controller.loop, is_hindered=is_hindered):
             is_on = is_hindered and 8 <= t < 12
-            base.is_held, base.grip = is_on and not grip, np.array(is_on and grip or (1, 1))
+            base.is_held, base.grip = is_on and not grip, np.array(grip if is_on and grip else (1, 1))
             if loop.stopped and not is_on:
                 causes.add(loop.stopped)
                 loop.engage()

@@ -14,8 +14,7 @@ from ct_adapt.jit import inner
 
 POSITION, VELOCITY, BASE = range(3)  # what a command asks for
 
-LEAST_GAIN = 0.5
-LEAST_RESPONSE = 0.15  # of a commanded speed; a robot that gives less is held back
+LEAST_RESPONSE, MOST_RESPONSE = 0.15, 2.0  # times a commanded speed, on any ground
 SLOW, BRISK = 0.15, 1.0  # rad/s or m/s, over which friction falls from its value at rest
 
 # Each row gives the signs with which the joints j − 2 to j + 2 add up to an angle for joint j.
@@ -92,5 +91,5 @@ def response_of(kind: int, speed: float, acceleration: float) -> tuple[float, fl
     """Return g, a and b of u = g·(y + a·ẏ + b·ÿ), for those two weights, within reason."""
     if kind == POSITION:
         return 1.0, max(speed, 0.0), max(acceleration, 0.0)
-    gain = min(max(1 + speed, LEAST_GAIN), 1 / LEAST_RESPONSE)
+    gain = min(max(1 + speed, 1 / MOST_RESPONSE), 1 / LEAST_RESPONSE)
     return gain, max(acceleration, 0.0) / gain, 0.0

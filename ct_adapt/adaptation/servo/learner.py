@@ -22,8 +22,8 @@ from ct_adapt.adaptation.servo.features import (
     DERIVATIVE,
     FEATURES,
     INTEGRAL,
-    LEAST_GAIN,
     LEAST_RESPONSE,
+    MOST_RESPONSE,
     NOISE,
     POSITION,
     PROPORTIONAL,
@@ -135,7 +135,7 @@ class ServoLearner(LoopLearner[ServoModel]):
         """Return the delay in samples, and each axis's lag behind it in seconds."""
         lags = self._found[:, SPEED]
         if self.model.kind != POSITION:
-            lags = self._found[:, ACCELERATION] / np.maximum(1 + lags, LEAST_GAIN)
+            lags = self._found[:, ACCELERATION] / (1 + lags)
         return {"delay": self.delay, "lags": lags.round(3).tolist()}
 
     @property
@@ -226,8 +226,11 @@ def _learn(
             or not _was_asked(kind, history[_REFERENCE, j], least_speed[j], dt)
         ):
             continue
-        if kind != POSITION and _is_held_back(commands, speed):
-            continue
+        if kind != POSITION:
+            lag = response_of(kind, weights[best, SPEED], weights[best, ACCELERATION])[1]
+            command = dot(smooth, commands[start - tried[best] :])
+            if not _is_possible(command, speed + lag * motion[2, j], 2 * least):
+                continue
         load = set_motion(kind, j, motion, weights[best], features)
         features[TURNING] = dot(window.taps[1], history[_HEADING, j, start:])
         doubt = 1.0  # of the direction
@@ -240,7 +243,7 @@ def _learn(
         plain = motion[0, j] if kind == POSITION else speed
         for i in range(tried.size):
             weights[i, FEATURES] *= decay[FEATURES]
-            command = dot(smooth, commands[start - tried[i] : start - tried[i] + length])
+            command = dot(smooth, commands[start - tried[i] :])
             errors[i] = command - plain - dot(weights[i], features)
         usual = totals[_MISFIT] if totals[_SECONDS] > TRUSTED else math.inf
         surprise = max(errors[best] ** 2 / (OUTLIER**2 * usual + 1e-300), 1.0)
@@ -275,12 +278,10 @@ def _was_asked(kind: int, reference: Array, least_speed: float, dt: float) -> bo
 
 
 @inner(lean=True)
-def _is_held_back(commands: Array, speed: float) -> bool:
-    """Return True if all recent commands ask for far more than this speed, or the opposite."""
-    for command in commands:
-        if abs(command) * LEAST_RESPONSE < speed * np.sign(command):
-            return False
-    return commands[0] * commands[-1] > 0
+def _is_possible(command: float, answer: float, margin: float) -> bool:
+    """Return True if some ground or load would turn a commanded speed into this one."""
+    onward, asked = answer * np.sign(command), abs(command)
+    return LEAST_RESPONSE * asked - margin < onward < MOST_RESPONSE * asked + margin
 
 
 @inner(lean=True)
@@ -323,6 +324,8 @@ def _report(
     for j, row in enumerate(found):
         weights, scores, totals = state.weights[j], state.scores[j], state.totals[j]
         row[:FEATURES], row[NOISE] = weights[best, :FEATURES], math.sqrt(totals[_VARIANCE])
+        if kind != POSITION:
+            row[SPEED] = response_of(kind, row[SPEED], 0.0)[0] - 1
         row[TRUST] = min(max((totals[_SECONDS] - UNTRUSTED) / (TRUSTED - UNTRUSTED), 0.0), 1.0)
         bound = PLAUSIBLE * scores[best] + LEAST_MISFIT**2 * misfit * totals[_SECONDS] / period
         longest, lag = best, SPEED if kind == POSITION else ACCELERATION

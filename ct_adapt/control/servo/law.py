@@ -147,7 +147,7 @@ class ServoLaw(LearnedFeedForward[ServoModel]):
 
 
 def _command_limits(kind: int, robot: Robot) -> tuple[Array, Array, Array]:
-    """Return the lowest and highest commands, and their top rate, by all limits that are declared."""
+    """Return the lowest and highest commands and their top rate, by every declared limit."""
     lowest, highest = robot.lowest, robot.highest
     if kind == POSITION:
         lowest, highest = np.maximum(lowest, robot.state_min), np.minimum(highest, robot.state_max)

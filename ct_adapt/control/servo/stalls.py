@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ct_adapt.adaptation.servo.features import LEAST_RESPONSE
+from ct_adapt.adaptation.servo.features import LEAST_RESPONSE, MOST_RESPONSE
 from ct_adapt.jit import inner
 
 # `python -m benchmarks.mishaps` measures what these give.
@@ -14,7 +14,6 @@ BREAKAWAY = 0.06  # s beyond the delay, in which it must then move
 UNEXPLAINED_TRAVEL = 0.1  # rad or m
 BASE_PATIENCE, REVERSED_PATIENCE = 0.5, 1.5  # s beyond the delay
 BASE_TRIAL = 0.25  # of a usual correction: a command that must move a base
-MOST_RESPONSE = 2.0  # times a commanded speed
 LONGEST_BLOCK = 2.0  # s of lessons that a block takes back
 
 
