@@ -17,7 +17,6 @@ WIDEST = {
     "velocity_joints": (0.06, 24.0, 100.0),
     "base": (0.4, 4.0, 20.0),
 }
-DIRECT = np.zeros(3)
 
 
 def run(robot, task, gains, is_told=True):
@@ -45,29 +44,27 @@ def run(robot, task, gains, is_told=True):
     return servos.run(robot, task, step)
 
 
-def tuned(make_robot, task, knobs=(True, True, True), roughest=np.inf, is_told=True):
-    """Return the best gains (3,) that are no rougher than this. A knob that is False stays 0.
+def direct(robot, task):
+    """Return the run with no gains."""
+    return run(robot, task, np.zeros((3, 1)), is_told=False)
+
+
+def tuned(make_robot, task, knobs=(True, True, True), roughest=np.inf, is_told=True, axis=0):
+    """Return the best gains (3,) for an axis, no rougher than this. A knob that is False stays 0.
 
     The grid moves and shrinks about its best point, so the best is at no edge but zero.
     """
-    widest = np.array(WIDEST[make_robot().robot_type]) * knobs
+    kind = make_robot().robot_type
+    widest = np.array(WIDEST[kind]) * knobs
     centre, reach, rounds = widest / 2, widest / 2, 0
     while rounds < ROUNDS:
         ranges = np.maximum(np.linspace(centre - reach, centre + reach, POINTS).T, 0.0)
         grid = np.array(list(itertools.product(*map(np.unique, ranges)))).T
-        errors, roughness = scores(make_robot(), task, grid, is_told)
-        excess = np.maximum((roughness / roughest).max(axis=-1), 1.0)
-        centre = grid[:, np.lexsort([errors, excess])[0]]
+        found = run(make_robot(), task, grid[..., None] if kind == "base" else grid, is_told)
+        errors, roughness = (
+            each.reshape(grid.shape[1], -1)[:, axis] for each in (found.rmse(), found.roughness())
+        )
+        centre = grid[:, np.lexsort([errors, np.maximum(roughness / roughest, 1.0)])[0]]
         if (centre < ranges[:, -1])[list(knobs)].all():
             reach, rounds = reach / 3, rounds + 1
     return centre
-
-
-def scores(robot, task, grid, is_told):
-    """Return the error (n,), a geometric mean over the axes, and the roughness (n, axes)."""
-    is_base = robot.robot_type == "base"
-    found = run(robot, task, grid[..., None] if is_base else grid, is_told)
-    errors, roughness = (
-        each.reshape(grid.shape[1], -1) for each in (found.rmse(), found.roughness())
-    )
-    return np.exp(np.log(errors).mean(axis=-1)), roughness

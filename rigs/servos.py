@@ -175,15 +175,33 @@ def moves(seed, seconds, axes=1, duration=1.5):
     return BPoly.from_derivatives(times, rows)
 
 
-def twists(seed, seconds, axes=2):
+def twists(seed, seconds):
     """Return a planner's speeds: every 1 to 3 s new ones, reached at 1 m/s² and 2 rad/s²."""
-    random, rows, due = np.random.default_rng(seed), [np.zeros(axes)], 0.5
+    random, rows, due = np.random.default_rng(seed), [np.zeros(2)], 0.5
     for t in np.arange(0, seconds + 1, 0.05):
         if t >= due:
             goal, due = random.uniform([0.1, -0.9], [0.8, 0.9]), t + random.uniform(1, 3)
         step = goal - rows[-1] if t >= 0.5 else 0.0
         rows.append(rows[-1] + np.clip(step, [-0.05, -0.1], [0.05, 0.1]))
-    return lambda t: np.array(rows)[(np.asarray(t) / 0.05 + 1e-6).astype(int)]
+    return _held(np.array(rows), 20)
+
+
+def curves(seed, seconds):
+    """Return a planner's speeds that change smoothly, about 0.45 m/s, in messages at 20 Hz."""
+    times = np.arange(0, seconds + 1, 0.05)
+    rows = sines(seed, seconds + 1, 2)(times) * [0.4, 1.0] + np.outer(
+        np.minimum(times, 1), [0.45, 0]
+    )
+    return _held(rows, 20)
+
+
+def _held(rows, rate):
+    return lambda t: rows[(np.asarray(t) * rate + 1e-6).astype(int)]
+
+
+def from_leader_arm(motion, seconds, rate):
+    """Return the motion as an encoder reads it, in messages at this rate."""
+    return _held(np.round(motion(np.arange(0, seconds + 0.5, 1 / rate)) / COUNT) * COUNT, rate)
 
 
 DECLARED = {

@@ -51,7 +51,7 @@ class Expected(NamedTuple):
 EXPECTED = {
     POSITION: Expected(
         Spread(0.1, 0.005, 0.001, 0.015, 0.2, 0.03, 0.05, 0.1),
-        Spread(0.001, 0.0001, 0.00002, 0.0005, 0.003, 0.0005, 0.002),
+        Spread(0.001, 0.0001, 0.00002, 0.0005, 0.003, 0.0005, 0.004),
         misfit=0.006,
         wander=0.008,
         response=0.1,
