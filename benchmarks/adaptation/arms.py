@@ -5,9 +5,14 @@ The URDFs are those of `example-robot-data`. Each arm is logged with other fault
 
 from functools import cache
 from importlib.metadata import distribution
+from statistics import median
 from typing import NamedTuple
 
-from benchmarks.adaptation.cases import Case, Run, trained
+from ct_adapt import Predictor
+from ct_adapt.network.physics.training import train_arm
+from ct_adapt.robot.urdf import read_urdf
+from rigs.adaptation import recorded
+from rigs.adaptation.runs import Case, Run, trained
 from rigs.arm_logs import Faults, arm_log
 
 
@@ -55,6 +60,7 @@ HELD_OUT = {
     ),
 }
 SAMPLES = 3000  # of a run
+SCENARIOS = (("held", 0), ("held", 50), ("picked", 10), ("none", 50))  # with the labels' delay
 
 
 def urdf_path(arm):
@@ -81,10 +87,32 @@ def black_box(arm):
     return trained(x, y, t, features="auto")
 
 
-def cases(arms, scenarios=(("held", 0), ("held", 10), ("held", 50), ("picked", 10), ("none", 50))):
+def read(arm):
+    return read_urdf(urdf_path(arm))
+
+
+@cache
+def with_urdf(arm):
+    return train_arm(read(arm), *log(arm, 0, "none"))[0].network
+
+
+def double_pendulum_with_urdf():
+    arm = read_urdf(recorded.DATA / "recordings" / "double_pendulum.urdf")
+    return train_arm(arm, *recorded.read("double_pendulum_2022"))[0].network
+
+
+def found_mass(case, model):
+    """Return the median of the payloads that the law reports at the end of the test runs."""
+    predictors = [Predictor(model) for _ in case.test]
+    for run, predictor in zip(case.test, predictors, strict=True):
+        run.replay(predictor, case.delay)
+    return f"{median(p.adapted_network().physics.payload_mass for p in predictors):.1f}"
+
+
+def cases(arms, scenarios):
     """Yield the cases, each with its arm."""
-    words = {"held": "payload", "picked": "picking", "none": "no shift"}
     for name, arm in arms.items():
+        words = {"held": f"{arm.payload:g} kg", "picked": "picking", "none": "no shift"}
         for change, delay in scenarios:
             logs = (log(arm, seed, change) for seed in range(1, 5))
             tuning, *test = (Run(black_box(arm), t, x, y, y) for t, x, y in logs)

@@ -1,84 +1,7 @@
-"""What is scored, and how: runs of inputs and labels, and the networks that go with them."""
+"""How the benchmarks print their tables."""
 
-import os
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
-from pathlib import Path
-
-import numpy as np
-
-from ct_adapt import Network, Predictor
-
-SKIPPED = 100  # samples at the start of a run that are not scored
-DT = 0.01  # s
-DATA = Path(os.environ.get("CT_ADAPT_DATA", Path(__file__).parents[3] / "shared"))
-
-
-@dataclass(frozen=True)
-class Run:
-    """`labels` is NaN where none comes; errors are taken against `truth`."""
-
-    network: Network
-    t: np.ndarray
-    x: np.ndarray
-    labels: np.ndarray
-    truth: np.ndarray
-
-    @cached_property
-    def units(self):
-        return self.network.units(self.network.features.compute(self.t, self.x))
-
-    @cached_property
-    def frozen(self):
-        return np.ascontiguousarray(self.units[:, -self.truth.shape[1] :])
-
-    @cached_property
-    def period(self):
-        return float(np.median(np.diff(self.t)))
-
-    def between(self, start, end=np.inf):
-        """Return the part between these times."""
-        rows = (start <= self.t) & (self.t < end)
-        return Run(self.network, *(p[rows] for p in (self.t, self.x, self.labels, self.truth)))
-
-    def replay(self, predictor, delay):
-        """Give each label to `predictor` after the prediction `delay` samples later."""
-        kept = np.flatnonzero(np.isfinite(self.labels).any(axis=1)[: len(self.t) - delay])
-        return predictor.run(self.t, self.x, self.t[kept], self.labels[kept], kept + delay)
-
-    def predict(self, delay, **law_settings):
-        return self.replay(Predictor(self.network, **law_settings), delay).predicted
-
-
-@dataclass(frozen=True)
-class Case:
-    """Peers are tuned on the runs in `tuning`, and everything is scored on those in `test`."""
-
-    name: str
-    delay: int
-    tuning: list
-    test: list
-    standardised: bool = False  # errors in standard deviations of the training labels
-
-    def rmse(self, predict, runs):
-        """Return the median over `runs` of the RMSE of `predict(run)`."""
-        errors = []
-        for run in runs:
-            error = (predict(run) - run.truth)[SKIPPED:]
-            error = error / run.network.target_std if self.standardised else error
-            with np.errstate(all="ignore"):
-                errors.append(np.sqrt(np.mean(error**2)))
-        return float(np.median(np.nan_to_num(errors, nan=np.inf, posinf=np.inf)))
-
-
-def scenario_cases(scenarios, make_run, runs, tuning_runs, standardised=False):
-    """Yield a case for each scenario, whose runs come from `make_run(seed, **settings)`."""
-    for name, scenario in scenarios.items():
-        settings = {key: value for key, value in scenario.items() if key != "delay"}
-        tuning = [make_run(1000 + seed, **settings) for seed in range(tuning_runs)]
-        test = [make_run(seed, **settings) for seed in range(runs)]
-        yield Case(name, scenario.get("delay", 0), tuning, test, standardised)
+from rigs.adaptation.recorded import DATA  # noqa: F401
+from rigs.adaptation.runs import random_network  # noqa: F401
 
 
 def print_table(heads, rows):
@@ -87,24 +10,3 @@ def print_table(heads, rows):
         cells = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row)
         print("|", " | ".join(cells), "|")
     print(flush=True)
-
-
-def random_network(sizes, seed=0):
-    random = np.random.default_rng(seed)
-    weights = [random.normal(0, (2 / a) ** 0.5, (b, a)) for a, b in pairwise(sizes)]
-    return Network(weights, [random.normal(0, 0.1, size) for size in sizes[1:]])
-
-
-def shifted_samples(network, count):
-    """Return t, x, ẋ and noisy labels that are 1.3 times the network's outputs."""
-    random, t = np.random.default_rng(1), np.arange(count) * DT
-    rates = random.uniform(0.5, 3.0, network.sizes[0])
-    x = np.sin(t[:, None] * rates)
-    y = 1.3 * network(x)
-    return t, x, rates * np.cos(t[:, None] * rates), y + random.normal(0, 0.01, y.shape)
-
-
-def trained(x, y, t, **settings):
-    from ct_adapt.network.training import train  # which needs torch
-
-    return train(x, y, t=t, **settings).network

@@ -7,8 +7,8 @@ from functools import cache
 
 import numpy as np
 
-from benchmarks.adaptation.cases import Case, Run, trained
 from benchmarks.adaptation.machines import multisine
+from rigs.adaptation.runs import Case, Run, trained
 
 DT, SAMPLES = 0.002, 5000
 

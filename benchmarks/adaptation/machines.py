@@ -7,8 +7,8 @@ from functools import cache, partial
 
 import numpy as np
 
-from benchmarks.adaptation.cases import scenario_cases, trained
-from benchmarks.adaptation.simulated import measured
+from rigs.adaptation.runs import scenario_cases, trained
+from rigs.adaptation.simulated import measured
 
 INPUT_NOISE = 0.002  # share of each input's standard deviation
 

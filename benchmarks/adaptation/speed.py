@@ -11,11 +11,12 @@ import padasip
 import torch
 from filterpy.kalman import KalmanFilter
 
-from benchmarks.adaptation.cases import DT, print_table, random_network, shifted_samples
+from benchmarks.adaptation.cases import print_table
 from ct_adapt import Predictor
+from rigs.adaptation.on_torch import K1, K2, torch_layers, torch_sta
+from rigs.adaptation.runs import random_network, shifted_samples
 
 SIZES = ((2, 8, 16, 8, 1), (12, 64, 64, 64, 6), (32, 256, 256, 256, 12))
-K1, K2 = 50.0, 1.0
 ROUNDS, SECONDS_PER_TURN, SAMPLES = 5, 0.15, 20000
 
 
@@ -74,16 +75,6 @@ def filterpy_kalman(network):
     return step
 
 
-def torch_layers(network, dtype=torch.float32):
-    """Return the hidden layers as one frozen module, and the last layer."""
-    layers = []
-    for weight, bias in zip(network.weights, network.biases, strict=True):
-        layer = torch.nn.Linear(*weight.shape[::-1], dtype=dtype).requires_grad_(False)
-        layer.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
-        layers += [layer, torch.nn.ReLU()]
-    return torch.nn.Sequential(*layers[:-2]), layers[-2]
-
-
 def torch_sgd(network):
     body, last = torch_layers(network)
     optimiser = torch.optim.SGD(last.requires_grad_().parameters(), lr=1e-4)
@@ -93,25 +84,6 @@ def torch_sgd(network):
         optimiser.zero_grad()
         torch.nn.functional.mse_loss(predicted, torch.from_numpy(y).float()).backward()
         optimiser.step()
-
-    return step
-
-
-def torch_sta(network, dtype=torch.float32):
-    """Equations (10)-(12) of the paper by explicit Euler, with Γ from torch's jvp."""
-    body, last = torch_layers(network, dtype)
-    z = torch.zeros_like(last.bias)
-
-    def step(t, x, x_dot, y):
-        x, x_dot, y = (torch.from_numpy(part).to(dtype) for part in (x, x_dot, y))
-        hidden, hidden_rate = torch.func.jvp(body, (x,), (x_dot,))
-        predicted = last(hidden)
-        error = predicted - y
-        rate = 0.5 * (z - K1 * error.abs().sqrt() * error.sign() - last.weight @ hidden_rate)
-        last.bias += DT * rate
-        last.weight += DT * torch.outer(rate, hidden / (hidden @ hidden))
-        z.sub_(DT * K2 * error.sign())
-        return predicted
 
     return step
 

@@ -16,6 +16,8 @@ from ct_adapt.jit.state import Record, aligned, record
 from ct_adapt.network.features import feature_step
 from ct_adapt.network.kernels import Layout, forward, forward_with_rates
 from ct_adapt.network.model import Network
+from ct_adapt.network.physics import motion
+from ct_adapt.network.physics.model import Evaluator, add_efforts, new_evaluator
 from ct_adapt.samples import clock
 from ct_adapt.samples.clock import Drop
 from ct_adapt.samples.gate import TOO_LARGE
@@ -60,6 +62,7 @@ class Stream(NamedTuple):
     dropped: NDArray[np.int64]
     status: Record
     model: Model
+    arm: Evaluator  # of the model's physics; most models have no joints
     line: timeline.Timeline
     ages: ages.Ages
     known: ranges.TrainingRange
@@ -71,7 +74,7 @@ class Stream(NamedTuple):
 def new_stream(network: Network, typical: Array, capacity: int, with_rates: bool) -> Stream:
     """Return a stream that keeps `capacity` inputs; `typical` is from `ranges.typical_inputs`."""
     targets, features = len(network.targets), network.features.stream()
-    outputs = network(typical)
+    outputs = network.units(typical)[:, -targets:]
     scale = outputs.std(axis=0) if network.target_std is None else network.target_std
     scale = np.where(scale > 0.0, scale, 1.0)
     filters, units = np.stack([features.state] * 2), np.zeros(sum(network.sizes))
@@ -89,6 +92,7 @@ def new_stream(network: Network, typical: Array, capacity: int, with_rates: bool
         dropped=np.zeros(max(REASONS) + 1, dtype=np.int64),
         status=record(learning=True, out_of_range=False, has_rates=False),
         model=Model(layout, parameters, features.times, filters, features.state, units, rates),
+        arm=new_evaluator(network.physics),
         line=timeline.new_timeline(capacity),
         ages=ages.new_ages(capacity + 1, targets),
         known=ranges.training_range(network.training_inputs, network.sizes[0]),
@@ -110,6 +114,7 @@ def _forget_inputs(stream: Stream) -> None:
     """Forget the inputs that wait for labels, and the feature filter's past."""
     stream.line.kept.first = stream.line.kept.count
     copy(stream.model.fresh_filter, stream.model.filters[0])
+    motion.forget(stream.arm.motions[0])
 
 
 @inner(lean=True)
@@ -136,6 +141,10 @@ def take_input(stream: Stream, t: float) -> int:
         forward_with_rates(model.layout, model.parameters, model.units, model.rates)
     else:
         forward(model.layout, model.parameters, model.units)
+    if stream.arm.speeds.size:
+        add_efforts(
+            stream.arm, t, stream.x, is_kept, model.units[model.units.size - stream.y.size :]
+        )
     if not are_numbers(model.units[model.units.size - stream.y.size :]):
         stream.dropped[Drop.OUTLIER.value] += 1
         return -1

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ct_adapt.arrays import Array
+from ct_adapt.cli import train_arm
 from ct_adapt.cli.options import (
     add_recording,
     add_settings,
@@ -42,12 +43,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_signals(forward, "--states", "the signals to forecast; the first sets the rate")
     add_signals(forward, "--commands", "the signals that drive them")
     add_settings(forward, HorizonSettings)
+    arm = parser.add_argument_group(
+        "an arm's efforts or currents (--targets), from its positions and velocities (--inputs)"
+    )
+    arm.add_argument("--urdf", type=Path, metavar="ROBOT.urdf", help="its physics is the prior")
+    add_signals(arm, "--joints", "the URDF's joints, in the signals' order (default: base to hand)")
 
 
 def run(arguments: argparse.Namespace) -> None:
     """Train, save the model, and print its held-out error beside the baselines'."""
     refuse_overwrite([arguments.out], arguments.recordings)
     _refuse_unwritable(arguments.out)
+    if arguments.joints and not arguments.urdf:
+        raise InputError("--joints needs --urdf")
     if arguments.states or arguments.commands:
         _train_forward(arguments)
     else:
@@ -64,14 +72,19 @@ def _train(arguments: argparse.Namespace) -> None:
         )
     if HorizonSettings(**given_settings(arguments, HorizonSettings)) != HorizonSettings():
         raise InputError("--horizon and --delays need --states and --commands")
+    arm = train_arm.read_arm(arguments) if arguments.urdf else None
     t, values, lengths = read_samples(arguments.recordings, inputs, targets, arguments.time)
 
-    from ct_adapt.network.training import train
-
     x, y = np.split(values, [len(inputs)], axis=1)
-    result = train(
-        x, y, inputs=inputs, targets=targets, t=t, recordings=lengths, progress=True, **settings
-    )
+    settings |= {"inputs": inputs, "targets": targets, "recordings": lengths, "progress": True}
+    if arm:
+        from ct_adapt.network.physics import training
+
+        result, findings = training.train_arm(arm, t, x, y, **settings)
+    else:
+        from ct_adapt.network.training import train
+
+        result = train(x, y, t=t, **settings)
     result.network.save(arguments.out)
     notes = []
     errors = zip(targets, result.held_out["network"], result.held_out["mean"], strict=True)
@@ -81,14 +94,16 @@ def _train(arguments: argparse.Namespace) -> None:
         elif error > 0.95 * error_of_mean and target not in result.constant:
             notes.append(f"on the held-out part, the mean predicts {target!r} as well, or better")
     _print_result(result, arguments.out, notes, "samples")
+    if arm:
+        train_arm.print_findings(arm, result, findings)
 
 
 def _train_forward(arguments: argparse.Namespace) -> None:
     settings = given_settings(arguments, ForwardSettings)
     states, commands = arguments.states, arguments.commands
-    if arguments.inputs or arguments.targets or not (states and commands):
+    if arguments.inputs or arguments.targets or arguments.urdf or not (states and commands):
         raise InputError(
-            "a forward model takes --states and --commands, and no --inputs or --targets"
+            "a forward model takes --states and --commands, and no --inputs, --targets or --urdf"
         )
     t, values, lengths = read_samples(
         arguments.recordings, [*states, *commands], (), arguments.time, len(commands)

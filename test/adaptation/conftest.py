@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.adaptation.cases import Run, random_network, shifted_samples
-from benchmarks.adaptation.simulated import van_der_pol_run
 from ct_adapt import Network
+from rigs.adaptation.runs import Run, random_network, shifted_samples
+from rigs.adaptation.simulated import van_der_pol_run
 
 
 @pytest.fixture(scope="session")

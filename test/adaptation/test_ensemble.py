@@ -6,11 +6,19 @@ import numpy as np
 import pytest
 from numba import njit
 
-from benchmarks.adaptation import peers, recorded, simulated
-from benchmarks.adaptation.__main__ import coverage, kept_share, our_rmse, without_statistics
-from benchmarks.adaptation.cases import Case, Run, random_network, shifted_samples
 from ct_adapt import Network, Predictor
 from ct_adapt.adaptation.kalman import find_gain
+from rigs.adaptation import peers, recorded, simulated
+from rigs.adaptation.runs import (
+    Case,
+    Run,
+    coverage,
+    kept_share,
+    our_rmse,
+    random_network,
+    shifted_samples,
+    without_statistics,
+)
 
 kalman_step = njit(lambda *arguments: find_gain(*arguments))
 

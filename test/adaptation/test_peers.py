@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.adaptation import peers
+from rigs.adaptation import peers
 
 RANDOM = np.random.default_rng(0)
 FEATURES, TARGETS = RANDOM.standard_normal((60, 4)), RANDOM.standard_normal((60, 1))

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.adaptation import endurance
-from benchmarks.adaptation.cases import Run
 from ct_adapt import Predictor
 from ct_adapt.network.features import Features
+from rigs.adaptation import endurance
+from rigs.adaptation.runs import Run
 
 
 def play(predictor, run, before=lambda k: None):

@@ -6,26 +6,25 @@ import numpy as np
 import pytest
 from numba import njit
 
-from benchmarks import paper_adaptation as paper
-from benchmarks.adaptation.cases import Run, random_network, shifted_samples
-from benchmarks.adaptation.simulated import paper_network
 from ct_adapt import Network, Predictor
 from ct_adapt.adaptation.laws.spectral import norm_bound
 from ct_adapt.adaptation.laws.sta import implicit_step
+from rigs.adaptation import paper
+from rigs.adaptation.runs import Run, random_network, shifted_samples
+from rigs.adaptation.simulated import paper_network
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 def test_the_explicit_step_is_the_paper_s_law_on_torch():
     torch = pytest.importorskip("torch")
-    pytest.importorskip("padasip"), pytest.importorskip("filterpy")
-    from benchmarks.adaptation import speed
+    from rigs.adaptation.on_torch import torch_sta
 
     network = random_network((3, 16, 16, 2))
     predictor = Predictor(network, law="sta", **paper.PAPER)
     for k, (t, x, x_dot, y) in enumerate(zip(*shifted_samples(network, 40), strict=True)):
         predicted = predictor.predict(t, x, x_dot)
         if k == 2:  # the first two labels find the period and start the law
-            on_torch = speed.torch_sta(predictor.adapted_network(), torch.float64)
+            on_torch = torch_sta(predictor.adapted_network(), torch.float64)
         if k >= 2:
             assert predicted == pytest.approx(on_torch(t, x, x_dot, y).numpy(), abs=1e-9)
         predictor.update(t, y)

@@ -26,6 +26,7 @@ from ct_adapt.adaptation.settings import LawSettings
 from ct_adapt.adaptation.stream import FROZEN, PREDICTED, Stream
 from ct_adapt.adaptation.vectors import add_scaled, copy, dot
 from ct_adapt.arrays import Array
+from ct_adapt.errors import InputError
 from ct_adapt.jit import inner
 from ct_adapt.jit.state import Record, record
 from ct_adapt.network.model import Network
@@ -245,6 +246,8 @@ class SuperTwisting(Law):
     takes_rates = True
 
     def __init__(self, network: Network, typical: Array, settings: LawSettings) -> None:
+        if network.physics:
+            raise InputError("the law sta cannot adapt a model trained with a URDF; use ensemble")
         super().__init__(network, typical, settings)
         weight, slots = np.array(network.weights[-1]), settings.history + 1
         targets, width = weight.shape

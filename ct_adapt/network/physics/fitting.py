@@ -12,7 +12,15 @@ import numpy as np
 from ct_adapt.arrays import Array
 from ct_adapt.jit import jit
 from ct_adapt.network.physics import motion
-from ct_adapt.network.physics.model import CORRECTIONS, PAYLOAD, Physics
+from ct_adapt.network.physics.model import (
+    CORRECTIONS,
+    FIRST_MOMENT,
+    GAIN,
+    MOMENTS,
+    OWN,
+    PAYLOAD,
+    Physics,
+)
 from ct_adapt.network.physics.motion import (
     ARMATURE,
     COSINE,
@@ -36,10 +44,11 @@ _TORQUE_DOUBT = 0.03  # of a gain of 1, for efforts in N·m
 _CURRENT_DOUBT = 3.0  # of the typical gain
 _SPRING_DOUBT, _LOAD_DOUBT = 0.05, 0.1  # of the effort's spread; and friction's share of the load
 _OUTLIER = 4.0  # RMS errors, beyond which a sample counts ever less
+_SURE = 0.2  # a doubt below which friction is known
 # How far things may change after training.
-_CORRECTION_SPREAD = 2.0  # standard deviations of the fit
+_CORRECTION_SPREAD = 1.5  # standard deviations of the fit
 _FRICTION_CHANGE, _LOAD_CHANGE = 0.05, 0.03
-_GAIN_CHANGE, _PAYLOAD_GAIN_CHANGE = 0.02, 0.05
+_GAIN_CHANGE, _MOMENT_CHANGE = 0.02, 0.01
 
 
 class Findings(NamedTuple):
@@ -134,8 +143,9 @@ def fit_physics(
         key=lambda estimate: estimate.cost,
     )
     physics, findings = _physics(log, best)
-    errors = (y - physics.efforts(t, x))[labelled]
-    return Physics({**physics.arrays, "noise": _noise(errors, log.scale)}), findings
+    efforts, doubts = physics.efforts_and_doubts(t, x)
+    noise = _noise((y - efforts)[labelled], doubts[labelled], log.scale)
+    return Physics({**physics.arrays, "noise": noise}), findings
 
 
 def _separate_gains(log: _Log) -> Array:
@@ -233,10 +243,11 @@ def _physics(log: _Log, estimate: _Estimate) -> tuple[Physics, Findings]:
 
     dry = f[:, DRY:ARMATURE].sum(axis=1)
     change = _FRICTION_CHANGE * (np.abs(dry) + np.abs(f[:, motion.VISCOUS]) + noise)
-    own = np.tile(change[:, None], TERMS + 2)
+    own = np.tile(change[:, None], OWN)
     own[:, LOAD] = _LOAD_CHANGE
-    own[:, -2] = _GAIN_CHANGE * np.abs(gains) + 1e-12
-    own[:, -1] = _PAYLOAD_GAIN_CHANGE * np.abs(gains) + 2 * relative_doubts + 1e-12
+    own[:, GAIN] = _GAIN_CHANGE * np.abs(gains) + 1e-12
+    own[:, FIRST_MOMENT:] = (_MOMENT_CHANGE * np.abs(gains) + relative_doubts / 2 + 1e-12)[:, None]
+    start = np.column_stack([f, gains, np.zeros((len(gains), MOMENTS))])
     physics = Physics(
         {
             **dynamics.tree._asdict(),
@@ -246,9 +257,9 @@ def _physics(log: _Log, estimate: _Estimate) -> tuple[Physics, Findings]:
             "timing": log.timing,
             "speeds": log.speeds,
             "mix": log.mix,
-            "parameters": np.r_[np.zeros(PAYLOAD + CORRECTIONS), np.c_[f, gains, gains].ravel()],
+            "parameters": np.r_[np.zeros(PAYLOAD + CORRECTIONS), start.ravel()],
             "spreads": np.r_[np.ones(PAYLOAD), [_CORRECTION_SPREAD] * CORRECTIONS, own.ravel()],
-            "noise": np.ones((3, len(gains))),
+            "noise": np.ones((4, len(gains))),
         }
     )
     mass = len(z) - PAYLOAD
@@ -262,15 +273,21 @@ def _physics(log: _Log, estimate: _Estimate) -> tuple[Physics, Findings]:
     )
 
 
-def _noise(errors: Array, scale: Array) -> Array:
-    """Return the variances of a white and a slow part of the errors (k, n), and its periods."""
-    least = (1e-3 * scale) ** 2
+def _noise(errors: Array, doubts: Array, scale: Array) -> Array:
+    """Return the rows of a model's noise, from its errors and their doubts (k, n)."""
+    least, squares = (1e-3 * scale) ** 2, errors**2
+    is_sure = doubts <= np.maximum(np.quantile(doubts, 0.2, axis=0), _SURE)
+    sure = np.average(squares, axis=0, weights=is_sure) + least
+    excess = np.average(squares - sure, axis=0, weights=np.minimum(doubts, 1.0) ** 2)
+    doubtful = np.maximum(excess, sure)
+    errors = errors * np.sqrt(sure / (sure + doubtful * doubts**2))
     total = _robust_rms(errors) ** 2 + 2 * least
     lags = np.unique(np.geomspace(1, max(1, len(errors) // 8), 30).astype(int))
     reached = np.array([_robust_rms(errors[lag:] - errors[:-lag]) ** 2 / 2 for lag in lags])
     white = np.clip(reached[0], np.maximum(0.02 * total, least), 0.9 * total)
     is_faded = reached > white + 0.63 * (total - white)
-    return np.array([white, total - white, lags[np.minimum((~is_faded).sum(0), len(lags) - 1)]])
+    times = lags[np.minimum((~is_faded).sum(axis=0), len(lags) - 1)]
+    return np.array([white, total - white, doubtful, times])
 
 
 @jit(lean=True)

@@ -1,12 +1,14 @@
 """An arm's efforts from its positions and velocities. Evaluating them needs no Pinocchio.
 
-    load   = k·Y·(π + D·d) + k′·Y·P·p
+    load   = Y·(k·(π + D·d + P·p) + P·δ)
     effort = load + fᵀ·terms + f_load·direction·|load|
 
 Y is a joint's row of the rigid-body regressor, and π the links' parameters as trained. The payload
 p and the corrections d are shared by the joints. Each joint has its own f, for the terms in
-`motion`, and gains k and k′ from N·m to the unit of its signal, which may be a current. The payload
-has a gain of its own because a wrist that carries nothing hardly shows its gain.
+`motion`, and a gain k from N·m to the unit of its signal, which may be a current. A wrist that
+carries nothing hardly shows its gain, so each joint also has its own share δ of the payload's mass
+and first moments. A second gain would do that with fewer numbers, but a filter cannot learn a
+product of two unknowns reliably.
 """
 
 from collections.abc import Mapping
@@ -25,13 +27,18 @@ from ct_adapt.network.physics.motion import ESTIMATES, FIRST_ESTIMATE, LOAD, TER
 from ct_adapt.robot.newton_euler import PER_BODY, Tree, fill_regressor
 from ct_adapt.robot.rigid_body import MAX_JOINTS
 
-# The parameters are [p, d], and then [f, k, k′] of each joint. A joint's row of a sample holds
-# [Y·P, Y·D, Y·π, terms].
-PAYLOAD, CORRECTIONS = PER_BODY, 16
-SHARED, OWN = PAYLOAD + CORRECTIONS, TERMS + 2
-GAIN, PAYLOAD_GAIN = TERMS, TERMS + 1  # among a joint's own
+# The parameters are [p, d], and then [f, k, δ] of each joint. A joint's row of a sample holds
+# [Y·P, Y·D, Y·π, terms, `motion.doubt`].
+PAYLOAD, CORRECTIONS, MOMENTS = PER_BODY, 16, 4
+SHARED, OWN = PAYLOAD + CORRECTIONS, TERMS + 1 + MOMENTS
+GAIN, FIRST_MOMENT = TERMS, TERMS + 1  # among a joint's own
 _TERMS_START = SHARED + 1
-ROW = _TERMS_START + TERMS
+DOUBT = _TERMS_START + TERMS
+ROW = DOUBT + 1
+
+# Rows of the noise: variances of the white error, the slow one, and the one at a doubt of 1. Then
+# the periods that the slow error lasts.
+WHITE, SLOW, DOUBTFUL, SLOW_TIME = range(4)
 
 
 def _shapes(joints: int) -> dict[str, tuple[int, ...]]:
@@ -46,7 +53,7 @@ def _shapes(joints: int) -> dict[str, tuple[int, ...]]:
         "mix": (ESTIMATES,),  # of the estimates of the acceleration
         "parameters": (SHARED + OWN * joints,),
         "spreads": (SHARED + OWN * joints,),  # how far each parameter may be off
-        "noise": (3, joints),  # variances of the white and the slow error; the latter's periods
+        "noise": (4, joints),
     }
 
 
@@ -103,12 +110,16 @@ class Physics:
 
     def efforts(self, t: ArrayLike, x: ArrayLike) -> Array:
         """Return the efforts (k, n) at stamps (k,), for rows that begin [positions, velocities]."""
+        return self.efforts_and_doubts(t, x)[0]
+
+    def efforts_and_doubts(self, t: ArrayLike, x: ArrayLike) -> tuple[Array, Array]:
+        """Return `efforts`, and the `motion.doubt` of each."""
         x = finite_array("x", x, (None, None))
         if x.shape[1] < 2 * self.joints:
             raise InputError(f"x must hold {self.joints} positions and as many velocities")
-        efforts = np.empty((len(x), self.joints))
-        _fill_efforts(new_evaluator(self), finite_array("t", t, (len(x),)), x, efforts)
-        return efforts
+        efforts, doubts = np.zeros((2, len(x), self.joints))
+        _fill_efforts(new_evaluator(self), finite_array("t", t, (len(x),)), x, efforts, doubts)
+        return efforts, doubts
 
 
 def arrays_of(physics: Physics | None) -> dict[str, Array]:
@@ -154,6 +165,7 @@ def add_efforts(arm: Evaluator, t: float, x: Array, is_kept: bool, efforts: Arra
         row[:] = 0.0
         add_product(arm.bodies, arm.regressor[j], row[:_TERMS_START])
         motion.fill_terms(state, j, arm.speeds[j], a[j], row[_TERMS_START:])
+        row[DOUBT] = motion.doubt(state, j, arm.speeds[j])
         efforts[j] += effort(row, arm.parameters, j, arm.gradient)
 
 
@@ -161,26 +173,29 @@ def add_efforts(arm: Evaluator, t: float, x: Array, is_kept: bool, efforts: Arra
 def effort(row: Array, parameters: Array, j: int, gradient: Array) -> float:
     """Return joint j's effort, and fill its gradient in the shared and the joint's parameters."""
     own, terms = parameters[SHARED + OWN * j :], row[_TERMS_START:]
-    carried, links = 0.0, row[SHARED]
-    for i in range(PAYLOAD):
-        carried += row[i] * parameters[i]
-    for i in range(PAYLOAD, SHARED):
-        links += row[i] * parameters[i]
-    load = own[GAIN] * links + own[PAYLOAD_GAIN] * carried
+    torque = row[SHARED]
+    for i in range(SHARED):
+        torque += row[i] * parameters[i]
+    load = own[GAIN] * torque
+    for i in range(MOMENTS):
+        load += row[i] * own[FIRST_MOMENT + i]
     slope = 1.0 + own[LOAD] * terms[LOAD] * np.sign(load)
     for i in range(SHARED):
-        gradient[i] = slope * own[PAYLOAD_GAIN if i < PAYLOAD else GAIN] * row[i]
+        gradient[i] = slope * own[GAIN] * row[i]
     for i in range(TERMS):
         gradient[SHARED + i] = terms[i]
     gradient[SHARED + LOAD] *= abs(load)
-    gradient[SHARED + GAIN], gradient[SHARED + PAYLOAD_GAIN] = slope * links, slope * carried
+    gradient[SHARED + GAIN] = slope * torque
+    for i in range(MOMENTS):
+        gradient[SHARED + FIRST_MOMENT + i] = slope * row[i]
     for i in range(TERMS):
         load += own[i] * gradient[SHARED + i]
     return load
 
 
 @jit(lean=True)
-def _fill_efforts(arm: Evaluator, t: Array, x: Array, efforts: Array) -> None:
-    efforts[:] = 0.0
+def _fill_efforts(arm: Evaluator, t: Array, x: Array, efforts: Array, doubts: Array) -> None:
     for k in range(t.size):
         add_efforts(arm, t[k], x[k], True, efforts[k])
+        for j in range(arm.speeds.size):
+            doubts[k, j] = arm.rows[j, DOUBT]

@@ -1,7 +1,8 @@
 """What an arm's logged positions and velocities say of its accelerations and its friction.
 
-Logs differ: velocities are noisy, filtered or late. So each is differentiated at several bandwidths,
-as is the rate of each position, and training finds the mix that explains the efforts best.
+Logs differ: velocities are noisy, filtered or late. So each is differentiated at several
+bandwidths, as is the rate of each position, and training finds the mix that explains the efforts
+best. A gap in the log, or a glitch, starts the filters afresh.
 """
 
 import math
@@ -15,10 +16,13 @@ from ct_adapt.samples.wrap import short_way
 _FILTER_PERIODS = np.array([0.3, 1.5, 4.0, 10.0, 25.0])  # time constants of the differentiators
 _SLIP_TIMES = np.array([0.003, 0.03])  # s at the usual speed, in which dry friction turns round
 _LONGEST_GAP = 25.0  # periods; after a longer one the filters start afresh
+_GLITCH = 10.0  # usual speeds, by which a position's step and its velocities may disagree
+_FIRST_DOUBT, _SETTLING = 3.0, 0.9  # the doubt of fresh filters, and its decay in each sample
+_STICKING = 0.1  # of the usual speed
 
 ESTIMATES = 2 * len(_FILTER_PERIODS)  # of the acceleration: from velocities, then from positions
-# Rows of the state, which has a column for each joint. The stamps are in the first column.
-_STAMP, _STEADY_STAMP, _POSITION, _VELOCITY, _RATE, _SLIP = range(6)
+# Rows of the state, which has a column for each joint. The stamps and freshness are in the first.
+_STAMP, _STEADY_STAMP, _POSITION, _VELOCITY, _RATE, _FRESHNESS, _SLIP = range(7)
 FIRST_ESTIMATE = _SLIP + len(_SLIP_TIMES)
 ROWS = FIRST_ESTIMATE + ESTIMATES
 
@@ -54,7 +58,11 @@ def advance(state: Array, timing: Array, speeds: Array, t: float, q: Array, v: A
     elapsed = t - state[_STEADY_STAMP, 0]
     beats = period * max(1.0, np.rint(elapsed / period))
     dt = max(beats + trust * (elapsed - beats), 0.05 * period)
+    for j in range(speeds.size):
+        step, most = short_way(q[j] - state[_POSITION, j]), _GLITCH * speeds[j] * max(dt, period)
+        is_first |= max(abs(step - v[j] * dt), abs(step - state[_VELOCITY, j] * dt)) > most
     state[_STAMP, 0], state[_STEADY_STAMP, 0] = t, t if is_first else t - elapsed + dt
+    state[_FRESHNESS, 0] = _FIRST_DOUBT if is_first else _SETTLING * state[_FRESHNESS, 0] + 1e-9
     for j in range(speeds.size):
         step = short_way(q[j] - state[_POSITION, j])
         rate = v[j] if is_first else step / dt
@@ -72,6 +80,16 @@ def advance(state: Array, timing: Array, speeds: Array, t: float, q: Array, v: A
                     row = FIRST_ESTIMATE + source * len(_FILTER_PERIODS) + i
                     state[row, j] += share * (slopes[source] - state[row, j])
         state[_POSITION, j], state[_VELOCITY, j], state[_RATE, j] = q[j], v[j], rate
+
+
+@inner(lean=True)
+def doubt(state: Array, j: int, speed: float) -> float:
+    """Return about 1 where joint j sticks or turns round, so that its friction is unknown.
+
+    It is 0 in a steady motion, and larger while the filters settle.
+    """
+    is_slow = math.exp(-abs(state[_VELOCITY, j]) / (_STICKING * speed))
+    return max(is_slow, 1.0 - abs(state[FIRST_ESTIMATE - 1, j])) + state[_FRESHNESS, 0]
 
 
 @inner(lean=True)

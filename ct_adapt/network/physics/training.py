@@ -90,7 +90,7 @@ def check_counts(arm: Arm, inputs: int, targets: int) -> None:
     joints = len(arm.names)
     if targets != joints or inputs < 2 * joints:
         raise InputError(
-            f"the URDF has {joints} joint(s): {', '.join(arm.names)}. Give their {joints} positions "
+            f"the URDF has {joints} joint(s): {', '.join(arm.names)}. Give their positions "
             f"and then their velocities as inputs, and their efforts as targets, in that order; "
             f"there are {inputs} inputs and {targets} targets. To use other joints, name them"
         )
@@ -124,12 +124,22 @@ def _rms(errors: Array) -> Array:
 
 
 def _shrunk(network: Network, without: Array, with_it: Array) -> Network:
-    """Scale each output down to the share of it that held up on the held-out part.
+    """Scale each output f down to the share c of it that should hold up in other motions.
 
-    The share that minimises |r − c·f|² follows from the errors |r| and |r − f|, and from |f|.
+    |r − c·f|² is least for c = r·f/|f|², and r·f follows from the held-out errors `without` and
+    `with_it`. But a log often repeats one motion, and f may be far larger in another. So unless f
+    explains most of r, its size is taken from inputs whose joints come from different times.
     """
-    size = _rms(network(network.training_inputs)) ** 2 + 1e-300
-    shares = np.clip(0.5 + (without**2 - with_it**2) / (2 * size), 0.0, 1.0)
+    assert network.training_inputs is not None
+    rows, joints, random = network.training_inputs, len(without), np.random.default_rng(0)
+    signals = np.arange(rows.shape[1]) % len(network.inputs)
+    groups = np.where(signals < 2 * joints, signals % joints, joints)
+    orders = np.column_stack([random.permutation(len(rows)) for _ in range(joints + 1)])
+    mixed = np.take_along_axis(rows, orders[:, groups], axis=0)
+    size, new_size = _rms(network(rows)) ** 2, _rms(network(mixed)) ** 2
+    unexplained = np.minimum(with_it / (without + 1e-300), 1.0) ** 4
+    expected = size + unexplained * np.maximum(new_size - size, 0.0) + 1e-300
+    shares = np.clip((size + without**2 - with_it**2) / (2 * expected), 0.0, 1.0)
     return network.replace(
         weights=[*network.weights[:-1], shares[:, None] * network.weights[-1]],
         biases=[*network.biases[:-1], shares * network.biases[-1]],

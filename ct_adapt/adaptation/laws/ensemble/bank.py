@@ -1,8 +1,8 @@
-"""The Kalman filters of the law `ensemble`, and the weights by which they are mixed.
+"""The Kalman filters of the law `ensemble`, which are its members.
 
-Each member predicts the network's residual as θᵀ·g. The last entry of θ is an offset that fades
-between labels, and the others drift. The outputs share a member's covariance. The last member is
-no filter: it stands for the network as it was loaded.
+Each predicts the network's residual as θᵀ·g. The last entry of θ is an offset that fades between
+labels, and the others drift. The outputs share a member's covariance. The last member is no
+filter: it stands for the network as it was loaded, with an arm's physics as adapted.
 """
 
 import math
@@ -12,20 +12,14 @@ import numpy as np
 
 from ct_adapt.adaptation.kalman import TINY, find_gain
 from ct_adapt.adaptation.laws.ensemble import constants
-from ct_adapt.adaptation.laws.ensemble.constants import (
-    DRIFT_TIME,
-    FILTERS,
-    LOSS_DECAYS,
-    OFFSET_TIME,
-)
+from ct_adapt.adaptation.laws.ensemble.constants import DRIFT_TIME, KIND, LOSS_DECAYS, OFFSET_TIME
 from ct_adapt.adaptation.laws.ensemble.features import CONSTANTS, OWN, SMOOTH, Basis
 from ct_adapt.adaptation.vectors import add_scaled, copy, dot
 from ct_adapt.arrays import Array
 from ct_adapt.jit import inner
 from ct_adapt.jit.state import Record, record
 
-PRECISE, LOADED, MEMBERS = 3, 4, 5
-_SETS = np.array([OWN, OWN, OWN, SMOOTH, OWN])  # each member's features
+STEADY, LOADED = 0, -1  # members
 
 # Two losses of the issued predictions, and one of weights that are 100 to 200 labels old.
 LATEST, RECENT, LASTING = range(3)
@@ -34,26 +28,30 @@ LATEST, RECENT, LASTING = range(3)
 class Bank(NamedTuple):
     """The members' weights are (members, targets, features)."""
 
+    filters: Array  # a row of constants for each member but the last
     theta: Array
     snapshots: Array  # two earlier θ, without their offsets
     covariance: Array
     prior: Array
     losses: Array  # (targets, 3, members)
+    fading: Array  # (filters, 2): the shares of the weights and of the offset that are left
     decay: Array
     work: Array
     scalars: Record
 
 
-def new_bank(basis: Basis, targets: int) -> Bank:
+def new_bank(filters: Array, basis: Basis, targets: int) -> Bank:
     """Return members that all predict zero."""
-    size, components = len(basis.own), len(basis.smooth)
-    prior = np.repeat(FILTERS[:, :3], [components, size - components - 1, 1], axis=1)
+    size, components, members = len(basis.own), len(basis.smooth), len(filters) + 1
+    prior = np.repeat(filters[:, :3], [components, size - components - 1, 1], axis=1)
     return Bank(
-        theta=np.zeros((MEMBERS, targets, size)),
-        snapshots=np.zeros((2, MEMBERS, targets, size)),
+        filters,
+        theta=np.zeros((members, targets, size)),
+        snapshots=np.zeros((2, members, targets, size)),
         covariance=prior[:, None, :] * np.eye(size),
         prior=np.ascontiguousarray(prior),
-        losses=np.zeros((targets, len(LOSS_DECAYS), MEMBERS)),
+        losses=np.zeros((targets, len(LOSS_DECAYS), members)),
+        fading=np.zeros((len(filters), 2)),
         decay=np.zeros(size),
         work=np.zeros((2, size)),
         scalars=record(labels=0, tick=-np.inf),
@@ -61,71 +59,70 @@ def new_bank(basis: Basis, targets: int) -> Bank:
 
 
 @inner(lean=True)
-def find_fading(ticks: float, fading: Array) -> None:
-    """Fill in, by member, the share of its offset that is gone after this long."""
-    for member in range(LOADED):
-        fading[member] = 1.0 - math.exp(-ticks / FILTERS[member, OFFSET_TIME])
+def _kind(bank: Bank, member: int) -> float:
+    return bank.filters[member, KIND] if member < len(bank.filters) else constants.KEPT
+
+
+@inner(lean=True)
+def is_kept(bank: Bank, member: int) -> bool:
+    """Return True if this member builds on the adapted physics, and can be saved with it."""
+    return _kind(bank, member) == constants.KEPT
+
+
+@inner(lean=True)
+def _feature_set(bank: Bank, member: int) -> int:
+    return SMOOTH if _kind(bank, member) == constants.SMOOTH else OWN
+
+
+@inner(lean=True)
+def _drift(bank: Bank, member: int, ticks: float) -> float:
+    return math.exp(-min(ticks, constants.LONGEST_DRIFT) / bank.filters[member, DRIFT_TIME])
+
+
+@inner(lean=True)
+def find_fading(bank: Bank, tick: float) -> None:
+    """Fill `bank.fading` for a prediction at this tick."""
+    ticks = tick - bank.scalars.tick
+    for member in range(len(bank.filters)):
+        fades = _kind(bank, member) == constants.FADING
+        bank.fading[member, 0] = _drift(bank, member, ticks) if fades else 1.0
+        bank.fading[member, 1] = math.exp(-ticks / bank.filters[member, OFFSET_TIME])
 
 
 @inner(lean=True)
 def predict_each(
-    bank: Bank, features: Array, fading: Array, is_faded: bool, target: int, values: Array
+    bank: Bank, features: Array, is_faded: bool, target: int, physics: float, values: Array
 ) -> None:
-    """Fill `values` with each member's residual, against the network as it was loaded."""
+    """Fill `values` with each member's residual, against the model as loaded plus `physics`.
+
+    physics: what the adapted physics adds to the model as loaded.
+    """
     last = features.shape[1] - 1
     loaded = dot(bank.theta[LOADED, target], features[OWN])
     values[LOADED], low, high = 0.0, min(-loaded, 0.0), max(-loaded, 0.0)
-    for member in range(LOADED):
+    for member in range(len(bank.filters)):
         theta = bank.theta[member, target]
-        faded = theta[last] * (1.0 if is_faded else fading[member])
-        value = dot(theta, features[_SETS[member]]) - faded - loaded
-        if member == PRECISE:  # it can be far off at inputs unlike any that it has seen
+        value = bank.fading[member, 0] * dot(theta[:last], features[_feature_set(bank, member)])
+        value += 0.0 if is_faded else bank.fading[member, 1] * theta[last]
+        value -= loaded if is_kept(bank, member) else loaded + physics
+        if _kind(bank, member) == constants.SMOOTH:  # it can be far off at new inputs
             margin = constants.PRECISE_MARGIN * (high - low)
             value = min(max(value, low - margin), high + margin)
         values[member], low, high = value, min(low, value), max(high, value)
 
 
 @inner(lean=True)
-def _costs_to_weights(costs: Array, power: int) -> None:
-    """Turn costs into weights in proportion to cost^−power, or pick LOADED before any label."""
-    least, total = np.inf, 0.0
-    for cost in costs:
-        least = min(least, cost)
-    for member in range(MEMBERS):
-        if least > 0.0:
-            costs[member] = (least / costs[member]) ** power
-        else:
-            costs[member] = 1.0 if member == LOADED else 0.0
-        total += costs[member]
-    for member in range(MEMBERS):
-        costs[member] /= total
+def score(bank: Bank, features: Array, target: int, residuals: Array, errors: Array) -> None:
+    """Add to the losses the issued predictions' `errors`, and those of the old weights.
 
-
-@inner(lean=True)
-def find_recent_weights(losses: Array, weights: Array) -> None:
-    """Fill in the weights for a prediction whose newest label is of the usual age."""
-    for member in range(MEMBERS):
-        weights[member] = losses[RECENT, member] * math.sqrt(math.sqrt(losses[LATEST, member]))
-    _costs_to_weights(weights, constants.RECENT_POWER)
-
-
-@inner(lean=True)
-def find_lasting_weights(losses: Array, is_own_only: bool, weights: Array) -> None:
-    """Fill in the weights for doing without labels; a read-out can hold only the own features."""
-    copy(losses[LASTING], weights)
-    if is_own_only:
-        weights[PRECISE] = np.inf
-    _costs_to_weights(weights, constants.LASTING_POWER)
-
-
-@inner(lean=True)
-def score(bank: Bank, features: Array, target: int, residual: float, errors: Array) -> None:
-    """Add to the losses the issued predictions' `errors`, and those of the old weights."""
+    residuals (2, targets): with the adapted physics, and without.
+    """
     losses = bank.losses[target]
-    for member in range(MEMBERS):
-        old = dot(bank.snapshots[0, member, target], features[_SETS[member]])
+    for member in range(len(bank.theta)):
+        old_error = residuals[0 if is_kept(bank, member) else 1, target]
+        old_error -= dot(bank.snapshots[0, member, target], features[_feature_set(bank, member)])
         for kind in range(len(LOSS_DECAYS)):
-            loss = (residual - old if kind == LASTING else errors[member]) ** 2 + TINY
+            loss = (old_error if kind == LASTING else errors[member]) ** 2 + TINY
             losses[kind, member] = LOSS_DECAYS[kind] * losses[kind, member] + loss
 
 
@@ -133,7 +130,7 @@ def score(bank: Bank, features: Array, target: int, residual: float, errors: Arr
 def shift(bank: Bank, target: int, leap: float) -> None:
     """Move each filter's bias, so that a leap of the labels is not put down to the inputs."""
     bias = bank.decay.size - CONSTANTS
-    for member in range(LOADED):
+    for member in range(len(bank.filters)):
         bank.theta[member, target, bias] += leap
         for age in range(2):
             bank.snapshots[age, member, target, bias] += leap
@@ -141,22 +138,23 @@ def shift(bank: Bank, target: int, leap: float) -> None:
 
 @inner(lean=True)
 def learn(bank: Bank, features: Array, tick: float, residuals: Array) -> None:
-    """Update each filter with the residuals (targets,) at this tick; NaN stands for none."""
+    """Update each filter with the residuals at this tick, as in `score`; NaN stands for none."""
     scalars, last = bank.scalars, bank.decay.size - 1
     gap, lateness = max(tick - scalars.tick, 0.0), max(scalars.tick - tick, 0.0)
-    scalars.tick, drift_gap = max(scalars.tick, tick), min(gap, constants.LONGEST_DRIFT)
-    for member in range(LOADED):
-        g = features[_SETS[member]]
-        bank.decay[:] = math.exp(-drift_gap / FILTERS[member, DRIFT_TIME])
-        bank.decay[last] = math.exp(-gap / FILTERS[member, OFFSET_TIME])
-        # An old label says less of the offset.
-        g[last] = math.exp(-lateness / FILTERS[member, OFFSET_TIME])
+    scalars.tick = max(scalars.tick, tick)
+    for member in range(len(bank.filters)):
+        g, offset_time = features[_feature_set(bank, member)], bank.filters[member, OFFSET_TIME]
+        bank.decay[:] = _drift(bank, member, gap)
+        bank.decay[last] = math.exp(-gap / offset_time)
+        g[last] = math.exp(-lateness / offset_time)  # an old label says less of the offset
         find_gain(bank.covariance[member], bank.prior[member], bank.decay, g, 1.0, 1.0, bank.work)
-        for target in range(residuals.size):
+        first_fading = 0 if _kind(bank, member) == constants.FADING else last
+        for target, residual in enumerate(residuals[0 if is_kept(bank, member) else 1]):
             theta = bank.theta[member, target]
-            theta[last] *= bank.decay[last]
-            if not math.isnan(residuals[target]):
-                add_scaled(theta, residuals[target] - dot(theta, g), bank.work[0])
+            for i in range(first_fading, last + 1):
+                theta[i] *= bank.decay[i]
+            if not math.isnan(residual):
+                add_scaled(theta, residual - dot(theta, g), bank.work[0])
     scalars.labels += 1
     if scalars.labels % constants.SNAPSHOT_LABELS == 0:
         copy(bank.snapshots[1], bank.snapshots[0])

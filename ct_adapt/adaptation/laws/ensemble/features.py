@@ -15,6 +15,7 @@ import numpy as np
 
 from ct_adapt.adaptation.basis import apply_basis, principal_components
 from ct_adapt.adaptation.laws.ensemble import constants
+from ct_adapt.adaptation.vectors import dot
 from ct_adapt.arrays import Array
 from ct_adapt.jit import inner
 from ct_adapt.network.model import Network
@@ -103,3 +104,17 @@ def find_features(basis: Basis, units: Array, cosines: Array, features: Array) -
         cosines[i] = math.cos(cosines[i])
         features[SMOOTH, i] = features[OWN, i]
     apply_basis(basis.smooth, cosines, features[SMOOTH])
+
+
+@inner(lean=True)
+def squared_length(features: Array) -> float:
+    """Return that of the own features, less the constants. It is 1 to 2 on typical inputs."""
+    return dot(features[OWN, :-CONSTANTS], features[OWN])
+
+
+@inner(lean=True)
+def scale_features(features: Array, factor: float) -> None:
+    """Multiply both sets, but for their constants."""
+    for kind in range(len(features)):
+        for i in range(features.shape[1] - CONSTANTS):
+            features[kind, i] *= factor

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from scipy.integrate import solve_ivp
 
-from benchmarks.adaptation.cases import DT, Run, scenario_cases
+from rigs.adaptation.runs import DT, Run, scenario_cases
 
 NETWORKS = 5
 SCENARIOS = {

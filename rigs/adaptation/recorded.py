@@ -4,12 +4,15 @@ The data are BorealTC (LaRocque et al., 2024), CrazyPAD (Masalimov et al., 2024)
 al.), the DFKI Underactuated Lab's double pendulum, and the rotary pendulum of Dahdah and Forbes.
 """
 
+import os
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
-from benchmarks.adaptation.cases import DATA, Case, Run, trained
+from rigs.adaptation.runs import Case, Run, trained
 
+DATA = Path(os.environ.get("CT_ADAPT_DATA", Path(__file__).parents[3] / "shared"))
 DELAYS = (0, 10, 50)
 PAUSE = 10.0  # seconds put between the runs of a file, which are played as one
 

@@ -5,10 +5,7 @@ against padasip, filterpy and torch. Those that learn work on the frozen network
 standard deviations of the training labels.
 """
 
-import hashlib
-import json
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 from numba import njit
@@ -250,15 +247,3 @@ def tuned_rmse(case, names=PEERS):
             best = min(candidates, key=lambda settings: rmse(peer, settings, case.tuning))
             scores[name] = rmse(peer, best, case.test)
     return scores
-
-
-def cached_rmse(case):
-    """Return `tuned_rmse(case)`, which is kept for as long as the case and this file stay the same."""
-    digest = hashlib.sha256(Path(__file__).read_bytes() + f"{case.delay}".encode())
-    for run in (*case.tuning, *case.test):
-        for part in (run.t, run.units, run.labels, run.truth):
-            digest.update(part.tobytes())
-    file = Path(__file__).with_name("__pycache__") / f"peers_{digest.hexdigest()[:16]}.json"
-    if not file.exists():
-        file.write_text(json.dumps(tuned_rmse(case)))
-    return json.loads(file.read_text())

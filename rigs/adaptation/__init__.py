@@ -1,0 +1,1 @@
+"""Runs, peers and scores that the adaptation laws' tests and benchmarks share."""
