@@ -155,7 +155,9 @@ def run(arm, moves, controller, before=lambda t: None):
         commands[k] = command = command if answer is None else answer
         errors[k] = arm.data.qpos - moves.at(t)[:joints]
         if k % 50 == 0 and not np.abs(errors[k]).max() < 1:
-            return SimpleNamespace(rmse=math.inf, roughness=math.inf, error=errors, command=commands)
+            return SimpleNamespace(
+                rmse=math.inf, roughness=math.inf, error=errors, command=commands
+            )
         arm.advance(command)
     first = min(round(SETTLING / world.dt), samples // 2)
     return SimpleNamespace(

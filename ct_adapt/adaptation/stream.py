@@ -141,11 +141,9 @@ def take_input(stream: Stream, t: float) -> int:
         forward_with_rates(model.layout, model.parameters, model.units, model.rates)
     else:
         forward(model.layout, model.parameters, model.units)
-    if stream.arm.speeds.size:
-        add_efforts(
-            stream.arm, t, stream.x, is_kept, model.units[model.units.size - stream.y.size :]
-        )
-    if not are_numbers(model.units[model.units.size - stream.y.size :]):
+    outputs = model.units[model.units.size - stream.y.size :]
+    is_sound = stream.arm.speeds.size == 0 or add_efforts(stream.arm, t, stream.x, is_kept, outputs)
+    if not (is_sound and are_numbers(outputs)):
         stream.dropped[Drop.OUTLIER.value] += 1
         return -1
     if is_kept:
@@ -153,7 +151,7 @@ def take_input(stream: Stream, t: float) -> int:
     else:
         stream.dropped[drop.value] += 1
         slot = timeline.lend_spare(line, t)
-    copy(model.units[model.units.size - stream.y.size :], stream.latest[FROZEN])
+    copy(outputs, stream.latest[FROZEN])
     stream.status.out_of_range = ranges.is_outside(stream.known, model.units)
     ages.note_input(stream.ages, slot, line.ticks[slot])
     stream.labelled[slot] = False

@@ -61,6 +61,31 @@ def test_a_perfect_network_is_left_alone(shifted, delay):
     assert rms(run.predict(delay) - labels) < 1.02 * rms(run.frozen - labels)
 
 
+def test_with_nothing_to_learn_it_adds_little_of_the_labels_noise(shifted):
+    noise = 0.1 * np.random.default_rng(0).standard_normal(shifted.frozen.shape)
+    run = replace(shifted, labels=shifted.frozen + noise)
+    assert rms((run.predict(50) - run.frozen)[100:]) < 0.005
+
+
+def test_a_burst_of_novel_inputs_does_not_throw_it(three_targets):
+    run, random = three_targets, np.random.default_rng(0)
+    x = run.x.copy()
+    x[700:730] *= 8.0
+    truth = run.network(x)
+    labels = truth + 0.3 * np.sin(run.t[:, None] * random.uniform(2.0, 6.0, 3))
+    error = Run(run.network, run.t, x, labels, truth).predict(10) - labels
+    assert rms(error[700:730]).max() < 0.5
+
+
+def test_a_label_that_follows_an_input_s_rate_is_predicted(three_targets):
+    run = three_targets
+    x = run.x + 0.02 * np.random.default_rng(0).standard_normal(run.x.shape)
+    rates = 10 * np.diff(x[:, :3], axis=0, prepend=x[:1, :3])
+    labels = run.network(x) + rates
+    error = Run(run.network, run.t, x, labels, labels).predict(0) - labels
+    assert (rms(error[500:]) < 0.3 * rms(rates)).all()
+
+
 def test_on_a_real_robot_it_beats_the_baselines_and_the_band_holds(public_data, monkeypatch):
     pytest.importorskip("torch")
     monkeypatch.setattr(recorded, "DATA", public_data)

@@ -1,7 +1,7 @@
 """Models trained with a URDF, on the logs of an arm in MuJoCo."""
 
+import copy
 import json
-import pickle
 
 import numpy as np
 import pytest
@@ -106,7 +106,7 @@ def test_the_payload_is_found_saved_and_resumed(model, loaded, tmp_path):
     assert error(second, kept, 0) < 0.3 * error(second, model.predict_series(second.t, second.x), 0)
     resumed = second.replay(Predictor(saved), 50).predicted
     assert error(second, resumed, 0) < 0.5 * error(second, second.predict(50), 0)
-    stopped = pickle.loads(pickle.dumps(predictor))
+    stopped = copy.copy(predictor)
     stopped.learning = False
     stopped.restart()
     assert second.replay(stopped, 0).predicted == pytest.approx(kept, abs=1e-8)

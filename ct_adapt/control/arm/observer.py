@@ -112,7 +112,9 @@ def hold(observer: Observer) -> None:
 def explain(observer: Observer, j: int, smooth: float, dry: float) -> None:
     """Take in that the model's effort for joint j has grown, which leaves less unexplained."""
     left = remainder(observer.disturbance[j], smooth + dry)
-    observer.disturbance[j] = left + observer.c.KEEP * (observer.disturbance[j] - smooth - dry - left)
+    observer.disturbance[j] = left + observer.c.KEEP * (
+        observer.disturbance[j] - smooth - dry - left
+    )
     for samples in range(int(observer.now.delay) + 3):
         observer.sent[earlier(observer, samples), EXCESS, j] -= smooth
 
@@ -179,7 +181,12 @@ def correct(observer: Observer, state: Array, rates: Array, alertness: float, no
     `alertness` of 1 made up at once. The next must be larger still, so this keeps up no swing.
     """
     present, now, dt, c = observer.present, observer.now, observer.now.dt, observer.c
-    innovations, sudden, pushes, surprise = observer.innovations, observer.work[0], observer.work[1], 0.0
+    innovations, sudden, pushes, surprise = (
+        observer.innovations,
+        observer.work[0],
+        observer.work[1],
+        0.0,
+    )
     for j in range(pushes.size):
         innovation = short(observer, j, state[j] - present[POSITION, j])
         present[POSITION, j] = state[j] - innovation

@@ -148,13 +148,16 @@ def new_evaluator(physics: Physics | None) -> Evaluator:
 
 
 @jit(lean=True)
-def add_efforts(arm: Evaluator, t: float, x: Array, is_kept: bool, efforts: Array) -> None:
-    """Fill `arm.rows` for a sample, and add its efforts. One that is not kept leaves no trace."""
+def add_efforts(arm: Evaluator, t: float, x: Array, is_kept: bool, efforts: Array) -> bool:
+    """Fill `arm.rows` for a sample, add its efforts, and return False if it is a glitch.
+
+    A sample that is not kept leaves no trace.
+    """
     joints, state = arm.speeds.size, arm.motions[0 if is_kept else 1]
     q, v, a = x[:joints], x[joints : 2 * joints], arm.accelerations
     for i in range(0 if is_kept else state.size):
         state.flat[i] = arm.motions.flat[i]
-    motion.advance(state, arm.timing, arm.speeds, t, q, v)
+    is_sound = motion.advance(state, arm.timing, arm.speeds, t, q, v)
     for j in range(joints):
         a[j] = 0.0
         for i in range(ESTIMATES):
@@ -167,6 +170,7 @@ def add_efforts(arm: Evaluator, t: float, x: Array, is_kept: bool, efforts: Arra
         motion.fill_terms(state, j, arm.speeds[j], a[j], row[_TERMS_START:])
         row[DOUBT] = motion.doubt(state, j, arm.speeds[j])
         efforts[j] += effort(row, arm.parameters, j, arm.gradient)
+    return is_sound
 
 
 @inner(lean=True)

@@ -16,7 +16,8 @@ from ct_adapt.samples.wrap import short_way
 _FILTER_PERIODS = np.array([0.3, 1.5, 4.0, 10.0, 25.0])  # time constants of the differentiators
 _SLIP_TIMES = np.array([0.003, 0.03])  # s at the usual speed, in which dry friction turns round
 _LONGEST_GAP = 25.0  # periods; after a longer one the filters start afresh
-_GLITCH = 10.0  # usual speeds, by which a position's step and its velocities may disagree
+# A position's step may disagree with its velocities by so many usual speeds, and so many rad.
+_GLITCH_SPEEDS, _GLITCH_STEP = 10.0, 0.01
 _FIRST_DOUBT, _SETTLING = 3.0, 0.9  # the doubt of fresh filters, and its decay in each sample
 _STICKING = 0.1  # of the usual speed
 
@@ -47,8 +48,8 @@ def forget(state: Array) -> None:
 
 
 @inner(lean=True)
-def advance(state: Array, timing: Array, speeds: Array, t: float, q: Array, v: Array) -> None:
-    """Take in a sample.
+def advance(state: Array, timing: Array, speeds: Array, t: float, q: Array, v: Array) -> bool:
+    """Take in a sample, and return False if it is a glitch.
 
     timing: the usual period, and how far a stamp is believed over an even beat, from 0 to 1.
     speeds (n,): each joint's usual speed.
@@ -58,9 +59,12 @@ def advance(state: Array, timing: Array, speeds: Array, t: float, q: Array, v: A
     elapsed = t - state[_STEADY_STAMP, 0]
     beats = period * max(1.0, np.rint(elapsed / period))
     dt = max(beats + trust * (elapsed - beats), 0.05 * period)
-    for j in range(speeds.size):
-        step, most = short_way(q[j] - state[_POSITION, j]), _GLITCH * speeds[j] * max(dt, period)
-        is_first |= max(abs(step - v[j] * dt), abs(step - state[_VELOCITY, j] * dt)) > most
+    is_glitch = False
+    for j in range(0 if is_first else speeds.size):
+        step = short_way(q[j] - state[_POSITION, j])
+        miss = max(abs(step - v[j] * dt), abs(step - state[_VELOCITY, j] * dt))
+        is_glitch |= miss > _GLITCH_STEP + _GLITCH_SPEEDS * speeds[j] * max(dt, period)
+    is_first |= is_glitch
     state[_STAMP, 0], state[_STEADY_STAMP, 0] = t, t if is_first else t - elapsed + dt
     state[_FRESHNESS, 0] = _FIRST_DOUBT if is_first else _SETTLING * state[_FRESHNESS, 0] + 1e-9
     for j in range(speeds.size):
@@ -80,6 +84,7 @@ def advance(state: Array, timing: Array, speeds: Array, t: float, q: Array, v: A
                     row = FIRST_ESTIMATE + source * len(_FILTER_PERIODS) + i
                     state[row, j] += share * (slopes[source] - state[row, j])
         state[_POSITION, j], state[_VELOCITY, j], state[_RATE, j] = q[j], v[j], rate
+    return not is_glitch
 
 
 @inner(lean=True)
