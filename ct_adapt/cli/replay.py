@@ -155,6 +155,8 @@ def _adapt(arguments: argparse.Namespace, page: "Page") -> dict[str, Any]:
         print_table(title, ERROR_HEADINGS, rows)
     if ahead and ahead.count:
         print_table(ahead.title, HEADINGS, ahead.rows())
+    elif ahead:
+        print_notes([f"no forecast was scored: no sample is followed by {horizon} even steps"])
     return facts | ({"horizon": ahead.facts()} if ahead else {})
 
 

@@ -123,7 +123,7 @@ def _train_forward(arguments: argparse.Namespace) -> None:
     for state, error, error_of_no_change, has_wrapped in errors:
         if has_wrapped:
             notes.append(f"{state!r} wraps, and its forecasts will not: wrap them yourself")
-        if error > error_of_no_change:
+        if error > error_of_no_change and state not in result.constant:
             notes.append(f'on the held-out part, "no change" forecasts {state!r} better')
     _print_result(result, arguments.out, notes, f"forecasts of {settings['horizon']} steps")
     delays = network.features.delays[len(states) :] or [0] * len(commands)

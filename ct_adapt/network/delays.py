@@ -6,59 +6,41 @@ from ct_adapt.arrays import Array
 from ct_adapt.network.fitting import spread
 from ct_adapt.network.samples import Indices, thinned
 
-_MOST_SAMPLES = 20_000
-_LEAST_GAIN = 0.03  # in the sum of the states' log error variances
-_CHANCE_GAIN = 15.0  # over the number of samples, per state: what noise alone seldom reaches
-_SHARE_OF_BEST = 0.05  # of the best lag's gain, which an earlier lag must add
+SPARE_LAGS = 4  # the first to join stand in for all of a smooth command, so their gains say nothing
+
+_MOST_VALUES = 2**22  # in the regression
+_STATE_LAGS = 8
+# A gain is the fall in the states' mean log error variance, times the samples. Noise gains about 1.
+_CHANCE_GAIN, _CLEAR_GAIN = 12.0, 60.0
+_SHARE_OF_BEST = 0.02
 
 
 def find_delays(states: Array, commands: Array, rows: Indices, longest: int) -> tuple[int, ...]:
     """Return, per command, the least d for which u[k − d] acts on x[k + 1].
 
     states (n, nx), commands (n, nu): consecutive samples.
-    rows: the k whose run reaches `longest` + 2 samples back, and one ahead.
+    rows: the k whose run reaches `longest` + `SPARE_LAGS` samples back, and one ahead.
 
-    The states' change is regressed on three lags of the states, two of each other command, and one
-    of this one. From the lag that fits best, the search steps back while the lag before adds to the
-    fit, as it does behind a motor's own lag. A command with no clear effect gets 0.
+    The next states are regressed on the past states and the other commands. This command's lags
+    then join from the oldest to the newest, and each gains by what it adds to the fit. Feedback and
+    hidden states can make old lags gain, but a lag below the delay has nothing to add. So the delay
+    is the newest lag that gains. A command with no clear effect gets 0.
     """
-    k = thinned(rows, _MOST_SAMPLES)
-    varies = spread(states) > 0
-    states = states[:, varies] / spread(states)[varies]
-    commands = (commands - commands.mean(axis=0)) / np.where(
-        spread(commands) > 0, spread(commands), 1
-    )
-    change, lags = states[k + 1] - states[k], np.arange(longest + 1)
-    least = max(_LEAST_GAIN, _CHANCE_GAIN * states.shape[1] / len(k))
-    best_lags, delays = np.zeros((2, commands.shape[1]), dtype=int)
-    for i in [*range(commands.shape[1])] * 2:  # the second pass knows the others' lags
-        others = [
-            commands[k - max(lag + shift, 0), j]
-            for j, lag in enumerate(best_lags)
-            for shift in (-1, 0, 1)
-            if j != i
-        ]
-        known = np.column_stack([np.ones(len(k)), *(states[k - j] for j in range(3)), *others])
-        table = np.column_stack([commands[k[:, None] - lags, i], change])
-        left = table - known @ np.linalg.lstsq(known, table, rcond=1e-9)[0]
-        covariance = left.T @ left / len(k) + 1e-12 * np.eye(table.shape[1])
+    lags, (nx, nu) = np.arange(longest + SPARE_LAGS + 1), (states.shape[1], commands.shape[1])
+    k = thinned(rows, _MOST_VALUES // (nu * len(lags) + nx * _STATE_LAGS))[:, None]
+    past, sent = states[k - lags[:_STATE_LAGS]], commands[k - lags[::-1]].transpose(0, 2, 1)
+    table = np.column_stack([part.reshape(len(k), -1) for part in (past, sent, states[k + 1])])
+    table = (table - table.mean(axis=0)) / np.where(spread(table) > 0, spread(table), np.inf)
+    covariance = table.T @ table / len(k) + 1e-10 * np.eye(table.shape[1])
 
-        gains = [_gain(covariance, [lag], len(lags)) for lag in lags]
-        best = int(np.argmax(gains))
-        best_lags[i] = delays[i] = best if gains[best] > gains[0] + least else 0
-        while delays[i] > 0:
-            used = [*range(delays[i], best + 1)]
-            added = _gain(covariance, [delays[i] - 1, *used], len(lags))
-            if added - _gain(covariance, used, len(lags)) < max(
-                least, _SHARE_OF_BEST * gains[best]
-            ):
-                break
-            delays[i] -= 1
-    return tuple(delays.tolist())
-
-
-def _gain(covariance: Array, lags: list[int], first_state: int) -> float:
-    """Return by how much these lags lower the sum of the states' log error variances."""
-    cross, before = covariance[lags, first_state:], covariance.diagonal()[first_state:]
-    explained = (cross * np.linalg.solve(covariance[np.ix_(lags, lags)], cross)).sum(axis=0)
-    return float(np.log(before / np.maximum(before - explained, 1e-12)).sum())
+    delays = []
+    for command in range(nu):
+        own = past[0].size + command * len(lags) + lags
+        order = [*np.setdiff1d(range(len(covariance) - nx), own), *own, *range(-nx, 0)]
+        # A state's row of the Cholesky factor holds what each column in turn explains of it.
+        explained = np.linalg.cholesky(covariance[np.ix_(order, order)])[-nx:, ::-1] ** 2
+        left = np.cumsum(explained, axis=1)[:, nx - 1 : nx + len(lags)]
+        gains = len(k) * np.diff(np.log(left), axis=1).mean(axis=0)[:-SPARE_LAGS]
+        least = max(_CHANCE_GAIN, _SHARE_OF_BEST * gains.max())
+        delays.append(int(np.argmax(gains > least)) if gains.max() > _CLEAR_GAIN else 0)
+    return tuple(delays)

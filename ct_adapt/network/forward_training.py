@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ct_adapt.arrays import Array, finite_array
 from ct_adapt.errors import InputError
-from ct_adapt.network.delays import find_delays
+from ct_adapt.network.delays import SPARE_LAGS, find_delays
 from ct_adapt.network.features import Features
 from ct_adapt.network.fitting import spread, threads_for
 from ct_adapt.network.model import median_period, signal_names, spread_sample
@@ -125,8 +125,9 @@ def _delays(x: Array, u: Array, is_step: stepping.Flags, given: Sequence[int]) -
         return tuple(np.broadcast_to(given, u.shape[1]).tolist())
     longest = _LONGEST_DELAY_FOUND
     while longest:
-        rows = stepping.whole_windows(is_step, longest + 3) + longest + 2
-        if len(rows) > max(is_step.sum() / 2, 4 * longest):
+        back = longest + SPARE_LAGS
+        rows = stepping.whole_windows(is_step, back + 1) + back
+        if len(rows) > max(is_step.sum() / 2, 5 * back * (x.shape[1] + u.shape[1]) / 2):
             return find_delays(x, u, rows, longest)
         longest //= 2
     return (0,) * u.shape[1]

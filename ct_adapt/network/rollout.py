@@ -81,7 +81,7 @@ class Rollouts:
             np.array([*filters, b_first[::size, 0]], kind),
             self._delays,
             *(np.array(part, kind, order="C") for part in (*past, x0)),
-            np.require(commands, requirements="CW"),
+            np.require(commands, requirements=["C", "W"]),
             aligned(np.zeros((self._layers[-1, 2] + size) * ROW_BYTES // 8)).view(kind),
             states,
         )

@@ -14,6 +14,8 @@ from ct_adapt.network.fitting import RIDGE, Fit, Tensor, as_tensor, linear_slope
 from ct_adapt.network.model import Network
 from ct_adapt.network.settings import TrainingSettings
 
+_LEAST_STEP = 1e-9  # of a state that never moves, so that its forecasts stay put too
+
 
 class UnrolledFit(Fit):
     """A fit to windows: the first layer's inputs `x` (n, H, width), and next states `y` (n, H, nx).
@@ -28,7 +30,8 @@ class UnrolledFit(Fit):
         states = y.shape[2]
         rows, changes = x[:, 0], y[:, 0] - x[:, 0, :states]
         slopes = linear_slopes(rows, changes, RIDGE) + np.eye(rows.shape[1], states)
-        steps, moves = _rms(changes), _rms((y - x[:, :1, :states]).reshape(-1, states))
+        least = _LEAST_STEP * np.maximum(np.abs(y[0, 0]), 1.0)
+        steps, moves = _rms(changes, least), _rms((y - x[:, :1, :states]).reshape(-1, states), least)
         super().__init__(rows, y[:, 0], settings, slopes=slopes, error_units=np.diag(steps))
         self.use(x, y)
         self._weights = as_tensor((steps / moves) ** 2)
@@ -57,7 +60,8 @@ class UnrolledFit(Fit):
         """Return the errors (H, n, nx), and set `gradient` by back-propagation through time."""
         errors, passes = self._unroll(self.parameters, x, y)
         linear = (self._fixed + self._tail).T
-        wanted, sensitivities, later = errors * self._weights, [], None
+        wanted, later = errors * self._weights, None
+        sensitivities: list[list[Tensor]] = []
         for step in reversed(range(len(errors))):
             output = wanted[step] if later is None else wanted[step].addmm_(later, self._b.T)
             sensitivities.insert(0, self._sensitivities(*passes[step], output))
@@ -101,7 +105,6 @@ class UnrolledFit(Fit):
         return torch.stack(errors), passes
 
 
-def _rms(columns: Array) -> Array:
-    """Return each column's root mean square, or 1 where that is 0."""
+def _rms(columns: Array, if_zero: Array) -> Array:
     rms = np.sqrt(np.mean(columns**2, axis=0))
-    return np.where(rms > 0, rms, 1.0)
+    return np.where(rms > 0, rms, if_zero)

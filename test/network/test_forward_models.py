@@ -57,6 +57,26 @@ def test_each_commands_delay_is_found(delays):
     assert (network.features.delays[2:] or (0, 0)) == delays
 
 
+def test_feedback_and_coarse_encoders_do_not_lengthen_the_delay():
+    random, (position, speed), seen, sent = np.random.default_rng(0), (0.0, 0.0), [0.0], [0.0] * 2
+    for _ in range(3000):
+        seen.append(round(position, 3))
+        sent.append(-4 * seen[-1] - 2 * (seen[-1] - seen[-2]) / 0.02 + random.normal(0, 2))
+        speed += 0.02 * sent[-3]
+        position += 0.02 * speed
+    t = 0.02 * np.arange(3000)
+    network = train_forward(seen[1:], sent[2:], t, steps=1, features="none").network
+    assert network.features.delays == (0, 2)
+
+
+def test_a_smooth_command_or_a_constant_state_gives_no_false_finding():
+    t, noise = DT * np.arange(1500), np.random.default_rng(0).normal(0, 0.02, 1500)
+    x = np.column_stack([np.sin(t / 3 - 0.3) + noise, np.full(1500, 3.0)])
+    result = train_forward(x, np.sin(t / 3), t, steps=20, features="none")
+    assert not result.network.features.delays
+    assert result.held_out["network"][1] < 1e-6
+
+
 def test_several_steps_undo_the_bias_of_noisy_states():
     data, poles = lagging((0,), 2000, noise=0.15), []
     for horizon in (1, 10):
