@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.adaptation.cases import DATA
 from benchmarks.mujoco_car import MujocoCar
 from ct_adapt import Predictor
 from ct_adapt.network.exchange import to_onnx, to_torch
@@ -19,6 +18,7 @@ from ct_adapt.network.forward_training import train_forward
 from ct_adapt.signals.recording import read_runs
 from rigs import car as cars
 from rigs import pages
+from rigs.adaptation.recorded import DATA
 
 CAR = ["speed", "yaw_rate"], ["throttle", "steering"]
 DRONE = ["vz", "az"], ["m1_pwm", "m2_pwm", "m3_pwm", "m4_pwm"]

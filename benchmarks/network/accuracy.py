@@ -6,9 +6,9 @@ five folds: the recording is rotated so that each fifth of it is held out once.
 
 import numpy as np
 
-from benchmarks.adaptation.cases import DATA
 from ct_adapt.cli.train import read_samples
 from ct_adapt.network.training import train
+from rigs.adaptation.recorded import DATA
 
 MOTORS = ["m1_pwm", "m2_pwm", "m3_pwm", "m4_pwm", "vbatMV", "vx", "vy", "vz"]
 WHEELS = ["velL", "velR"], ["curL", "curR"]

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from ct_adapt.adaptation import engine, look_ahead
 from ct_adapt.adaptation import stream as streams
 from ct_adapt.adaptation.forecaster import Forecaster
+from ct_adapt.adaptation.laws.base import Law
 from ct_adapt.adaptation.ranges import typical_inputs
 from ct_adapt.adaptation.settings import MAX_HISTORY_BYTES, LawSettings
 from ct_adapt.adaptation.track_record import HorizonScores
@@ -39,6 +40,11 @@ class Predictor:
     NaN, a wild value, a stale stamp) raises nothing: it is not learned from, and is counted in
     `dropped`. A wrong shape raises InputError and changes nothing.
     """
+
+    _stream: streams.Stream
+    _law: Law
+    _guard: look_ahead.LookAheadGuard
+    _forecaster: Forecaster | None
 
     def __init__(self, network: Network, law: str = LawSettings.law, **settings: Any) -> None:
         if not isinstance(network, Network):

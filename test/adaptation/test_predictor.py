@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 from numba.core import event
 
-from benchmarks.adaptation.cases import random_network
 from ct_adapt import InputError, Network, Predictor
+from rigs.adaptation.runs import random_network
 
 ROOT = Path(__file__).parents[2]
 
