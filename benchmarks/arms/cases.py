@@ -9,7 +9,7 @@ import numpy as np
 from ct_adapt.robot.urdf import read_urdf
 from rigs.mujoco_arm import MOVE, Moves, MujocoArm, World
 
-MOVES = 12  # of which the last 8 are scored
+MOVES = 10  # of which the last 6 are scored
 REACH = 1.0  # rad from the middle of each joint's range
 # The URDF in example-robot-data, and each joint's dry friction in N·m and damping in N·m·s/rad.
 ARMS = {

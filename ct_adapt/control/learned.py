@@ -15,7 +15,7 @@ from ct_adapt.control.lessons import Lesson
 from ct_adapt.control.settings import CorrectionSettings
 from ct_adapt.control.watches.harm import HarmWatch
 from ct_adapt.control.watches.oscillation import OscillationWatch
-from ct_adapt.jit import jit
+from ct_adapt.jit import bind, jit
 from ct_adapt.settings import one_or_each
 from ct_adapt.sls.problem import Problem
 
@@ -58,7 +58,7 @@ class LearnedFeedForward(FeedForward, Generic[Model]):
         self._in_use: Adaptation | None = None
         self._since_pause, self._paused_for = math.inf, 0.0  # samples
         self._pause = Mode.OSCILLATING
-        _are_usable(model.prior.copy())  # compiles, or loads
+        self._are_usable = bind(_are_usable, model.prior.copy())
 
     def offer(self, adaptation: Adaptation) -> None:
         """Take the predictor's latest result. One that makes no sense is counted and left out."""
@@ -67,7 +67,7 @@ class LearnedFeedForward(FeedForward, Generic[Model]):
         if (
             weights.shape == self.model.prior.shape
             and 0 <= delay <= MAX_DELAY
-            and _are_usable(weights)
+            and self._are_usable(weights)
         ):
             self._latest = Adaptation(t, delay, weights)
         else:
@@ -121,4 +121,7 @@ class LearnedFeedForward(FeedForward, Generic[Model]):
 
 @jit()
 def _are_usable(weights: Array) -> bool:
-    return bool((np.abs(weights) < LARGEST_WEIGHT).all())
+    unusable = 0
+    for i in range(weights.size):
+        unusable += not abs(weights.flat[i]) < LARGEST_WEIGHT
+    return unusable == 0

@@ -29,18 +29,17 @@ from ct_adapt.jit.state import Record, record
 from ct_adapt.robot.newton_euler import fill_regressor
 
 # Set with `python -m benchmarks.arms`, on one seed of the UR5 and the Panda.
-LEAST_ERROR, FIRST_ERROR = 0.0003, 0.003  # of an equation, as shares of the drive's size
+LEAST_ERROR, FIRST_ERROR = 0.0004, 0.004  # of an equation, as shares of the drive's size
 ERROR_MEMORY = 1.0  # s
-DRIFT, PAYLOAD_DRIFT, UNIT_DRIFT = 1e-5, 1e-6, 1e-2  # share of the prior variance, each second
-JUMP = 0.5  # a change of payload, in its prior standard deviations
-JUMP_EVIDENCE = 8.0  # the log of the likelihood ratio that shows one
-JUMP_ECHO = 0.1  # of its variance, in each further window: the first saw only a part of it
-TIMING = 0.2
-MISFIT = 1.0
+DRIFT, UNIT_DRIFT = 1e-5, 0.02  # share of the prior variance, each second
+JUMP = 0.25  # a change of payload, in its prior standard deviations
+JUMP_EVIDENCE = 5.0  # the log of the likelihood ratio that shows one
+JUMP_ECHO = 0.07  # of its variance, in each further window: the first saw only a part of it
+TIMING = 0.03
+SLOW_DOUBT = 0.1
 CLEAR = 3.0
-OWN_JUMP = 0.0
-OUTLIER = 3.0  # standard deviations, past which an equation counts for less
-STICKING_DOUBT = 0.7  # of the dry friction
+OUTLIER = 2.5  # standard deviations, past which an equation counts for less
+STICKING_DOUBT = 1.1  # of the dry friction
 FRICTION_SEEN = 0.5  # s of sliding, in which the friction becomes known
 DELAY_MEMORY = 10.0  # s of motion
 MOVING = 0.02  # rad/s or m/s, of the reference
@@ -102,7 +101,7 @@ def learn(kalman: Filter, windows: Windows, physics: Physics, values: Values, de
     if _has_jumped(kalman, delay):
         kalman.now.echo = c.JUMP**2
         kalman.now.jumps += 1
-    _widen_payload(kalman, kalman.now.echo + c.PAYLOAD_DRIFT * seconds)
+    _widen_payload(kalman, kalman.now.echo)
 
     root = kalman.matrices[0]
     _fill_innovation_covariance(kalman, root)
@@ -117,12 +116,12 @@ def learn(kalman: Filter, windows: Windows, physics: Physics, values: Values, de
     misfit = 0.0
     for j in range(len(root)):
         misfit += kalman.levels[USUAL_ERROR, j] / (c.LEAST_ERROR * kalman.sizes[j]) ** 2 / len(root)
-    _correct_physics(kalman, min(c.DRIFT * max(misfit, 1.0) ** c.MISFIT, 0.1) * seconds)
+    _correct_physics(kalman, min(c.DRIFT * max(misfit, 1.0), 0.1) * seconds)
     if max(window[:, SPEED]) > MOVING:
         _score_delays(kalman, seconds)
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def _form_equations(kalman: Filter, windows: Windows, physics: Physics, values: Values) -> None:
     """Turn the window's sums into means, and those into H and the innovations."""
     window, inertia = windows.sums[0], kalman.matrices[0]
@@ -154,7 +153,7 @@ def _form_equations(kalman: Filter, windows: Windows, physics: Physics, values: 
             kalman.innovations[j, d] = rest[hidden + d] - declared - learned
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def _use_measured_accelerations(windows: Windows, physics: Physics, stride: float, c) -> None:
     """Move the unplanned acceleration into the regressor, as far as it stands out of its noise.
 
@@ -181,7 +180,7 @@ def _row_times(kalman: Filter, j: int, vector: Array) -> float:
     return dot(row[:shared], vector) + dot(row[shared:], vector[shared + j * OWN_TERMS :])
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def _weigh_equations(kalman: Filter, windows: Windows, physics: Physics, delay: int) -> bool:
     """Set each equation's variance, and return False if none says anything.
 
@@ -202,18 +201,20 @@ def _weigh_equations(kalman: Filter, windows: Windows, physics: Physics, delay: 
         labels = window[window.size - kalman.losses.size :]
         slope = labels[min(delay + 1, labels.size - 1)] - labels[max(delay - 1, 0)]
         variance += (c.TIMING * slope / 2) ** 2
+        variance += (c.SLOW_DOUBT * friction * window[OWN + terms.STRIBECK + 1]) ** 2
         kalman.noise[j] = variance + (c.STICKING_DOUBT * window[STICKING] * friction) ** 2
     return is_informative
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def _project(kalman: Filter) -> None:
     """Fill H·P, and the effects of a payload."""
     shared = kalman.payload.shape[1]
     for j, row in enumerate(kalman.rows):
         spread = kalman.spread[j]
-        for i in range(spread.size):
-            spread[i] = _row_times(kalman, j, kalman.covariance[i])
+        spread[:] = 0.0
+        for i, times in enumerate(row):
+            add_scaled(spread, times, kalman.covariance[i if i < shared else i + j * OWN_TERMS])
         for k in range(len(kalman.payload)):
             kalman.effects[j, k] = dot(row[:shared], kalman.payload[k])
 
@@ -229,7 +230,7 @@ def _fill_innovation_covariance(kalman: Filter, matrix: Array) -> None:
             matrix[j, j] += kalman.variances[j, i] * units[i] ** 2
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def _has_jumped(kalman: Filter, delay: int) -> bool:
     """Return True if a change of payload explains the innovations far better than none."""
     steady, changed, c = kalman.matrices[0], kalman.matrices[1], kalman.c
@@ -237,9 +238,6 @@ def _has_jumped(kalman: Filter, delay: int) -> bool:
     for j in range(len(steady)):
         for k in range(j + 1):
             changed[j, k] = steady[j, k] + c.JUMP**2 * dot(kalman.effects[j], kalman.effects[k])
-        friction = c.OWN_JUMP * kalman.sizes[j]
-        steady[j, j] += friction**2
-        changed[j, j] += friction**2
     return _surprise(kalman, steady, delay) - _surprise(kalman, changed, delay) > c.JUMP_EVIDENCE
 
 
@@ -257,10 +255,10 @@ def _surprise(kalman: Filter, covariance: Array, delay: int) -> float:
     return total
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def _widen_payload(kalman: Filter, variance: float) -> None:
     """Add this multiple of a payload's prior covariance to P, and keep H·P in step."""
-    if variance < 1e-9:
+    if variance < 1e-6:
         return
     for k, direction in enumerate(kalman.payload):
         for i in range(direction.size):
@@ -290,7 +288,7 @@ def _discount_outliers(kalman: Filter, covariance: Array, delay: int) -> None:
         covariance[j, j] = max(covariance[j, j], least)
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def _correct_network(kalman: Filter, root: Array, seconds: float) -> None:
     inverse, hidden = kalman.matrices[2], kalman.units.shape[1]
     invert(root, kalman.matrices[3], inverse)
@@ -306,7 +304,7 @@ def _correct_network(kalman: Filter, root: Array, seconds: float) -> None:
             add_scaled(theta[start : start + hidden], step, gain)
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def _correct_physics(kalman: Filter, drift: float) -> None:
     """With W = L⁻¹·H·P: θ += Wᵀ·L⁻¹·e and P −= Wᵀ·W. Then a share of the prior returns to P."""
     size, spread = len(kalman.covariance), kalman.spread
@@ -323,7 +321,7 @@ def _correct_physics(kalman: Filter, drift: float) -> None:
         row[i] += drift
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def _score_delays(kalman: Filter, seconds: float) -> None:
     """Add each delay's squared innovations to its loss. A window that fits none counts for less."""
     innovations, least = kalman.innovations, math.inf

@@ -106,8 +106,9 @@ class ArmLearner(LoopLearner[ArmModel]):
         if not self.learning:
             self._last = None
             return
-        parts = sample.reference, sample.error, (last or sample).command
-        reference, error, sent = (np.ascontiguousarray(part, float) for part in parts)
+        reference = np.ascontiguousarray(sample.reference, float)
+        error = np.ascontiguousarray(sample.error, float)
+        sent = np.ascontiguousarray((last or sample).command, float)
         self.delay = self._step(self._handle.address, reference, error, sent, last is None)
 
 

@@ -79,7 +79,7 @@ def unpack(physics: Physics, theta: Array, values: Values) -> None:
             values.last[j, i] = physics.unit_spread[j, i] * last[i]
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def place(physics: Physics, motion: Array) -> None:
     """Evaluate the regressor and the network on q, q̇ and q̈ (3, n)."""
     q, v, joints = motion[0], motion[1], motion.shape[1]
@@ -98,7 +98,7 @@ def known_effort(physics: Physics, j: int) -> float:
     return physics.units[physics.units.size - physics.carried.size + j] - physics.carried[j]
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def efforts(physics: Physics, values: Values, motion: Array, j: int) -> tuple[float, float, float]:
     """Return joint j's command without dry friction, and the two loads that add to it."""
     own, speed = values.own[j], motion[1, j]
@@ -109,7 +109,7 @@ def efforts(physics: Physics, values: Values, motion: Array, j: int) -> tuple[fl
     return command, abs(links), abs(motor + dry)
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def dry_friction(own: Array, speed: float, link_load: float, motor_load: float) -> float:
     """Return the size of one joint's dry friction, which is never negative."""
     size = own[COULOMB] + own[LINK_LOAD] * link_load + own[MOTOR_LOAD] * motor_load
@@ -138,7 +138,7 @@ def _ramp_area(speed: float, width: float) -> float:
     return abs(speed) - 0.5 * width if abs(speed) > width else 0.5 * speed * speed / width
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def fill_safe_inertia(physics: Physics, values: Values, inertia: Array) -> None:
     """Write M (n, n) at the pose that was placed, drawn towards the URDF's until plausible.
 
@@ -161,7 +161,7 @@ def fill_safe_inertia(physics: Physics, values: Values, inertia: Array) -> None:
                 inertia[i, j] = declared[i, j] + change
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def _exceeds(matrix: Array, times: float, other: Array, work: Array) -> bool:
     for i in range(len(matrix)):
         for j in range(i + 1):

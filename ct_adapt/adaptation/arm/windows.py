@@ -27,8 +27,8 @@ from ct_adapt.samples.wrap import TURN
 # Set with `python -m benchmarks.arms`, on one seed of the UR5 and the Panda.
 SHORTEST_STRIDE, LONGEST_STRIDE = 0.03, 0.15  # s
 ACCELERATION_NOISE = 0.1  # rad/s², to which a longer stride brings the positions' noise down
-STALLED = 0.03
-STICKING_SPEED = 0.012  # rad/s or m/s, below which the direction of friction is not known
+STALLED = 0.05
+STICKING_SPEED = 0.009  # rad/s or m/s, below which the direction of friction is not known
 FIRST_NOISE, LEAST_NOISE = 1e-4, 1e-7  # rad or m
 
 # The columns that a window has for each joint, before the regressors.
@@ -70,7 +70,7 @@ def new_windows(model: ArmModel, delays: int, noise: Array) -> Windows:
     return Windows(*map(np.zeros, shapes), noise, model.is_angle, now, c)
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def take_sample(windows: Windows, reference: Array, error: Array, sent: Array) -> bool:
     """Take in a sample, and the command sent at the one before. Return True once enough are in."""
     now, joints = windows.now, sent.size
@@ -109,7 +109,7 @@ def _track_noise(windows: Windows, j: int) -> None:
     noise[0] = noise[0] * step if seen > noise[0] else max(noise[0] / step, LEAST_NOISE)
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def add_equations(windows: Windows, physics: Physics, values: Values) -> bool:
     """Add the equations about the sample before the latest. Return True if a window is whole."""
     now, motion, steps, wanted = windows.now, windows.motion, windows.steps, windows.wanted

@@ -1,10 +1,9 @@
 """What the learners of a closed loop share: their samples, the clock, and their saved state."""
 
+import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from typing import Generic, NamedTuple, TypeVar
-
-import numpy as np
 
 from ct_adapt.adaptation.inverse_model import TrackingModel
 from ct_adapt.adaptation.saved_state import with_state
@@ -70,7 +69,8 @@ class LoopLearner(ABC, Generic[Model]):
         A late sample is answered, and not learned from. One that is repeated, or not finite, gets
         None.
         """
-        is_finite = np.abs(np.concatenate(sample[1:])).max() < TOO_LARGE
+        _, reference, error, command = sample
+        is_finite = math.hypot(*reference.tolist(), *error.tolist(), *command.tolist()) < TOO_LARGE
         if drop := self._clock.advance(sample.t) if is_finite else Drop.NOT_FINITE:
             self.dropped[drop.text] += 1
             if drop is not Drop.LATE_MESSAGE:

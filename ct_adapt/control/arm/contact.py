@@ -63,7 +63,7 @@ def allow(contact: Contact, command: Array, sizes: Array, payload: Array) -> Non
         contact.allowance[j] = allowance
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def watch(
     contact: Contact,
     physics: Physics,

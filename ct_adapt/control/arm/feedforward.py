@@ -116,4 +116,4 @@ class ArmFeedForward(LearnedFeedForward[ArmModel]):
     def _begin_pause(self, reason: Mode) -> None:
         super()._begin_pause(reason)
         if reason is Mode.OSCILLATING:
-            self._law.now.top = BACK_OFF * self.bandwidths.max()
+            self._law.now.cap = BACK_OFF * self.bandwidths.max()

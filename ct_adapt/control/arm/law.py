@@ -31,16 +31,17 @@ LAG_SHARE = 0.5  # of the delay, that counts as lag although it is predicted
 LEAST_LAG = 2.0  # samples
 DOUBT_LAG = 3.0  # samples of lag for each sample by which the delay may be off
 NOISE_OBSERVER = 1.3
-INTEGRAL = 0.25
-PUSH = 0.6
+INTEGRAL = 0.4
+PUSH = 0.65
 DAMPING = 0.7
 OBSERVER = 1.7  # its bandwidth, over the feedback's
 NOISE_SHARE = 0.002  # of a drive's size, that a position's noise may put into its command
 SLOWEST = 0.4  # of the certified bandwidth
 WIDTH = 0.006  # rad/s or m/s, over which the dry friction is faded in
 NOISE_WIDTH = 10.0
-STEERING = 1.0
+STEERING = 0.7
 CALM_LOAD = 0.02  # of a drive's size
+RECOVERY = 30.0  # s, in which a bandwidth that was capped for an oscillation grows by a factor e
 FADE = 0.1  # s
 
 
@@ -98,7 +99,7 @@ def new_law(model: ArmModel, limit: Array, top_bandwidth: float) -> Law:
             size=model.size,
             bandwidth=bandwidth,
             sent_at=-math.inf,
-            engaged=0.0, top=float(top_bandwidth),
+            engaged=0.0, top=float(top_bandwidth), cap=math.inf,
             replaces=not model.delay,
         ),
         c,
@@ -165,7 +166,7 @@ def rescale(address: Address, feedback: Array, to_pose: bool, result: Array) -> 
         result[j] = dot(second[j], law.work[0])
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def _take_weights(law: Law, weights: Array) -> None:
     """Use new weights. What they explain leaves the disturbance, so the command makes no step."""
     changes = 0
@@ -186,7 +187,7 @@ def _take_weights(law: Law, weights: Array) -> None:
         law.load[j] = observing.remainder(law.load[j], smooth + dry - before[0, j] - before[1, j])
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def _smooth_and_sliding(law: Law, j: int) -> tuple[float, float]:
     smooth, link_load, motor_load = terms.efforts(law.physics, law.values, law.motion, j)
     speed = law.observer.present[VELOCITY, j]
@@ -194,7 +195,7 @@ def _smooth_and_sliding(law: Law, j: int) -> tuple[float, float]:
     return smooth, dry * terms.mean_direction(speed, speed, law.c.WIDTH)
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def _evaluate(law: Law, start: Array, end: Array) -> None:
     """Fill in the model's efforts and M."""
     physics, observer, joints = law.physics, law.observer, law.limit.size
@@ -221,14 +222,15 @@ def _evaluate(law: Law, start: Array, end: Array) -> None:
         invert(root, law.matrices[1], observer.mobility)
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def _choose_bandwidths(law: Law, is_adapting: bool) -> None:
     """Give each joint the highest bandwidth that the delay, its doubt and the noise allow."""
     found, dt, c, now = law.weights[law.now.size :], law.observer.now.dt, law.c, law.now
     blend = min(dt / c.FADE, 1.0)
     now.engaged += (is_adapting - now.engaged) * blend
+    now.cap *= 1.0 + is_adapting * dt / RECOVERY
     lag = c.LEAST_LAG + c.LAG_SHARE * law.observer.now.delay + c.DOUBT_LAG * abs(found[DELAY_DOUBT])
-    by_delay = min(c.REACH / (lag * dt), now.top) if is_adapting else 0.0
+    by_delay = min(c.REACH / (lag * dt), now.top, now.cap) if is_adapting else 0.0
     for j in range(law.limit.size):
         # White noise of σ in a position makes the feedback's acceleration about 7·σ·√dt·ω^2.5.
         noise = 7.0 * abs(found[NOISE + j]) * math.sqrt(dt) + 1e-30
@@ -242,7 +244,7 @@ def _choose_bandwidths(law: Law, is_adapting: bool) -> None:
             law.bandwidths[j], law.shares[j] = min(law.bandwidths[j], now.bandwidth), 0.0
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def _observe(law: Law, t: float, state: Array) -> None:
     observer, rates = law.observer, law.work[0]
     periods = (t - law.now.sent_at) / observer.now.dt
@@ -267,7 +269,7 @@ def _observe(law: Law, t: float, state: Array) -> None:
     observing.predict(observer)
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def _steer(law: Law, reference: Array, state: Array, start: Array, end: Array, command: Array) -> None:
     """Write the feed-forward. Friction is met in the direction in which the joint should go."""
     observer, joints, dt, c = law.observer, law.limit.size, law.observer.now.dt, law.c

@@ -24,20 +24,20 @@ from ct_adapt.samples.wrap import TURN
 
 # Set with `python -m benchmarks.arms`, on one seed of the UR5 and the Panda.
 LONGEST_STEP = 0.005  # s, of the simulation
-CREEP = 0.004  # rad/s or m/s, at which a joint that sticks has its whole dry friction
+CREEP = 0.006  # rad/s or m/s, at which a joint that sticks has its whole dry friction
 SURPRISE = 5.0  # times the usual innovation, past which the load has jumped
-JUMP_GAIN = 1.0
+JUMP_GAIN = 0.8
 CALM = 0.2
 FOLLOW = 2.0
-FOLLOW_GAIN = 1.0
-JUMP_FRICTION = 1.0
+FOLLOW_GAIN = 0.6
+JUMP_FRICTION = 0.5
 SLIDING = 0.015
-OTHER_LOAD = 0.003
+OTHER_LOAD = 0.004
 SLIDING_DOUBT = 0.1
-KEEP = 0.0
+KEEP = 0.15
 SURPRISE_MEMORY = 0.3  # s
-LEAST_JUMP = 0.5  # rad/s² or m/s²
-LEAK = 5.0  # 1/s, of the disturbance on a joint that sticks
+LEAST_JUMP = 0.7  # rad/s² or m/s²
+LEAK = 2.0  # 1/s, of the disturbance on a joint that sticks
 
 POSITION, VELOCITY, FRICTION = range(3)
 EXCESS, PLANNED = range(2)
@@ -84,7 +84,7 @@ def remainder(effort: float, explained: float) -> float:
     return min(max(effort - explained, min(effort, 0.0)), max(effort, 0.0))
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def start(observer: Observer, state: Array) -> None:
     """Begin at a measured state (2n,), with no command on its way."""
     joints = observer.usual.size
@@ -108,7 +108,7 @@ def hold(observer: Observer) -> None:
     copy(last, observer.sent[observer.now.newest])
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def explain(observer: Observer, j: int, smooth: float, dry: float) -> None:
     """Take in that the model's effort for joint j has grown, which leaves less unexplained."""
     left = remainder(observer.disturbance[j], smooth + dry)
@@ -119,7 +119,7 @@ def explain(observer: Observer, j: int, smooth: float, dry: float) -> None:
         observer.sent[earlier(observer, samples), EXCESS, j] -= smooth
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def advance(observer: Observer) -> None:
     """Move the present on by one sample, to the one after the newest command."""
     whole = int(observer.now.delay)
@@ -128,7 +128,7 @@ def advance(observer: Observer) -> None:
     _simulate(observer, observer.present, whole, 1.0 - part)
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def predict(observer: Observer) -> None:
     """Run the commands that are on their way."""
     whole, ahead = int(observer.now.delay), observer.ahead
@@ -173,7 +173,7 @@ def _simulate(observer: Observer, state: Array, age: int, samples: float) -> Non
             velocity[j] += change
 
 
-@inner(lean=True, forceinline=False)
+@inner(lean=True)
 def correct(observer: Observer, state: Array, rates: Array, alertness: float, noise: Array) -> None:
     """Take in the measured positions, by an α-β-γ filter of these bandwidths (n,), in rad/s.
 
