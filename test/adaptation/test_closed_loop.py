@@ -3,21 +3,21 @@
 import numpy as np
 import pytest
 
-from benchmarks.adaptation import closed_loop
-from benchmarks.adaptation.closed_loop import Pendulum, pendulum_model
 from ct_adapt.adaptation.laws.closed_loop import Learner, Sample
+from rigs.adaptation import pendulum
+from rigs.adaptation.pendulum import Pendulum, pendulum_model
 
 
 @pytest.mark.parametrize("loss", ["lost_states", "lost_samples"])
 def test_it_learns_as_well_with_a_tenth_of_the_samples_lost(loss):
-    assert closed_loop.tracking_rmse(0, **{loss: 0.1}) < 1.3 * closed_loop.tracking_rmse(0)
+    assert pendulum.tracking_rmse(0, **{loss: 0.1}) < 1.3 * pendulum.tracking_rmse(0)
 
 
 @pytest.mark.parametrize(
     "sensor", [{}, {"noise": 12.0}, {"counts": 4096}, {"counts": 1024, "friction": 0.0}], ids=str
 )
 def test_nothing_drifts_at_a_standstill_and_a_load_is_still_learned(sensor):
-    before, still, after, loaded = closed_loop.standstill(0, 30, **sensor)
+    before, still, after, loaded = pendulum.standstill(0, 30, **sensor)
     assert still.drift < 0.03
     assert len(still.delays) == 1
     assert after.rmse < 1.5 * before.rmse
