@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from ct_adapt.adaptation import engine, look_ahead
 from ct_adapt.adaptation import stream as streams
 from ct_adapt.adaptation.forecaster import Forecaster
-from ct_adapt.adaptation.laws.base import Law
 from ct_adapt.adaptation.ranges import typical_inputs
 from ct_adapt.adaptation.settings import MAX_HISTORY_BYTES, LawSettings
 from ct_adapt.adaptation.track_record import HorizonScores
@@ -41,11 +40,6 @@ class Predictor:
     `dropped`. A wrong shape raises InputError and changes nothing.
     """
 
-    _stream: streams.Stream
-    _law: Law
-    _guard: look_ahead.LookAheadGuard
-    _forecaster: Forecaster | None
-
     def __init__(self, network: Network, law: str = LawSettings.law, **settings: Any) -> None:
         if not isinstance(network, Network):
             raise InputError(
@@ -61,6 +55,30 @@ class Predictor:
                 f"to stay under {MAX_HISTORY_BYTES >> 20} MiB"
             )
         self._start()
+
+    def _start(self) -> None:
+        typical, is_forward = typical_inputs(self.network), self.network.is_forward
+        laws = engine.FORWARD_LAWS if is_forward else engine.LAWS
+        self._law = laws[self.settings.law](self.network, typical, self.settings)
+        history, with_rates = self.settings.history, self._law.takes_rates
+        self._stream = streams.new_stream(self.network, typical, history, with_rates)
+        self._guard = look_ahead.LookAheadGuard(self._stream)
+        self._forecaster = Forecaster(self._stream, self._law) if is_forward else None
+        self._connect()
+
+    def _connect(self) -> None:
+        """Compile or load the kernels, and name the arrays that each call touches."""
+        stream = self._stream
+        self._handle = handle = Handle((stream, self._law.state))
+        self._address, self._newest = handle.address, float(stream.line.clock["stamp"])
+        self._predict = handle.bind(engine.predict, 0.0)
+        self._update = handle.bind(engine.update, 0.0)
+        self._restart = handle.bind(engine.restart)
+        rows, flags = stream.latest, np.zeros(0, np.bool_)
+        self._run = handle.bind(engine.run, rows, rows, stream.dropped, stream.issued, flags)
+        self._x, self._x_dot, self._y = stream.x, stream.x_dot, stream.y
+        self._x_shape, self._y_shape = stream.x.shape, stream.y.shape
+        self._predicted, self._frozen, self._band = stream.latest
 
     def predict(self, t: float, x: ArrayLike, x_dot: ArrayLike | None = None) -> Array:
         """Return the targets (m,) for the raw signals `x` (n,) at `t` seconds.
@@ -251,30 +269,6 @@ class Predictor:
                 "mark yours with network.replace(is_forward=True)"
             )
         return self._forecaster
-
-    def _start(self) -> None:
-        typical, is_forward = typical_inputs(self.network), self.network.is_forward
-        laws = engine.FORWARD_LAWS if is_forward else engine.LAWS
-        self._law = laws[self.settings.law](self.network, typical, self.settings)
-        history, with_rates = self.settings.history, self._law.takes_rates
-        self._stream = streams.new_stream(self.network, typical, history, with_rates)
-        self._guard = look_ahead.LookAheadGuard(self._stream)
-        self._forecaster = Forecaster(self._stream, self._law) if is_forward else None
-        self._connect()
-
-    def _connect(self) -> None:
-        """Compile or load the kernels, and name the arrays that each call touches."""
-        stream = self._stream
-        self._handle = handle = Handle((stream, self._law.state))
-        self._address, self._newest = handle.address, float(stream.line.clock["stamp"])
-        self._predict = handle.bind(engine.predict, 0.0)
-        self._update = handle.bind(engine.update, 0.0)
-        self._restart = handle.bind(engine.restart)
-        rows, flags = stream.latest, np.zeros(0, np.bool_)
-        self._run = handle.bind(engine.run, rows, rows, stream.dropped, stream.issued, flags)
-        self._x, self._x_dot, self._y = stream.x, stream.x_dot, stream.y
-        self._x_shape, self._y_shape = stream.x.shape, stream.y.shape
-        self._predicted, self._frozen, self._band = stream.latest
 
 
 def _bytes_per_input(network: Network) -> int:

@@ -31,7 +31,10 @@ class UnrolledFit(Fit):
         rows, changes = x[:, 0], y[:, 0] - x[:, 0, :states]
         slopes = linear_slopes(rows, changes, RIDGE) + np.eye(rows.shape[1], states)
         least = _LEAST_STEP * np.maximum(np.abs(y[0, 0]), 1.0)
-        steps, moves = _rms(changes, least), _rms((y - x[:, :1, :states]).reshape(-1, states), least)
+        steps, moves = (
+            _rms(changes, least),
+            _rms((y - x[:, :1, :states]).reshape(-1, states), least),
+        )
         super().__init__(rows, y[:, 0], settings, slopes=slopes, error_units=np.diag(steps))
         self.use(x, y)
         self._weights = as_tensor((steps / moves) ** 2)
