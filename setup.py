@@ -9,6 +9,7 @@ REQUIRED = [
     "numpy>=1.21.5",
     "scipy>=1.8.0",
     "numba>=0.55.1",
+    "llvmlite>=0.38.0",
     "matplotlib>=3.5.1",
     "PyYAML>=5.4.1",
     "tqdm>=4.57.0",

@@ -87,7 +87,8 @@ class Features:
         if self.difference:
             b[-1, 0] = self.difference / max(dt, self.difference)
             a[-1, 0], a[-1, -1] = -b[-1, 0], max(0.0, 1.0 - dt / self.difference)
-        return np.kron(a, np.eye(self.size)), np.kron(b[:, :1], np.eye(self.size))
+        each = np.eye(self.size)
+        return np.kron(a, each).astype(float), np.kron(b[:, :1], each).astype(float)
 
     def stream(self) -> "FeatureStream":
         """Return a filter that takes one sample at a time."""

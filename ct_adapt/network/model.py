@@ -261,7 +261,8 @@ class Network:
             metadata |= {"robot": None, "origin": None}
         layers = range(sum(name.startswith("weight_") for name in arrays))
         try:
-            fields = {name: ({"is_forward": False} | metadata)[name] for name in _METADATA}
+            metadata.setdefault("is_forward", False)
+            fields = {name: metadata[name] for name in _METADATA}
             fields |= {name: arrays.get(name) for name in _OPTIONAL_ARRAYS}
             if metadata["robot"] is not None:
                 fields["robot"] = Robot.from_mapping(metadata["robot"])
