@@ -62,7 +62,7 @@ def tuned(make_robot, task, knobs=(True, True, True), roughest=np.inf, is_told=T
         grid = np.array(list(itertools.product(*map(np.unique, ranges)))).T
         found = run(make_robot(), task, grid[..., None] if kind == "base" else grid, is_told)
         errors, roughness = (
-            each.reshape(grid.shape[1], -1)[:, axis] for each in (found.rmse(), found.roughness())
+            each.reshape(grid.shape[1], -1)[:, axis] for each in (found.rmse(2), found.roughness(2))
         )
         centre = grid[:, np.lexsort([errors, np.maximum(roughness / roughest, 1.0)])[0]]
         if (centre < ranges[:, -1])[list(knobs)].all():

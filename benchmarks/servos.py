@@ -7,6 +7,7 @@ The servos are Rhoban's BAM, whose friction was identified on real ones. It need
 """
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -19,7 +20,7 @@ from rigs import servos
 from rigs.servos import Task
 
 SEED, TUNING_SEED = 7, 100
-SECONDS = 30
+SECONDS, TUNING_SECONDS = 30, 20
 MOTIONS = {"sines": servos.sines, "moves": servos.moves}
 # BAM's motor and friction model, the servo's gain, kg at 0.2 m, Hz, and samples of delay.
 SERVOS = {
@@ -73,7 +74,8 @@ def while_learning(ours, direct):
 
 def compare(make_robot, make_task, knobs=(True, True, True)):
     """Return the errors of direct, the peer and ours in mrad, and then our ratios."""
-    gains, task = servo_peers.tuned(make_robot, make_task(TUNING_SEED), knobs), make_task(SEED)
+    tuning, task = replace(make_task(TUNING_SEED), seconds=TUNING_SECONDS), make_task(SEED)
+    gains = servo_peers.tuned(make_robot, tuning, knobs)
     direct, ours = servo_peers.direct(make_robot(), task), our_run(make_robot, task)
     peer = servo_peers.run(make_robot(), task, gains[:, None])
     errors = [1e3 * run.rmse() for run in (direct, peer, ours)]

@@ -4,6 +4,7 @@ Distances are those of the first state, and speeds its rate of change.
 """
 
 import math
+from functools import cache
 from types import SimpleNamespace as Figures
 
 import numpy as np
@@ -273,27 +274,30 @@ def hindered_base(grip, seed=3):
 
     If that stops the loop, it is activated again afterwards. Figures are beside a healthy run's.
     """
-    runs, causes = [], set()
-    for is_hindered in (True, False):
-        base = servos.SkidSteer()
-        controller = servos.ours(base)
-
-        def change(t, base, loop=controller.loop, is_hindered=is_hindered):
-            is_on = is_hindered and 8 <= t < 12
-            base.is_held, base.grip = is_on and not grip, np.array(grip if is_on and grip else (1, 1))
-            if loop.stopped and not is_on:
-                causes.add(loop.stopped)
-                loop.engage()
-
-        task = servos.Task(servos.twists(seed, 21), True, 50, 4, 21, change)
-        runs.append(servos.follow(base, task, controller))
-    (run, healthy), asked = runs, task.motion(task.times)
+    (run, causes), (healthy, _) = _base_run(grip, seed), _base_run((1, 1), seed)
+    asked = servos.twists(seed, 20)(np.arange(len(run.errors)) / run.rate)
     return Figures(
         cause=", ".join(causes),
         correction=np.abs(run.commands - asked)[500:600].mean(axis=0),
         overspeed=(run.errors * np.sign(asked))[615:].max(axis=0),
         after=run.rmse(15) / healthy.rmse(15),
     )
+
+
+@cache
+def _base_run(grip, seed):
+    base, causes = servos.SkidSteer(), set()
+    controller = servos.ours(base)
+
+    def change(t, base):
+        is_on = 8 <= t < 12
+        base.is_held, base.grip = is_on and not grip, np.array(grip if is_on and grip else (1, 1))
+        if controller.stopped and not is_on:
+            causes.add(controller.stopped)
+            controller.loop.engage()
+
+    task = servos.Task(servos.twists(seed, 20), True, 50, 4, 20, change)
+    return servos.follow(base, task, controller), causes
 
 
 def wrapping_reference(name, **settings):

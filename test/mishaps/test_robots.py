@@ -1,5 +1,7 @@
 """Every mishap, on every kind of robot that it can happen to. A new kind goes in `KINDS`."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -44,8 +46,13 @@ def test_a_robot_at_rest_on_a_coarse_encoder_carries_on(name):
     assert np.abs(run.error[-100:]).max() < (0.4 if name == "linear" else 0.06)
 
 
-@on(ADAPTIVE)
-@pytest.mark.parametrize("fault", ["stuck", "flipped", "late"])
+@pytest.mark.parametrize(
+    ("name", "fault"),
+    [
+        *product(ADAPTIVE, ["stuck", "flipped", "late"]),
+        *product([name for name in LEARNING if name in JOINTS], ["stuck", "flipped"]),
+    ],
+)
 def test_what_was_learned_before_a_fault_is_kept(name, fault):
     bench = Bench(name, **KINDS[name].sines)
     known = [(bench.run(bench.dt), mishaps.learned(bench))[1] for _ in range(800)]
@@ -212,6 +219,22 @@ def test_a_load_is_no_obstacle(name, start, factor):
     bench.body.scale *= factor
     bench.run(3)
     assert (bench.run(1).rmse < 0.015, bench.loop.stopped) == (True, None)
+
+
+@on(name for name in LEARNING if name in JOINTS)
+def test_a_blocked_joint_stops_the_loop_and_spoils_nothing(name):
+    found = mishaps.blocked_joint(name)
+    assert "error_limit" in found.cause or "blocked" in found.cause
+    assert abs(found.push) < 0.1
+    assert found.after < 1.2
+
+
+@pytest.mark.parametrize("grip", [None, (0, 0), (0, 1), (1, 0)], ids=str)
+def test_a_base_that_is_held_or_has_a_wheel_in_the_air_learns_nothing_bad(grip):
+    found = mishaps.hindered_base(grip, seed=4)
+    assert found.correction[0] < 0.1
+    assert (found.overspeed < (0.15, 0.3)).all()
+    assert (found.after < 1.15).all()
 
 
 @on(WRAPPING)

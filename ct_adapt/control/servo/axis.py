@@ -38,6 +38,7 @@ _FIELDS = (
     # Since the axis last moved:
     "anchor",  # where it was
     "anchor_command",  # less the haste
+    "displaced",  # by how much that took it off a reference at rest
     "stalled",  # s
     "strained",  # s for which the command has been enough to move it
     "travel",  # that commanded speeds add up to

@@ -9,7 +9,7 @@ from ct_adapt.control.servo.axis import clipped
 from ct_adapt.jit import inner
 
 # `python -m benchmarks.servos` measures what these give.
-LARGEST_ERROR, LARGEST_INTEGRAL = 0.3, 0.8  # of a usual correction
+LARGEST_ERROR, LARGEST_INTEGRAL = 0.3, 1.2  # of a usual correction
 SMOOTHING = 0.01  # s, of the derivative
 CATCHING_UP = 1.0  # 1/s: a large error that shrinks this fast needs no integral
 SETTLING, STILL = 1.0, 0.1  # s: the longest work on a joint at rest, and the shortest

@@ -248,8 +248,10 @@ def _step(
         if abs(axis.excess) < 1e-9 or is_stopping:
             axis.excess = 0.0
         if kind == BASE:
-            plan.shortfall[j] = axis.excess * elapsed / (gain * (lag + elapsed))
-        feedback[j] = axis.trust * axis.freedom * axis.feedback
+            plan.shortfall[j] = (
+                clipped(axis.excess, 10 * scale) * elapsed / (gain * (lag + elapsed))
+            )
+        feedback[j] = clipped(axis.trust * axis.freedom * axis.feedback, limits.correction[j])
         correction[j] = value - plain - feedback[j]
         feedback[j] += pull
     return command, blocked_for, unresponsive

@@ -21,12 +21,19 @@ LONGEST_BLOCK = 2.0  # s of lessons that a block takes back
 def watch_position(
     axis: Any, position: float, error: float, friction: float, delay: float, elapsed: float
 ) -> None:
-    """A joint is blocked if its command has moved on by more than friction explains."""
+    """A joint is blocked if its command has moved on by more than friction explains.
+
+    One that was pushed off its reference has met a load and no wall, so it may try harder.
+    """
     _note_move(axis, position, error, elapsed)
+    if not axis.slack:  # it has not come to rest
+        axis.displaced = 0.0
+    elif not axis.stalled:
+        axis.displaced = max(axis.displaced, abs(error))
     if abs(error) < 2 * axis.tolerance + TRIAL / 4:
         axis.anchor_command, axis.blocked, axis.strained = axis.command - axis.haste, 0.0, 0.0
     pushed = (axis.anchor_command - axis.command) * np.sign(error)
-    if axis.stalled and pushed > TRIAL_FRICTION * friction + TRIAL:
+    if axis.stalled and pushed > TRIAL_FRICTION * friction + TRIAL + axis.displaced:
         axis.strained += elapsed
     if axis.strained > delay + BREAKAWAY:
         axis.blocked = min(axis.stalled, LONGEST_BLOCK)
