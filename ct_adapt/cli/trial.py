@@ -58,8 +58,7 @@ def conduct(scenario: str, out: Path | None = None, seed: int = 0, reuse: bool =
     from ct_adapt.reports.trial import write_trial_report
     from ct_adapt.scenarios.file import load_scenario
     from ct_adapt.trial.experiment import run_trial
-    from ct_adapt.trial.runs import MODEL, PAPER_POSTERIOR, POSTERIOR
-    from ct_adapt.trial.settings import Setup
+    from ct_adapt.trial.settings import MODEL, PAPER_POSTERIOR, POSTERIOR, Setup
     from ct_adapt.trial.summary import summary
 
     setup, began = Setup(load_scenario(scenario), seed), time.monotonic()

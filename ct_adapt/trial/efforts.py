@@ -11,6 +11,7 @@ from ct_adapt.adaptation.settings import LawSettings, LearnerSettings
 from ct_adapt.control.learning import inverse_model, learner_for
 from ct_adapt.control.loop import ControlLoop
 from ct_adapt.control.settings import ControlSettings
+from ct_adapt.errors import InputError
 from ct_adapt.network.model import Network
 from ct_adapt.robot.settings import NO_LIMIT
 from ct_adapt.sls.certifier import certify
@@ -20,8 +21,8 @@ from ct_adapt.trial.black_box import BlackBox
 from ct_adapt.trial.controllers import Adaptive, Controller, Integral, Observer, Standalone
 from ct_adapt.trial.preparation import Preparation, uncertified_lqr, with_episodes
 from ct_adapt.trial.rig import Rig
-from ct_adapt.trial.runs import MODEL, OURS, PAPER_POSTERIOR, POSTERIOR, Runner, Tell
-from ct_adapt.trial.settings import Setup
+from ct_adapt.trial.runs import OURS, Runner, Tell
+from ct_adapt.trial.settings import MODEL, PAPER_POSTERIOR, POSTERIOR, Setup
 from ct_adapt.trial.tuning import NO_GAINS, Gains, Knob, Peer
 
 _CORRECTORS = {"integral": Integral, "observer": Observer}
@@ -128,6 +129,8 @@ class EffortRunner(Runner):
         controller = self._twisting(uncertified_lqr(problem), self._settings("paper", sine_seed))
         world = replace(setup.real, seed=world_seed, packet_loss=0.0)
         run = self.run(controller, world, setup.settings.tuning_duration)
+        if run.stopped:
+            raise InputError(f"it gave up while its disturbances were recorded: {run.stopped}")
         return certify(*with_episodes(problem, [run], random), "paper_lqr")
 
     def _twisting(self, posterior: Posterior, settings: ControlSettings) -> Controller:

@@ -25,8 +25,8 @@ def failure_of(run: Run, baseline: Run, runner: Runner, robot: Robot) -> str:
         return "the motion had not begun by the end of the run: start nearer to `reference`"
     if shares[j] > runner.useless_share:
         return (
-            f"`{OURS}` does not follow the motion: {runner.rig.commands[j]} is off by {error} RMS, which "
-            f"is {shares[j]:.0%} of its motion{suspects}"
+            f"`{OURS}` does not follow the motion: {runner.rig.commands[j]} is off by {error} "
+            f"RMS, which is {shares[j]:.0%} of its motion{suspects}"
         )
     ratio = run.tracking_rmse / baseline.tracking_rmse
     if ratio > 1.5 and shares[j] > _NEGLIGIBLE:

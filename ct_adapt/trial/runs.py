@@ -19,7 +19,6 @@ from ct_adapt.trial.settings import Setup
 from ct_adapt.trial.tuning import NO_GAINS, Gains, Peer
 
 OURS = "adaptive"
-MODEL, POSTERIOR, PAPER_POSTERIOR = "model.npz", "posterior.npz", "paper_posterior.npz"
 
 Tell = Callable[[str], None]  # takes a line of progress
 

@@ -18,6 +18,7 @@ from ct_adapt.scenarios.wiring import chosen_signals, needed_file
 from ct_adapt.settings import Settings, declarations, one_or_each, setting
 from ct_adapt.sls.posterior import Posterior
 
+MODEL, POSTERIOR, PAPER_POSTERIOR = "model.npz", "posterior.npz", "paper_posterior.npz"
 MAX_SAMPLES = 500_000  # in one run
 FEWEST_SAMPLES = 100
 
@@ -115,9 +116,12 @@ class Setup:
         return Robot.from_mapping(declared, len(self.controller.states), joints)
 
     def stored(self) -> tuple[Network, Posterior]:
-        """Return the model and the posterior that the controller's section names."""
-        network = Network.load(needed_file("model", self.controller.model))
-        posterior = Posterior.load(needed_file("posterior", self.controller.posterior))
+        """Return the model and the posterior that the controller names, or else those in `out`."""
+        files = self.controller.model, self.controller.posterior
+        if self.settings.out and not any(files):
+            files = str(self.output_folder(None) / MODEL), str(self.output_folder(None) / POSTERIOR)
+        network = Network.load(needed_file("model", files[0]))
+        posterior = Posterior.load(needed_file("posterior", files[1]))
         problem = posterior.problem
         chosen_signals("states", self.controller.states, problem.states, problem.state_size)
         if not math.isclose(problem.dt, self.real.dt):

@@ -94,6 +94,15 @@ def test_an_arm_that_cannot_lift_its_payload_fails_and_leaves_no_model(my_arm, c
     assert not list(my_arm.glob("*.npz"))
 
 
+def test_a_useless_model_fails_the_trial(tmp_path, capsys):
+    pytest.importorskip("torch")
+    hasty = {"training_iterations": 1, "training_runs": 2, "training_duration": 5}
+    scenario = edited(config_folder() / "arm.yaml", tmp_path / "hasty.yaml", trial=hasty)
+    assert main(["trial", scenario, "--out", str(tmp_path)]) == 1
+    assert "the model is useless" in capsys.readouterr().err
+    assert not list(tmp_path.glob("*.npz"))
+
+
 @pytest.mark.parametrize("name", ["pendulum", "arm"])
 def test_the_shipped_feedback_is_what_certify_returns(name):
     shipped = Posterior.load(config_folder() / f"{name}_posterior.npz")

@@ -59,16 +59,6 @@ def test_a_delay_that_the_loop_cannot_bear_fails_the_trial(trained, tmp_path, ca
     assert "15 samples" in json.loads((tmp_path / "summary.json").read_text())["failure"]
 
 
-def test_a_useless_model_fails_the_trial(tmp_path, capsys):
-    pytest.importorskip("torch")
-    trial = {"training_iterations": 1, "training_runs": 3, "randomised": {"epsilon": [0.1, 9.0]}}
-    wide = {"sine_amplitude": [4.0], "command_min": [-900.0], "command_max": [900.0]}
-    scenario = oscillator(tmp_path, trial=trial, controller=wide)
-    assert main(["trial", scenario, "--out", str(tmp_path)]) == 1
-    assert "the model is useless" in capsys.readouterr().err
-    assert not list(tmp_path.glob("*.npz"))
-
-
 def test_the_model_is_saved_before_the_comparison(tmp_path, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
