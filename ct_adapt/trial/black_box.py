@@ -13,6 +13,7 @@ from ct_adapt.sls.linear import actuated_states, linear_inverse, regulator
 from ct_adapt.sls.problem import Problem
 from ct_adapt.trial.held_pose import identify_held
 from ct_adapt.trial.preparation import IDENTIFYING, TRAINING, Preparation
+from ct_adapt.trial.settings import delay_of
 
 BANDWIDTH = 10.0  # rad/s
 WIDER, FASTER = 1.5, 1.1  # the training motions, against the scenario's
@@ -44,7 +45,7 @@ class BlackBox(Preparation):
             np.diag(np.repeat([1.0, bandwidth**-2], joints)),
             push.T @ push,
             terminal="lqr",
-            delay=setup.nominal.actuator_delay + setup.nominal.sensor_delay,
+            delay=delay_of(setup.nominal),
             **self._entries(),
         )
 

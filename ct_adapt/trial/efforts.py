@@ -22,7 +22,7 @@ from ct_adapt.trial.controllers import Adaptive, Controller, Integral, Observer,
 from ct_adapt.trial.preparation import Preparation, uncertified_lqr, with_episodes
 from ct_adapt.trial.rig import Rig
 from ct_adapt.trial.runs import OURS, Runner, Tell
-from ct_adapt.trial.settings import MODEL, PAPER_POSTERIOR, POSTERIOR, Setup
+from ct_adapt.trial.settings import MODEL, PAPER_POSTERIOR, POSTERIOR, Setup, delay_of
 from ct_adapt.trial.tuning import NO_GAINS, Gains, Knob, Peer
 
 _CORRECTORS = {"integral": Integral, "observer": Observer}
@@ -74,7 +74,7 @@ class EffortRunner(Runner):
         }
         if self.network.body:
             world = self.setup.real
-            usual = 0.6 / ((_delay(world) + 1) * world.dt)
+            usual = 0.6 / ((delay_of(world) + 1) * world.dt)
             knobs = {"bandwidth": Knob(usual, 1.5, lowest=usual / 16, highest=2 / world.dt)}
             peers["composite"] = Peer(knobs, note=_TOLD)
             peers["composite_unlimited"] = Peer(knobs, False, _TOLD, tuned_as="composite")
@@ -91,12 +91,12 @@ class EffortRunner(Runner):
         if name == OURS:
             return Adaptive(loop, learner_for(self._model, self.setup.learner))
         if name in _CORRECTORS:
-            loop.feedforward = _CORRECTORS[name](loop, _delay(world), gains["gain"])
+            loop.feedforward = _CORRECTORS[name](loop, delay_of(world), gains["gain"])
         if name == "composite":
             from ct_adapt.trial.composite import Composite
 
             assert self.network.body
-            law = Composite(self.network.body, loop.robot, world.dt, _delay(world), **gains)
+            law = Composite(self.network.body, loop.robot, world.dt, delay_of(world), **gains)
             return Standalone(loop, law)
         return Controller(loop)
 
@@ -123,7 +123,7 @@ class EffortRunner(Runner):
         """
         setup, problem = self.setup, self.posterior.problem
         horizon = min(problem.horizon, MAX_WIDTH // problem.state_size - 1)
-        problem = problem.replace(delay=_delay(setup.real), horizon=horizon)
+        problem = problem.replace(delay=delay_of(setup.real), horizon=horizon)
         random = np.random.default_rng([setup.settings.seed, 4])
         world_seed, sine_seed = random.integers(2**32, size=2).tolist()
         controller = self._twisting(uncertified_lqr(problem), self._settings("paper", sine_seed))
@@ -143,7 +143,3 @@ class EffortRunner(Runner):
         if name != OURS and not settings.error_limit:  # or its large errors would go unscored
             settings = replace(settings, error_limit=(NO_LIMIT,))
         return settings
-
-
-def _delay(world: Any) -> int:
-    return int(world.actuator_delay + world.sensor_delay)

@@ -17,7 +17,7 @@ from ct_adapt.trial.failure import failure_of
 from ct_adapt.trial.kinds import make_runner
 from ct_adapt.trial.rig import open_rig
 from ct_adapt.trial.runs import OURS, Run, Runner, Tell, simulate
-from ct_adapt.trial.settings import Setup
+from ct_adapt.trial.settings import Setup, delay_of
 from ct_adapt.trial.tuning import NO_GAINS, Gains, Grid, Peer, Score
 
 ROUGHER = 1.25  # how much rougher than ours the limited peers' commands may be
@@ -75,10 +75,10 @@ class Trial:
 
     @property
     def delay_margin(self) -> int | None:
-        """Samples of delay, beyond those found, that the feedback bears on its linear model."""
+        """Samples of delay, beyond the real world's, that the feedback bears on its linear model."""
         if not (posterior := self.runner.posterior):
             return None
-        return posterior.problem.delay + posterior.delay_margin - self.delay_found
+        return posterior.problem.delay + posterior.delay_margin - delay_of(self.setup.real)
 
     def grid_of(self, peer: str) -> Grid:
         """Return the grid that a tuned peer's gains came from."""

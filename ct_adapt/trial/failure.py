@@ -8,6 +8,7 @@ from ct_adapt.robot import Robot
 from ct_adapt.sls.wording import amount
 from ct_adapt.trial.declared import units_of
 from ct_adapt.trial.runs import OURS, Run, Runner
+from ct_adapt.trial.settings import delay_of
 
 _NEGLIGIBLE = 0.02  # of the motion: below this, being worse than the baseline is no failure
 
@@ -37,7 +38,7 @@ def failure_of(run: Run, baseline: Run, runner: Runner, robot: Robot) -> str:
 def _suspects(run: Run, runner: Runner, robot: Robot) -> Iterator[str]:
     """Name what in the real world is likely to be behind a failure."""
     setup, world, joints = runner.setup, runner.setup.real, runner.rig.commands
-    delay = world.actuator_delay + world.sensor_delay
+    delay = delay_of(world)
     if posterior := runner.posterior:
         if delay > (borne := posterior.problem.delay + posterior.delay_margin):
             yield f"The delay is {delay} samples, and the feedback bears {borne}"

@@ -207,3 +207,8 @@ class Setup:
             raise InputError(f"the training runs are over the limit of {MAX_SAMPLES:,} samples")
         if (settings.bandwidth or 0) * dt > 1:
             raise InputError(f"bandwidth must be at most 1/dt, which is {1 / dt:g} rad/s")
+
+
+def delay_of(world: FaultSettings) -> int:
+    """Return the samples from a command to its measured effect."""
+    return world.actuator_delay + world.sensor_delay

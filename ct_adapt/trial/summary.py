@@ -120,7 +120,7 @@ def findings(trial: Trial) -> list[str]:
     if margin is not None:
         lines.append(
             f"The delay margin is {samples(max(margin, 0))} more ({1000 * dt * max(margin, 0):g} "
-            "ms), on the linear model. A lighter robot has less."
+            "ms) than this world has, on the linear model. A lighter robot has less."
         )
     if promise := trial.promise:
         names, units = list(promise.promises)[: len(trial.joints)], promise.units
