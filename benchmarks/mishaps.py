@@ -1,8 +1,9 @@
-"""The worst of each mishap over all kinds of robot, and an hour of healthy running for each.
+"""The worst of each mishap over the kinds of robot, and an hour of healthy running for each.
 
-The pendulum and the arm run in Gazebo, and the other kinds in closed form.
+python -m benchmarks.mishaps all | learning | hour-certified | hour-learning
 
-python -m benchmarks.mishaps [SECONDS of healthy running]
+`learning` kinds have no posterior. The pendulum and the arm run in Gazebo, and the others in
+closed form.
 """
 
 import itertools
@@ -12,7 +13,7 @@ import numpy as np
 
 from rigs import mishaps
 from rigs.gazebo import in_gazebo
-from rigs.mishaps import ADAPTIVE, EFFORTS, JOINTS
+from rigs.mishaps import ADAPTIVE, BASES, EFFORTS, JOINTS, LEARNING
 from rigs.robots import KINDS
 
 
@@ -20,11 +21,11 @@ def worst(figure, mishap, *choices):
     return max(getattr(mishap(*arguments), figure) for arguments in itertools.product(*choices))
 
 
-def rows():
+def all_rows():
     stuck = [mishaps.stuck_sensor(name, seed) for name in ADAPTIVE for seed in range(8)]
     seconds, speed = (max(getattr(each, n) for each in stuck) for n in ("seconds", "top_speed"))
     yield "A stuck sensor on an arm", f"Stopped in {seconds:.2f} s, at up to {speed:.2f} rad/s"
-    distance = mishaps.silent_velocity_reference("base").distance
+    distance = worst("distance", mishaps.silent_velocity_reference, BASES)
     yield "`/cmd_vel` goes silent at 0.5 m/s", f"The base stops in {distance:.2f} m"
     furthest = worst("furthest", mishaps.pre_empted_trajectory, JOINTS)
     yield "A move is pre-empted at 0.5 rad and 1.5 rad/s", f"It turns back by {furthest:.2f} rad"
@@ -52,16 +53,58 @@ def rows():
         )
 
 
-def main():
-    print("| Mishap | Worst result |\n|---|---|")
-    for mishap, result in rows():
-        print(f"| {mishap} | {result} |", flush=True)
-    for name in KINDS:
-        found = mishaps.healthy(name, float(sys.argv[1]) if sys.argv[1:] else 3600.0, seed=1)
-        print(f"{name}: stopped: {found.cause}; {found.problems or 'no problems'}; ", end="")
-        print(f"RMSE {found.rmse:.3g}, worst error {found.worst:.3g}", flush=True)
+def learning_rows():
+    position, velocity = (f"learning {command} servo" for command in ("position", "velocity"))
+    for depth in (0.1, 0.05, 0.02):
+        cases = ([position], [depth], (True, False), (0.0, 4.0))
+        push, beyond = (worst(n, mishaps.obstacle, *cases) for n in ("torque", "overshoot"))
+        yield (
+            f"A wall {depth} rad short of a servo's goal",
+            f"{push:.2f} times the push of direct commands; {1e3 * beyond:.0f} mrad off after",
+        )
+    for name, command, unit in ((position, "positions", "rad"), (velocity, "velocities", "rad/s")):
+        found = mishaps.blocked_joint(name)
+        yield (
+            f"A joint that takes {command} is blocked in motion",
+            f"Stopped, pushing by {abs(found.push):.2f} {unit}; "
+            f"{found.after:.2f} times the error after",
+        )
+    for mishap, grips in (
+        ("The base is held for 4 s", [None]),
+        ("All wheels are lifted for 4 s", [(0, 0)]),
+        ("One side is lifted for 4 s", [(0, 1), (1, 0)]),
+    ):
+        runs = [mishaps.hindered_base(grip, seed) for grip in grips for seed in (3, 4, 5)]
+        speed, yaw_rate = np.max([run.correction for run in runs], axis=0)
+        stops, after = sum(bool(run.cause) for run in runs), np.max([run.after for run in runs])
+        yield (
+            mishap,
+            f"Corrections of {speed:.2f} m/s and {yaw_rate:.2f} rad/s; {stops} of {len(runs)} runs "
+            f"stopped; {after:.2f} times the error from 3 s after",
+        )
 
+
+def print_mishaps(rows):
+    print("| Mishap | Worst result |\n|---|---|")
+    for mishap, result in rows:
+        print(f"| {mishap} | {result} |", flush=True)
+
+
+def print_hours(names):
+    print("| Kind | Stops and refusals | RMS error | Largest error |\n|---|---|---|---|")
+    for name in names:
+        found = mishaps.healthy(name, 3600.0, seed=1)
+        trouble = "; ".join(filter(None, [found.cause, *found.problems])) or "None"
+        print(f"| {name} | {trouble} | {found.rmse:.2g} | {found.worst:.2g} |", flush=True)
+
+
+TABLES = {
+    "all": in_gazebo()(lambda: print_mishaps(all_rows())),
+    "learning": lambda: print_mishaps(learning_rows()),
+    "hour-certified": in_gazebo()(lambda: print_hours(n for n in KINDS if n not in LEARNING)),
+    "hour-learning": lambda: print_hours(LEARNING),
+}
 
 if __name__ == "__main__":
-    with in_gazebo():
-        main()
+    for table in sys.argv[1:] or TABLES:
+        TABLES[table]()
