@@ -76,6 +76,10 @@ def findings(trial, seconds):
     if "payload_mass" in trial.found:
         masses = trial.found["payload_mass"], trial.setup.real.payload
         found["Payload found / true (kg)"] = "{:.2f} / {:.2f}".format(*masses)
+        starts = [1e3 * trial.runs[name].whole_run_rmse for name in ("adaptive", "composite")]
+        found["RMSE from the start: `adaptive`, `composite` (mrad)"] = "{:.2g}, {:.2g}".format(
+            *starts
+        )
         return found | {"From URDF to report (s)": f"{seconds:.0f}"}
     for label, name, key in (
         ("Alarm under `frozen`, after a payload (s)", "frozen", "alarm_time"),

@@ -9,7 +9,7 @@ from ct_adapt.reports.page import Page
 from ct_adapt.settings import declarations
 from ct_adapt.sls.posterior import Posterior
 from ct_adapt.sls.recorded_promise import RecordedPromise
-from ct_adapt.sls.wording import amount, percent, rounded_up, samples
+from ct_adapt.sls.wording import amount, percent, rounded_up, samples, scaled_unit
 from ct_adapt.storage import PathLike
 from ct_adapt.trial.experiment import ROUGHER, Trial
 from ct_adapt.trial.runs import OURS, Run
@@ -83,6 +83,8 @@ def _note(trial: Trial, name: str) -> str:
     run = trial.runs[name]
     if run.stopped:
         return f"gave up at {run.t[-1]:.2f} s: {run.stopped}"
+    if name not in plots.distinct(trial.runs):
+        return f"the same run as {trial.runner.peers()[name].tuned_as}"
     if name == OURS:
         notes = ["untuned", f"found a delay of {samples(trial.delay_found)}"]
     else:
@@ -98,14 +100,13 @@ def _gains(gains: Gains) -> str:
 
 def _add_joints(page: Page, trial: Trial) -> None:
     page.heading("Each joint")
-    columns = np.transpose([run.joint_rmse for run in trial.runs.values()])
-    page.table(
-        ["Tracking RMSE", *trial.runs],
-        [
-            [joint, *(amount(error, unit) if error < np.inf else "gave up" for error in errors)]
-            for joint, unit, errors in zip(trial.joints, trial.error_units, columns, strict=True)
-        ],
-    )
+    peers, rows = trial.runner.peers(), []
+    runs = {n: run for n, run in trial.runs.items() if n not in peers or peers[n].is_limited}
+    columns = np.transpose([run.joint_rmse for run in runs.values()])
+    for joint, unit, errors in zip(trial.joints, trial.error_units, columns, strict=True):
+        scale, shown = scaled_unit(errors.min(), unit)
+        rows.append([with_unit(joint, shown), *map(figure, scale * errors)])
+    page.table(["Tracking RMSE", *runs], rows)
     page.figure(plots.joints(trial), f"The motion, the error and the command under {OURS}.")
 
 

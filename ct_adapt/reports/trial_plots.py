@@ -28,9 +28,15 @@ MOST_JOINTS_DRAWN = 8
 WINDOW = 1.0  # s, of the running RMS
 
 
+def distinct(runs: dict[str, Run]) -> dict[str, Run]:
+    """Leave out a peer that chose the very gains of an earlier one, whose line it would hide."""
+    first = {id(run): name for name, run in reversed(runs.items())}
+    return {name: run for name, run in runs.items() if first[id(run)] == name}
+
+
 def overview(trial: Trial, names: tuple[str, ...] = ()) -> Figure:
     """Return the tracking error of these controllers, or of all."""
-    figure, axes = _errors(trial, {name: trial.runs[name] for name in names or trial.runs})
+    figure, axes = _errors(trial, distinct({n: trial.runs[n] for n in names or trial.runs}))
     for plot in axes:
         plot.axvspan(0, trial.setup.settings.settling, color="black", alpha=0.06, linewidth=0)
     return _finished(figure)
@@ -47,17 +53,18 @@ def change(trial: Trial) -> Figure:
 def joints(trial: Trial) -> Figure:
     """Return a row for each joint under our controller: its motion, error and command."""
     run, names = trial.runs[OURS], trial.joints[:MOST_JOINTS_DRAWN]
+    shown = run.is_scored | bool(trial.failure)  # the start's error would dwarf the rest
     figure = Figure(figsize=(9, 0.6 + 1.35 * len(names)), constrained_layout=True)
     rows = figure.subplots(len(names), 3, sharex=True, squeeze=False)
     for j, (name, row) in enumerate(zip(names, rows, strict=True)):
-        scale, unit = scaled_unit(np.abs(run.error[:, j]).max(), trial.error_units[j])
+        scale, unit = scaled_unit(np.abs(run.error[shown, j]).max(), trial.error_units[j])
         columns = (
             (with_unit("wanted", trial.error_units[j]), run.reference[:, j]),
             (with_unit("error", unit), scale * run.error[:, j]),
             (with_unit("command", trial.command_units[j]), run.command[:, j]),
         )
         for plot, (label, values) in zip(row, columns, strict=True):
-            plot.plot(run.t, values, color=COLOURS[OURS], linewidth=0.8)
+            plot.plot(run.t[shown], values[shown], color=COLOURS[OURS], linewidth=0.8)
             plot.set_ylabel(label, fontsize=8)
             plot.tick_params(labelsize=8)
             plot.margins(x=0)

@@ -75,7 +75,7 @@ class Trial:
 
     @property
     def delay_margin(self) -> int | None:
-        """Samples of delay, beyond the real world's, that the feedback bears on its linear model."""
+        """Samples of delay beyond the real world's that the feedback's linear model bears."""
         if not (posterior := self.runner.posterior):
             return None
         return posterior.problem.delay + posterior.delay_margin - delay_of(self.setup.real)
