@@ -15,7 +15,7 @@ from benchmarks.arms.cases import ARMS, Case
 from benchmarks.arms.files import add_folder_option, following, loaded, made, our_controller
 from benchmarks.arms.observer import MomentumObserver
 from ct_adapt.trial.composite import Composite
-from ct_adapt.trial.tuning import Grid, Knob, Score
+from ct_adapt.trial.tuning import Score
 from rigs.mujoco_arm import run
 
 SEEDS = (1, 2, 3)  # ours was set on others
@@ -29,11 +29,37 @@ TASKS = {
 PEERS = {"composite": Composite, "observer": MomentumObserver}
 
 
-def knobs(peer, delay):
-    bandwidth = 62 / (delay + 1)
-    if peer == "composite":
-        return {"bandwidth": Knob(bandwidth, 1.2), "drift": Knob(1.0, 9.0)}
-    return {"bandwidth": Knob(0.8 * bandwidth, 1.2), "rate": Knob(0.7 * bandwidth, 2.0)}
+FINE = 1.2**0.5  # between two bandwidths of the grid
+WORTHWHILE = 0.98  # of the error; a gain that has all but stopped mattering is pushed no further
+
+
+def first_gains(peer, case):
+    """Return where each gain's search starts, and the factor between its values."""
+    usual = 62 / (case.delay + 1)
+    if peer == "observer":
+        return {"bandwidth": (0.8 * usual * FINE**5, FINE), "rate": (2.8 * usual, 2.0)}
+    if case.picks or case.is_geared:
+        return {"bandwidth": (usual * FINE, FINE), "drift": (1.0, 9.0)}
+    return {"bandwidth": (usual * FINE**3, FINE), "drift": (9.0**-4, 9.0)}
+
+
+def ranked(score, first):
+    """Descend on the grid until no neighbour is better. Return all gains tried, the best first."""
+    best, tried = {name: start for name, (start, _) in first.items()}, []
+    while True:
+        around = [
+            best | {name: best[name] * factor**power}
+            for name, (_, factor) in first.items()
+            for power in (-1, 1)
+        ]
+        least = score(best).tracking_rmse
+        for gains in [best, *around]:
+            tried.append(gains)
+            if math.isinf(least) or score(gains).tracking_rmse < WORTHWHILE * least:
+                best = around[0] if math.isinf(least) else gains
+                break
+        else:
+            return sorted(tried, key=score)
 
 
 class Peers:
@@ -59,13 +85,11 @@ class Peers:
 
         Gains that another case cannot bear give way to the next best.
         """
-        grid = Grid(lambda gains: self.score(peer, cases[0], gains), knobs(peer, cases[0].delay))
-        ranked = grid.ranked()
-        assert not grid.is_at_edge(ranked[0])
-        best, scores = self.score(peer, cases[0], ranked[0]), []
+        found = ranked(lambda gains: self.score(peer, cases[0], gains), first_gains(peer, cases[0]))
+        best, scores = self.score(peer, cases[0], found[0]), []
         for case in cases:
             tried = []
-            for gains in ranked[:4]:
+            for gains in found[:4]:
                 tried.append(self.score(peer, case, gains))
                 if tried[-1].command_roughness < 1.5 * best.command_roughness:
                     break

@@ -22,7 +22,7 @@ from ct_adapt.adaptation.arm.windows import (
     UNPLANNED,
     Windows,
 )
-from ct_adapt.adaptation.vectors import add_scaled, dot
+from ct_adapt.adaptation.vectors import add_scaled, copy, dot
 from ct_adapt.arrays import Array
 from ct_adapt.jit import inner
 from ct_adapt.jit.state import Record, record
@@ -36,14 +36,15 @@ JUMP = 0.25  # a change of payload, in its prior standard deviations
 JUMP_EVIDENCE = 5.0  # the log of the likelihood ratio that shows one
 JUMP_ECHO = 0.07  # of its variance, in each further window: the first saw only a part of it
 TIMING = 0.03
-SLOW_DOUBT = 0.1
+SLOW_DOUBT = 0.05
 CLEAR = 3.0
 OUTLIER = 2.5  # standard deviations, past which an equation counts for less
 STICKING_DOUBT = 1.1  # of the dry friction
 FRICTION_SEEN = 0.5  # s of sliding, in which the friction becomes known
 DELAY_MEMORY = 10.0  # s of motion
 MOVING = 0.02  # rad/s or m/s, of the reference
-WEIGHT_LIMIT = 100.0  # prior standard deviations
+SURPRISE_DRIFT = 0.002
+SURPRISED = 6.0
 
 USUAL_ERROR, SLID = range(2)
 
@@ -107,6 +108,8 @@ def learn(kalman: Filter, windows: Windows, physics: Physics, values: Values, de
     _fill_innovation_covariance(kalman, root)
     for j in range(len(root)):
         _note_error(kalman, j, delay, window[j, STICKING], root[j, j], seconds)
+    copy(root, kalman.matrices[1])
+    surprise = _surprise(kalman, kalman.matrices[1], delay)[0] / len(root)
     _discount_outliers(kalman, root, delay)
     if not factor(root):
         return
@@ -116,7 +119,9 @@ def learn(kalman: Filter, windows: Windows, physics: Physics, values: Values, de
     misfit = 0.0
     for j in range(len(root)):
         misfit += kalman.levels[USUAL_ERROR, j] / (c.LEAST_ERROR * kalman.sizes[j]) ** 2 / len(root)
-    _correct_physics(kalman, min(c.DRIFT * max(misfit, 1.0), 0.1) * seconds)
+    drift = min(c.DRIFT * max(misfit, 1.0), 0.1) * seconds
+    _correct_physics(kalman, drift + c.SURPRISE_DRIFT * min(max(surprise / c.SURPRISED - 1.0, 0.0), 10.0))
+    _keep_positive(kalman, physics)
     if max(window[:, SPEED]) > MOVING:
         _score_delays(kalman, seconds)
 
@@ -238,21 +243,22 @@ def _has_jumped(kalman: Filter, delay: int) -> bool:
     for j in range(len(steady)):
         for k in range(j + 1):
             changed[j, k] = steady[j, k] + c.JUMP**2 * dot(kalman.effects[j], kalman.effects[k])
-    return _surprise(kalman, steady, delay) - _surprise(kalman, changed, delay) > c.JUMP_EVIDENCE
+    without, with_it = _surprise(kalman, steady, delay), _surprise(kalman, changed, delay)
+    return (without[0] + without[1] - with_it[0] - with_it[1]) / 2 > c.JUMP_EVIDENCE
 
 
 @inner(lean=True, forceinline=False)
-def _surprise(kalman: Filter, covariance: Array, delay: int) -> float:
-    """Return −log of the innovations' likelihood, up to a constant. It spoils the covariance."""
+def _surprise(kalman: Filter, covariance: Array, delay: int) -> tuple[float, float]:
+    """Return eᵀ·S⁻¹·e and log det S, for the innovations e. It spoils their covariance S."""
     if not factor(covariance):
-        return math.inf
+        return math.inf, 0.0
     for j in range(len(covariance)):
         kalman.column[j, 0] = kalman.innovations[j, delay]
     whiten(covariance, kalman.column)
-    total = 0.0
+    squares = volume = 0.0
     for j in range(len(covariance)):
-        total += 0.5 * kalman.column[j, 0] ** 2 + math.log(covariance[j, j])
-    return total
+        squares, volume = squares + kalman.column[j, 0] ** 2, volume + 2 * math.log(covariance[j, j])
+    return squares, volume
 
 
 @inner(lean=True)
@@ -307,18 +313,31 @@ def _correct_network(kalman: Filter, root: Array, seconds: float) -> None:
 @inner(lean=True)
 def _correct_physics(kalman: Filter, drift: float) -> None:
     """With W = L⁻¹·H·P: θ += Wᵀ·L⁻¹·e and P −= Wᵀ·W. Then a share of the prior returns to P."""
-    size, spread = len(kalman.covariance), kalman.spread
+    size, spread, last = len(kalman.covariance), kalman.spread, len(kalman.spread) - 1
     for d, theta in enumerate(kalman.thetas):
         for j in range(len(spread)):
             add_scaled(theta[:size], kalman.innovations[j, d], spread[j])
-        for i in range(theta.size):
-            theta[i] = min(max(theta[i], -WEIGHT_LIMIT), WEIGHT_LIMIT)
     for i, row in enumerate(kalman.covariance):
-        for j in range(len(spread)):
-            add_scaled(row, -spread[j, i], spread[j])
-        for k in range(size):
-            row[k] *= 1.0 - drift
+        for j in range(0, len(spread), 4):  # four at a time, since memory is what limits this
+            w, x, y, z = spread[j], spread[min(j + 1, last)], spread[min(j + 2, last)], spread[min(j + 3, last)]
+            a, b, e, f = w[i], x[i] * (j < last), y[i] * (j + 1 < last), z[i] * (j + 2 < last)
+            kept = 1.0 - drift if j + 4 > last else 1.0
+            for k in range(size):
+                row[k] = kept * (row[k] - a * w[k] - b * x[k] - e * y[k] - f * z[k])
         row[i] += drift
+
+
+@inner(lean=True)
+def _keep_positive(kalman: Filter, physics: Physics) -> None:
+    """Move each θ to the likeliest one with no negative armature, viscous or Coulomb friction."""
+    shared, size = len(physics.spread), len(kalman.covariance)
+    for j in range(len(kalman.rows)):
+        for term in (terms.ARMATURE, terms.VISCOUS, terms.COULOMB):
+            i = shared + j * OWN_TERMS + term
+            least, row = -physics.own_nominal[j, term] / physics.own_spread[j, term], kalman.covariance[i]
+            for theta in kalman.thetas:
+                if theta[i] < least:
+                    add_scaled(theta[:size], (least - theta[i]) / (row[i] + 1e-12), row)
 
 
 @inner(lean=True)

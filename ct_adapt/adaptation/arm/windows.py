@@ -159,7 +159,7 @@ def _fill_row(windows: Windows, physics: Physics, values: Values, j: int) -> Non
     direction = np.sign(wanted) * (abs(wanted) > c.STALLED) if sticks else np.sign(speed)
     row[UNPLANNED], row[STICKING] = change / dt - motion[2, j], sticks
     row[BREAKAWAY] = terms.dry_friction(values.own[j], 0.0, link_load, motor_load)
-    row[SPEED] = abs(windows.wanted[1, j])
+    row[SPEED] = max(abs(wanted), abs(speed) / 4 * is_precise)
 
     own = row[OWN:]
     own[terms.ARMATURE], own[terms.VISCOUS], own[terms.OFFSET] = motion[2, j], speed, 1.0

@@ -24,7 +24,9 @@ PAYLOAD_ALLOWANCE = 1.5  # times the effort of a payload of one prior standard d
 LEAST_MOVE, NOISE_MARGIN = 0.002, 6.0  # rad or m, and standard deviations of a position
 MOVE = 0.2  # of the error: an arm that goes this far has moved
 PATIENCE = 1.5  # response times at the end of the allowance
-RELIEF = 0.3  # of the allowance: with less force than this, the arm is free again
+LEAST_LAG_ = 0.004
+RESISTANCE = 0.1
+RELIEF = 0.1  # of the allowance: with less force than this, the arm is free again
 
 PROVEN, ON_TRIAL, CALM = range(3)
 
@@ -35,6 +37,7 @@ class Contact(NamedTuple):
     weights: Array  # (3, size): proven, being proven, and the last that were proven with no error
     values: Values  # of the proven weights
     proven: Array  # the feed-forward that they give
+    friction: Array  # the dry friction that they give; infinite before the first move
     allowance: Array
     force: Array  # the command beyond `proven`, smoothed
     now: Record
@@ -44,7 +47,7 @@ class Contact(NamedTuple):
 def new_contact(model: ArmModel) -> Contact:
     """Return a watch that takes only the URDF for proven."""
     now = record(response=model.response, move=0.0, age=0.0, tried=0.0, is_pressing=False, is_blocked=False)
-    weights, vectors = np.zeros((3, model.size)), np.zeros((3, model.commands))
+    weights, vectors = np.zeros((3, model.size)), np.zeros((4, model.commands))
     c = record(**{k: v for k, v in globals().items() if k.isupper() and type(v) is float})
     return Contact(weights, declared_values(model.physics), *vectors, now, c)
 
@@ -80,17 +83,19 @@ def watch(
     """
     now, force = contact.now, contact.force
     move = lag = strain = 0.0
-    total = 1e-300
+    total, is_resisted = 1e-300, False
     for j in range(force.size):
         move, lag, total = move + force[j] * step[j], lag + force[j] * error[j], total + abs(force[j])
         force[j] += (command[j] - contact.proven[j] - force[j]) * min(4.0 / now.response, 1.0)
         strain = max(strain, abs(force[j]) / contact.allowance[j])
+        is_resisted |= abs(force[j]) > contact.friction[j] + contact.c.RESISTANCE * contact.allowance[j]
     now.move += move / total
     now.age += 1.0
-    now.tried = now.tried + 1.0 if now.is_pressing else 0.0
+    is_held_back = is_resisted and -lag / total > contact.c.LEAST_LAG_ + NOISE_MARGIN * noise
+    now.tried = now.tried + 1.0 if now.is_pressing or is_held_back else 0.0
     if abs(now.move) > MOVE * abs(lag) / total + LEAST_MOVE + NOISE_MARGIN * noise:
         _prove(contact, physics, weights, is_calm)
-    elif now.is_blocked and strain < RELIEF:
+    elif now.is_blocked and not is_resisted and strain < 3 * RELIEF:
         now.is_blocked = False
     elif now.tried > PATIENCE * now.response and not now.is_blocked:
         now.is_blocked = True

@@ -42,6 +42,7 @@ NOISE_WIDTH = 10.0
 STEERING = 0.7
 CALM_LOAD = 0.02  # of a drive's size
 RECOVERY = 30.0  # s, in which a bandwidth that was capped for an oscillation grows by a factor e
+TOLERANCE = 0.004
 FADE = 0.1  # s
 
 
@@ -209,6 +210,8 @@ def _evaluate(law: Law, start: Array, end: Array) -> None:
         effort, link_load, motor_load = terms.efforts(physics, proven, law.motion, j)
         dry = terms.dry_friction(proven.own[j], law.motion[1, j], link_load, motor_load)
         law.contact.proven[j] = effort + direction * dry
+        is_known = abs(law.weights[law.now.size + DELAY_DOUBT]) < MAX_DELAY
+        law.contact.friction[j] = dry if is_known else math.inf
         for k, parameters in enumerate(law.payload):
             observer.payload[j, k] = dot(physics.regressor[j], parameters)
     terms.fill_safe_inertia(physics, law.values, observer.inertia)
@@ -300,7 +303,11 @@ def _steer(law: Law, reference: Array, state: Array, start: Array, end: Array, c
         command[j] = law.smooth[j] + direction * dry
     for j in range(joints):
         blend = max(law.shares[j] ** 2, c.INTEGRAL * law.now.bandwidth * dt)
-        law.load[j] += (observer.disturbance[j] - law.load[j]) * blend
+        load = observer.disturbance[j]
+        is_still = abs(start[joints + j]) < c.WIDTH and abs(observer.present[VELOCITY, j]) < 2 * observing.CREEP
+        if is_still and abs(observing.short(observer, j, state[j] - reference[j])) > c.TOLERANCE + 6 * noise[j]:
+            load += (1.0 - law.shares[j]) * observer.present[observing.FRICTION, j]  # so push through it
+        law.load[j] += (load - law.load[j]) * blend
         law.feedback[j] = dot(observer.inertia[j], wanted) + law.now.engaged * law.load[j]
         command[j] += law.feedback[j]
 
