@@ -44,7 +44,7 @@ class LoopLearner(ABC, Generic[Model]):
 
     def __init__(self, model: Model, settings: LearnerSettings | None = None) -> None:
         self.model, self.delay = model, model.delay
-        self.learning = True
+        self.learning, self.longest_bridge = True, LONGEST_BRIDGE
         self.dropped: Counter[str] = Counter()
         self._delays = (settings or LearnerSettings()).max_delay + 1
         self._owner = f"tracking_{model.fingerprint}"
@@ -117,7 +117,7 @@ class LoopLearner(ABC, Generic[Model]):
         periods, change = self._clock.dt / self.model.dt, sample.reference - last.reference
         ends = zip(last.reference.tolist(), sample.reference.tolist(), strict=True)
         may_have_wrapped = any(detect_wrap(*pair, 0.0, TURN / 4) for pair in ends)
-        if periods >= LONGEST_BRIDGE + 1.5 or may_have_wrapped:
+        if periods >= self.longest_bridge + 1.5 or may_have_wrapped:
             self.dropped["clock jump before it" if self._clock.jumped else "gap before it"] += 1
             self._last = None
             return
