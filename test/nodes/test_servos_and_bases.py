@@ -130,7 +130,10 @@ def test_streamed_targets_are_followed_within_the_limits(ros, tmp_path, command)
     for bad, cause in (([np.nan, 0.0], "holds a NaN"), ([1.0], "has shape")):
         targets.publish(Float64MultiArray(data=bad))
         ros.status("controller", f"refused: the target {cause}")
-    state, reference, _ = arm.run(4, lambda: targets.publish(Float64MultiArray(data=[0.0, 9.0])))
+    ros.node.destroy_publisher(targets)
+    ros.spin(0.5)
+    leader, far = ros.publisher("joint_targets"), ros.joints(0, ["lift", "pan"], position=[9, 0])
+    state, reference, _ = arm.run(4, lambda: leader.publish(far))
     assert reference[0] == pytest.approx(0.3, abs=0.03)
     assert reference.max() <= 2.2
     assert np.abs(np.diff(reference, axis=0)).max() <= 2.5 * arm.dt
