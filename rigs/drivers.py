@@ -167,7 +167,7 @@ class Base(Driver):
         self._random = np.random.default_rng(0)
         super().__init__(ros, rate, topic, kind, [0, 0], options.get("is_paced", False))
         self._odom = ros.publisher(options.get("odom_topic", "odom"), Odometry)
-        self._imu = ros.publisher("imu/data", Imu, qos_profile_sensor_data)
+        self._imu = ros.publisher("imu/data", Imu, qos_profile_sensor_data, subscribers=0)
 
     @property
     def state(self):

@@ -135,7 +135,7 @@ class ControllerNode(ManagedNode[ControllerNodeSettings]):
         """Report the certificate, the monitor's verdict and why the fallback is out."""
         loop = self._loop
         is_falling_back = self.is_active and loop.is_falling_back
-        values = {"safe command": is_falling_back}
+        values: dict[str, object] = {"safe command": is_falling_back}
         values |= findings.monitored(loop, is_doubted=self._verdict != "certified")
         dropped, problems = loop.intake.dropped, self._told_problems
         if self._predictor:

@@ -98,23 +98,24 @@ class EstimatorNodeSettings(EstimatorSettings, NodeSettings):
 
 
 @dataclass(frozen=True)
-class LearnerNodeSettings(LearnerSettings, RateSettings, RobotSettings):
-    """What the predictor node takes beside a controller. The robot's count with `control_rate`."""
+class LearnerNodeSettings(LearnerSettings):
+    """What the predictor node takes beside a controller with a model."""
 
     posterior: str = setting(
         "", "The controller's posterior. With it, the predictor learns that one's feed-forward."
     )
     sample_topic: str = setting("controller/sample", "Where that controller publishes its steps.")
-    command_names: tuple[str, ...] = setting((), "With `control_rate`: the controller's.")
-
-    @property
-    def serves_a_controller(self) -> bool:
-        """Whether the predictor learns a feed-forward, and predicts no signals."""
-        return bool(self.posterior or self.control_rate)
 
 
 @dataclass(frozen=True)
-class PredictorNodeSettings(LearnerNodeSettings, LawSettings, NodeSettings):
+class ServoNodeSettings(RateSettings, RobotSettings):
+    """What it takes beside the controller of servos or a base. They count with `control_rate`."""
+
+    command_names: tuple[str, ...] = setting((), "The same as the controller's.")
+
+
+@dataclass(frozen=True)
+class PredictorNodeSettings(ServoNodeSettings, LearnerNodeSettings, LawSettings, NodeSettings):
     """The predictor node's settings."""
 
     model: str = setting("", "The model's file. Needed, unless `control_rate` is set.")
@@ -139,6 +140,11 @@ class PredictorNodeSettings(LearnerNodeSettings, LawSettings, NodeSettings):
         for name in (*of_law, "inputs", "targets", "derivatives", "label_delay"):
             if self.serves_a_controller and getattr(self, name) != known[name].default:
                 raise InputError(f"{name} has no effect on a predictor beside a controller")
+
+    @property
+    def serves_a_controller(self) -> bool:
+        """Whether the predictor learns a feed-forward, and predicts no signals."""
+        return bool(self.posterior or self.control_rate)
 
 
 @dataclass(frozen=True)

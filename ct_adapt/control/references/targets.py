@@ -69,7 +69,7 @@ class TrajectoryOrTargets(Trajectory):
         """
         heard_before, self._heard_at = self._heard_at, self._now
         start = self._now if stamp is None else stamp
-        left = start + np.max(times, initial=0.0) - self._now
+        left = start + np.max(np.asarray(times, float), initial=0.0) - self._now
         if 0 <= self._now - heard_before <= LONGEST_GAP and left <= LONGEST_GAP + 1e-6:
             first = self._knot_at(self._now)
             self.target(self._waypoints(first, start, times, positions, None, None).positions[-1])
