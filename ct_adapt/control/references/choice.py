@@ -16,7 +16,7 @@ from ct_adapt.errors import InputError
 from ct_adapt.sls.problem import Problem
 
 if TYPE_CHECKING:
-    from ct_adapt.adaptation.inverse_model import InverseModel
+    from ct_adapt.adaptation.inverse_model import TrackingModel
 
 
 def chosen_motion(
@@ -24,7 +24,7 @@ def chosen_motion(
     envelope: Envelope,
     goal: Array,
     settings: ControlSettings,
-    model: "InverseModel | None",
+    model: "TrackingModel | None",
 ) -> Motion:
     """Return the motion. Where the joints declare no limit, the model's range stands in for it."""
     robot = problem.robot
