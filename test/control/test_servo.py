@@ -123,7 +123,10 @@ def test_the_next_start_goes_on_from_what_was_saved(make_robot, tmp_path):
     learner.adapted_network().save(tmp_path / "learned.npz")
     model = ServoModel(Network.load(tmp_path / "learned.npz"), learner.model.problem)
     resumed = ServoLearner(model, LearnerSettings(max_delay=20))
-    assert resumed.found()["lags"] == pytest.approx(learner.found()["lags"], abs=0.021)
+    before, after = (
+        each.delay / 50 + np.array(each.found()["lags"]) for each in (learner, resumed)
+    )
+    assert after == pytest.approx(before, abs=0.01)
     robot, task = make_robot(), work(make_robot)
     controller = Adaptive(ServoLoop(model, servos.settings_for(robot)), resumed)
     second = servos.follow(
@@ -137,9 +140,9 @@ def test_format_2_still_opens():
     problem = ServoModel.declared(servos.settings_for(HobbyServo()), ["axis0"]).problem
     learner = ServoLearner(ServoModel(Network.load(SAVED), problem))
     weights = learner.update(Sample(0.0, *np.zeros((3, 1)))).weights
-    assert (learner.delay, weights[0, TRUST]) == (4, 1.0)
+    assert (learner.delay, weights[0, TRUST]) == (3, 1.0)
     assert weights[0, [0, 1, 4, OFFSET + 1]] == pytest.approx(
-        [0.03729646, 0.0005449314, 0.009467217, 0.04068111], rel=1e-5
+        [0.05795421, 0.001399886, 0.00944706, 0.04066884], rel=1e-5
     )
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ct_adapt.adaptation.kalman import find_gain
-from ct_adapt.adaptation.laws.loop_learner import LoopLearner, Sample
+from ct_adapt.adaptation.laws.loop_learner import LONGEST_BRIDGE, LoopLearner, Sample
 from ct_adapt.adaptation.saved_state import restore_state
 from ct_adapt.adaptation.servo.features import (
     ACCELERATION,
@@ -43,7 +43,7 @@ from ct_adapt.jit import bind, inner, jit
 
 LONGEST_DELAY, DELAY_STEP = 0.25, 0.01  # s
 PERIOD = 0.02  # s between updates, so that the constants hold at any rate
-HALF_WINDOW = 0.1  # s
+HALF_WINDOW, LONGEST_GAP = 0.1, 0.04  # s; lost samples are filled in across such a gap
 NOISE_MARGIN = 3.0  # standard deviations
 LEAST_PLAY = 1.5e-4  # rad or m, in which friction changes its direction
 WANDER_TIME = 0.5  # s, for which the misfit lasts
@@ -86,6 +86,7 @@ class ServoLearner(LoopLearner[ServoModel]):
         dt, axes, expected = model.dt, model.commands, model.expected
         longest = min(max(self._delays - 1, round(LONGEST_DELAY / dt)), MAX_DELAY)
         self._tried = np.arange(0, longest + 1, max(round(DELAY_STEP / dt), 1))
+        self.longest_bridge = max(LONGEST_BRIDGE, round(LONGEST_GAP / dt))
         self._stride = max(round(PERIOD / dt), 1)
         self._window, period = _window(dt), self._stride * dt
 
@@ -98,21 +99,10 @@ class ServoLearner(LoopLearner[ServoModel]):
         self._state = _Learned(*(np.zeros((axes, *shape)) for shape in shapes))
         self._history = np.zeros((_HEADING + 1, axes, length + longest))
         self._found = np.zeros(model.prior.shape)
-        self._constants = (
-            model.kind,
-            dt,
-            period,
-            expected.misfit**2 * PERIOD / period,
-            self._tried,
-        )
-        self._arguments = (
-            *self._constants,
-            model.least_speed,
-            self._window,
-            prior,
-            decay,
-            self._state,
-        )
+        misfit = expected.misfit**2 * PERIOD / period
+        self._constants = (model.kind, dt, period, misfit, self._tried)
+        kalman = (prior, decay, self._state)
+        self._arguments = (*self._constants, model.least_speed, self._window, *kalman)
         self._learn = bind(_learn, self._history, 0, *self._arguments)
         self.reset()
 
@@ -122,7 +112,8 @@ class ServoLearner(LoopLearner[ServoModel]):
             part[:] = 0.0
         self._state.covariance[:] = np.diag(self._prior)
         restore_state(self.model.network, self._owner, self._learned(), ("weights", "scores"))
-        self.delay = int(self._tried[self._state.scores.sum(axis=0).argmin()])
+        best = _best_delay(self.model.kind, self.model.dt, self._tried, self._state, 0)
+        self.delay = int(self._tried[best])
         self.restart()
 
     def restart(self) -> None:
@@ -166,11 +157,12 @@ class ServoLearner(LoopLearner[ServoModel]):
 
 def _window(dt: float) -> _Window:
     half = max(round(HALF_WINDOW / dt), 2)
-    steps = np.arange(-half, half + 1)
+    steps = np.arange(-half, half + 1.0)
     bump = np.clip(1 - (steps / half) ** 2, 0.0, None) ** 2
     bump /= bump.sum()
     differences = ([0, 1, 0], np.array([-0.5, 0, 0.5]) / dt, np.array([1, -2, 1]) / dt**2)
-    return _Window(np.array([np.convolve(bump, each, "same") for each in differences]), steps * dt)
+    taps = np.array([np.convolve(bump, each, "same") for each in differences])
+    return _Window(taps, np.array(steps * dt, float))
 
 
 @jit(lean=True)
@@ -290,7 +282,7 @@ def _jitter(y: Array) -> float:
     return (y[-1] - 4 * y[-2] + 6 * y[-3] - 4 * y[-4] + y[-5]) ** 2 / 70
 
 
-@inner()
+@jit()
 def _best_delay(kind: int, dt: float, tried: Any, state: _Learned, best: int) -> int:
     """Return the delay that predicts best over all axes, each in its own unit.
 

@@ -72,21 +72,14 @@ class ServoLaw(LearnedFeedForward[ServoModel]):
 
     def __init__(self, model: ServoModel, settings: CorrectionSettings) -> None:
         super().__init__(model.problem, model, settings)
-        self._outlook = Outlook(
-            model.kind,
-            model.commands,
-            model.dt,
-            LEAST_STEP * model.scale
-            if model.kind != VELOCITY
-            else np.full(model.commands, LEAST_STEP * VELOCITY_SCALE),
-        )
-        self._axes, self.feedback = np.zeros(model.commands, AXIS), np.zeros(model.commands)
+        kind, axes = model.kind, model.commands
+        usual_error = np.full(axes, VELOCITY_SCALE) if kind == VELOCITY else model.scale
+        self._outlook = Outlook(kind, axes, model.dt, LEAST_STEP * usual_error)
+        self._axes, self.feedback = np.zeros(axes, AXIS), np.zeros(axes)
         weights, self._nothing = np.zeros((2, *model.prior.shape))
-        limits = _Limits(
-            *_command_limits(model.kind, model.problem.robot), self._limit, model.scale
-        )
-        self._own = (model.kind, limits, self._outlook.plan, weights, self._axes)
-        self._own += (self.correction, self.feedback)
+        limits = _Limits(*_command_limits(kind, model.problem.robot), self._limit, model.scale)
+        outputs = (self.correction, self.feedback)
+        self._own = (kind, limits, self._outlook.plan, weights, self._axes, *outputs)
         example = (*np.zeros((3, model.commands)), self._nothing, 0.0, 0.0, True)
         self._step = bind(_step, *example, *self._own)
         self.reset()

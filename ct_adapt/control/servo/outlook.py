@@ -19,13 +19,8 @@ class Outlook:
 
     def __init__(self, kind: int, axes: int, dt: float, least_step: Array) -> None:
         self._step, axis = max(dt, SHORTEST_STEP), np.zeros(axes)
-        self.plan = plan = Plan(
-            np.zeros((3, axes)),
-            *np.zeros((2, axes)),
-            *np.zeros((2, axes), bool),
-            np.zeros((2, axes)),
-            0 * axis,
-        )
+        ahead, lags, flags = np.zeros((3, axes)), np.zeros((2, axes)), np.zeros((2, axes), bool)
+        self.plan = plan = Plan(ahead, 0 * axis, 0 * axis, flags[0], flags[1], lags, 0 * axis)
         self.goal = axis
         self._streams, self._was_streamed = np.zeros(axes, STREAM), False
         aims = np.zeros((axes, MAX_DELAY + 1, len(FILTERS) + 1))
