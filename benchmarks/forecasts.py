@@ -216,7 +216,7 @@ def speed_row(network, count):
 def speed():
     training = recorded("car_rubber", CAR)
     shapes = [{}, {"hidden": (128, 128), "steps": 200}, {"activation": "tanh"}]
-    networks = [trained(training, 2, features="none", **shape) for shape in shapes]
+    networks = [trained(training, 2, features="none", delays=(0,), **shape) for shape in shapes]
     rows = [speed_row(network, 1000) for network in networks] + [speed_row(networks[0], 1)]
     header = ["`rollout`", "In float64", "onnxruntime", "torch"]
     print_table(["Network", "Sequences", *header, "Speed-up", "In float64"], rows)
