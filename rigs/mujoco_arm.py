@@ -1,4 +1,4 @@
-"""An arm in MuJoCo that differs from its URDF, and moves for it. It shares no code with ct_adapt."""
+"""An arm in MuJoCo that differs from its URDF, and its moves. It shares no code with ct_adapt."""
 
 import math
 from collections import deque

@@ -33,7 +33,9 @@ def made(arm, folder, rate=100):
 
     out = folder / (arm.lower() if rate == 100 else f"{arm.lower()}_{rate}")
     if not (out / "trial.yaml").exists():
-        ct_adapt(["init", str(urdf_file(arm)), "--command=effort", f"--rate={rate}", f"--out={out}"])
+        ct_adapt(
+            ["init", str(urdf_file(arm)), "--command=effort", f"--rate={rate}", f"--out={out}"]
+        )
     if not (out / "posterior.npz").exists():  # the trial, up to its comparison
         setup = Setup(load_scenario(out / "trial.yaml"))
         with open_rig(setup.real, setup.controller.states) as rig:

@@ -55,7 +55,9 @@ def main():
     for delay in (1, 3):
         changes = {"delay": delay, "is_geared": True}
         cells = (cell(files[arm], arm, anywhere(arm, delay), **changes) for arm in files)
-        print(f"| Poses out to the limits, geared, delay {delay} | {' | '.join(cells)} |", flush=True)
+        print(
+            f"| Poses out to the limits, geared, delay {delay} | {' | '.join(cells)} |", flush=True
+        )
 
 
 if __name__ == "__main__":

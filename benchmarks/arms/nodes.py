@@ -62,15 +62,23 @@ def trajectory(names, moves, start):
         for due, q, v, a in zip(*moves.waypoints(), strict=True)
     ]
     message = JointTrajectory(joint_names=names, points=points)
-    message.header.stamp.sec, message.header.stamp.nanosec = divmod(round((start + LEAD) * 1e9), 10**9)
+    message.header.stamp.sec, message.header.stamp.nanosec = divmod(
+        round((start + LEAD) * 1e9), 10**9
+    )
     return message
 
 
 def row(ros, rate, count):
-    case, names = Case("Panda", picks=True, is_geared=False, delay=1, seed=1), list(described("Panda").names)
+    case, names = (
+        Case("Panda", picks=True, is_geared=False, delay=1, seed=1),
+        list(described("Panda").names),
+    )
     moves = Moves(case.moves().poses[: count + 1])
     arm = case.robot(moves, dt=1 / rate)
-    driver, waypoints = Driver(ros, names, 1 / rate), ros.publisher("joint_trajectory", JointTrajectory)
+    driver, waypoints = (
+        Driver(ros, names, 1 / rate),
+        ros.publisher("joint_trajectory", JointTrajectory),
+    )
     ros.status("predictor")
     driver.due = time.time()
     for _ in range(rate):  # the brakes are on
@@ -101,12 +109,14 @@ if __name__ == "__main__":
         for name in ("robot.yaml", "model.npz", "posterior.npz"):  # so that nothing is learned yet
             shutil.copy(files / name, ros.folder)
         arguments = f"config:={ros.folder / 'robot.yaml'}", f"namespace:={ros.namespace}"
-        launch = ros.spawn("ros2", "launch", "ct_adapt", "robot.launch.py", *arguments, start_new_session=True)
+        launch = ros.spawn(
+            "ros2", "launch", "ct_adapt", "robot.launch.py", *arguments, start_new_session=True
+        )
         try:
             ros.hurry()
             line = row(ros, options.rate, options.moves)
         finally:
             os.killpg(launch.pid, signal.SIGINT)
             launch.wait(60)
-    print("| Rate | RMSE, mrad | Delay found, samples | Pauses | Periods with no new command | Begun late by the robot |")
+    print("| Rate | RMSE, mrad | Delay found | Pauses | Periods with no new command | Begun late |")
     print(f"|---|---|---|---|---|---|\n{line}")

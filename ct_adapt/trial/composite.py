@@ -86,7 +86,13 @@ class Composite(RigidBodyPeer):
     """
 
     def __init__(
-        self, body: RigidBody, robot: Robot, dt: float, delay: int, bandwidth: float, drift: float = 1.0
+        self,
+        body: RigidBody,
+        robot: Robot,
+        dt: float,
+        delay: int,
+        bandwidth: float,
+        drift: float = 1.0,
     ) -> None:
         super().__init__(body, robot, dt, delay, bandwidth)
         dynamics, sizes = self._dynamics, self._dynamics.drive_sizes()

@@ -180,7 +180,10 @@ def test_a_restart_keeps_them_too(tmp_path):
     model = inverse_model(Network.load(tmp_path / "learned.npz"), session.model.problem)
     again = Session(model=model)
     found, before = again.learner.found(), session.learner.found()
-    assert (found["delay"], found["payload_mass"]) == (2, pytest.approx(before["payload_mass"], abs=0.02))
+    assert (found["delay"], found["payload_mass"]) == (
+        2,
+        pytest.approx(before["payload_mass"], abs=0.02),
+    )
     assert np.abs(again.run().error).max() < 0.2 * np.abs(first.error).max()
 
 

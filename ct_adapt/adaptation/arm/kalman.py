@@ -28,23 +28,23 @@ from ct_adapt.jit import inner
 from ct_adapt.jit.state import Record, record
 from ct_adapt.robot.newton_euler import fill_regressor
 
-# Set with `python -m benchmarks.arms`, on one seed of the UR5 and the Panda.
+# Set on the UR5 and the Panda of `python -m benchmarks.arms`, with seeds that it does not report.
 LEAST_ERROR, FIRST_ERROR = 0.0004, 0.004  # of an equation, as shares of the drive's size
 ERROR_MEMORY = 1.0  # s
-DRIFT, UNIT_DRIFT = 1e-5, 0.02  # share of the prior variance, each second
+OUTLIER = 2.5  # standard deviations, past which an equation counts for less
+CLEAR = 3.0  # standard deviations, past which a measured acceleration is no noise
+TIMING = 0.03  # samples by which a command may act off its time
+STICKING_DOUBT, SLOW_DOUBT = 1.1, 0.05  # of the dry friction, on a joint that sticks or is slow
+FRICTION_SEEN = 0.5  # s of sliding, in which the friction becomes known
+# The share of the prior variance that returns each second. The first grows with the usual error.
+DRIFT, MOST_DRIFT, UNIT_DRIFT = 1e-5, 0.1, 0.02
+SURPRISED = 6.0  # mean squared innovation, over that expected, past which the whole arm has changed
+SURPRISE_DRIFT, MOST_SURPRISE = 0.002, 10.0  # in each window, for each multiple of that up to this
 JUMP = 0.25  # a change of payload, in its prior standard deviations
 JUMP_EVIDENCE = 5.0  # the log of the likelihood ratio that shows one
 JUMP_ECHO = 0.07  # of its variance, in each further window: the first saw only a part of it
-TIMING = 0.03
-SLOW_DOUBT = 0.05
-CLEAR = 3.0
-OUTLIER = 2.5  # standard deviations, past which an equation counts for less
-STICKING_DOUBT = 1.1  # of the dry friction
-FRICTION_SEEN = 0.5  # s of sliding, in which the friction becomes known
 DELAY_MEMORY = 10.0  # s of motion
-MOVING = 0.02  # rad/s or m/s, of the reference
-SURPRISE_DRIFT = 0.002
-SURPRISED = 6.0
+MOVING = 0.02  # rad/s or m/s
 
 USUAL_ERROR, SLID = range(2)
 
@@ -68,7 +68,6 @@ class Filter(NamedTuple):
     matrices: Array  # (4, n, n)
     column: Array  # (n, 1)
     now: Record
-    c: Record
 
 
 def new_filter(model: ArmModel, delays: int) -> Filter:
@@ -78,30 +77,26 @@ def new_filter(model: ArmModel, delays: int) -> Filter:
     learned = [(delays, model.size), (size, size), (joints, hidden), (2, joints), delays]
     scratch = [(joints, shared + OWN_TERMS), (joints, hidden), (joints, size), (joints, delays)]
     scratch += [joints, (joints, len(model.payload)), (4, joints, joints), (joints, 1)]
-    c = record(**{k: v for k, v in globals().items() if k.isupper() and type(v) is float})
     return Filter(
         *map(np.zeros, learned),
         model.payload,
         model.sizes,
         *map(np.zeros, scratch),
-        record(echo=0.0, jumps=0),
-        c,
+        record(echo=0.0),
     )
 
 
 @inner(lean=True, forceinline=False)
 def learn(kalman: Filter, windows: Windows, physics: Physics, values: Values, delay: int) -> None:
     """Take in the window that is whole. `values` are those of the `delay` found so far."""
-    c = kalman.c
     seconds, window = windows.now.span * windows.now.dt, windows.sums[0]
     _form_equations(kalman, windows, physics, values)
     if not _weigh_equations(kalman, windows, physics, delay):
         return
     _project(kalman)
-    kalman.now.echo *= c.JUMP_ECHO
+    kalman.now.echo *= JUMP_ECHO
     if _has_jumped(kalman, delay):
-        kalman.now.echo = c.JUMP**2
-        kalman.now.jumps += 1
+        kalman.now.echo = JUMP**2
     _widen_payload(kalman, kalman.now.echo)
 
     root = kalman.matrices[0]
@@ -118,9 +113,10 @@ def learn(kalman: Filter, windows: Windows, physics: Physics, values: Values, de
     whiten(root, kalman.innovations)
     misfit = 0.0
     for j in range(len(root)):
-        misfit += kalman.levels[USUAL_ERROR, j] / (c.LEAST_ERROR * kalman.sizes[j]) ** 2 / len(root)
-    drift = min(c.DRIFT * max(misfit, 1.0), 0.1) * seconds
-    _correct_physics(kalman, drift + c.SURPRISE_DRIFT * min(max(surprise / c.SURPRISED - 1.0, 0.0), 10.0))
+        misfit += kalman.levels[USUAL_ERROR, j] / (LEAST_ERROR * kalman.sizes[j]) ** 2 / len(root)
+    drift = min(DRIFT * max(misfit, 1.0), MOST_DRIFT) * seconds
+    drift += SURPRISE_DRIFT * min(max(surprise / SURPRISED - 1.0, 0.0), MOST_SURPRISE)
+    _correct_physics(kalman, drift)
     _keep_positive(kalman, physics)
     if max(window[:, SPEED]) > MOVING:
         _score_delays(kalman, seconds)
@@ -135,7 +131,7 @@ def _form_equations(kalman: Filter, windows: Windows, physics: Physics, values: 
         for i in range(window.shape[1]):
             window[j, i] *= 1.0 / windows.now.span
     stride = windows.now.span * windows.now.dt
-    _use_measured_accelerations(windows, physics, stride, kalman.c)
+    _use_measured_accelerations(windows, physics, stride)
     terms.fill_safe_inertia(physics, values, inertia)
     for j in range(joints):
         own, bodies = window[j, OWN:BODIES], window[j, BODIES : BODIES + physics.nominal.size]
@@ -159,14 +155,14 @@ def _form_equations(kalman: Filter, windows: Windows, physics: Physics, values: 
 
 
 @inner(lean=True)
-def _use_measured_accelerations(windows: Windows, physics: Physics, stride: float, c) -> None:
+def _use_measured_accelerations(windows: Windows, physics: Physics, stride: float) -> None:
     """Move the unplanned acceleration into the regressor, as far as it stands out of its noise.
 
     So a loop that swings, because it takes the arm for heavier than it is, learns better.
     """
     window, motion = windows.sums[0], windows.motion
     for j in range(len(window)):
-        unplanned, noise = window[j, UNPLANNED], c.CLEAR * 6**0.5 * windows.noise[0, j] / stride**2
+        unplanned, noise = window[j, UNPLANNED], CLEAR * 6**0.5 * windows.noise[0, j] / stride**2
         clear = unplanned * max(1.0 - noise**2 / (unplanned**2 + 1e-300), 0.0)
         motion[0, j], motion[1, j], motion[2, j] = windows.centre[j], 0.0, clear
         window[j, UNPLANNED] -= clear
@@ -192,22 +188,26 @@ def _weigh_equations(kalman: Filter, windows: Windows, physics: Physics, delay: 
     A joint that sticks bears any effort within its dry friction. That teaches nothing, however
     long it lasts, and learning from it would integrate the error until the joint breaks away.
     """
-    c, is_informative = kalman.c, False
+    is_informative = False
     for j, window in enumerate(windows.sums[0]):
-        unseen = math.exp(-kalman.levels[SLID, j] / c.FRICTION_SEEN)
+        unseen = math.exp(-kalman.levels[SLID, j] / FRICTION_SEEN)
         friction = window[BREAKAWAY] + unseen * physics.own_spread[j, terms.COULOMB]
-        least = kalman.noise[j] + (c.LEAST_ERROR * kalman.sizes[j]) ** 2
+        least = kalman.noise[j] + (LEAST_ERROR * kalman.sizes[j]) ** 2
         variance = max(least, kalman.levels[USUAL_ERROR, j])
         bearable = friction + OUTLIER * math.sqrt(variance)
-        if window[STICKING] > 0.99 and window[OWN + terms.COULOMB] == 0.0 and abs(kalman.innovations[j, delay]) < bearable:
+        if (
+            window[STICKING] > 0.99
+            and window[OWN + terms.COULOMB] == 0.0
+            and abs(kalman.innovations[j, delay]) < bearable
+        ):
             variance = (1e3 * kalman.sizes[j]) ** 2
         else:
             is_informative = True
         labels = window[window.size - kalman.losses.size :]
         slope = labels[min(delay + 1, labels.size - 1)] - labels[max(delay - 1, 0)]
-        variance += (c.TIMING * slope / 2) ** 2
-        variance += (c.SLOW_DOUBT * friction * window[OWN + terms.STRIBECK + 1]) ** 2
-        kalman.noise[j] = variance + (c.STICKING_DOUBT * window[STICKING] * friction) ** 2
+        variance += (TIMING * slope / 2) ** 2
+        variance += (SLOW_DOUBT * friction * window[OWN + terms.STRIBECK + 1]) ** 2
+        kalman.noise[j] = variance + (STICKING_DOUBT * window[STICKING] * friction) ** 2
     return is_informative
 
 
@@ -238,13 +238,13 @@ def _fill_innovation_covariance(kalman: Filter, matrix: Array) -> None:
 @inner(lean=True)
 def _has_jumped(kalman: Filter, delay: int) -> bool:
     """Return True if a change of payload explains the innovations far better than none."""
-    steady, changed, c = kalman.matrices[0], kalman.matrices[1], kalman.c
+    steady, changed = kalman.matrices[0], kalman.matrices[1]
     _fill_innovation_covariance(kalman, steady)
     for j in range(len(steady)):
         for k in range(j + 1):
-            changed[j, k] = steady[j, k] + c.JUMP**2 * dot(kalman.effects[j], kalman.effects[k])
+            changed[j, k] = steady[j, k] + JUMP**2 * dot(kalman.effects[j], kalman.effects[k])
     without, with_it = _surprise(kalman, steady, delay), _surprise(kalman, changed, delay)
-    return (without[0] + without[1] - with_it[0] - with_it[1]) / 2 > c.JUMP_EVIDENCE
+    return (without[0] + without[1] - with_it[0] - with_it[1]) / 2 > JUMP_EVIDENCE
 
 
 @inner(lean=True, forceinline=False)
@@ -257,7 +257,10 @@ def _surprise(kalman: Filter, covariance: Array, delay: int) -> tuple[float, flo
     whiten(covariance, kalman.column)
     squares = volume = 0.0
     for j in range(len(covariance)):
-        squares, volume = squares + kalman.column[j, 0] ** 2, volume + 2 * math.log(covariance[j, j])
+        squares, volume = (
+            squares + kalman.column[j, 0] ** 2,
+            volume + 2 * math.log(covariance[j, j]),
+        )
     return squares, volume
 
 
@@ -283,14 +286,14 @@ def _note_error(
     if sticking == 0.0:
         levels, noise = kalman.levels[:, j], kalman.noise[j]
         error = min(kalman.innovations[j, delay] ** 2 / expected, OUTLIER**2) * noise
-        levels[USUAL_ERROR] += (error - levels[USUAL_ERROR]) * seconds / kalman.c.ERROR_MEMORY
+        levels[USUAL_ERROR] += (error - levels[USUAL_ERROR]) * seconds / ERROR_MEMORY
         levels[SLID] += seconds
 
 
 @inner(lean=True)
 def _discount_outliers(kalman: Filter, covariance: Array, delay: int) -> None:
     for j in range(len(covariance)):
-        least = (kalman.innovations[j, delay] / kalman.c.OUTLIER) ** 2
+        least = (kalman.innovations[j, delay] / OUTLIER) ** 2
         covariance[j, j] = max(covariance[j, j], least)
 
 
@@ -303,7 +306,7 @@ def _correct_network(kalman: Filter, root: Array, seconds: float) -> None:
         for i in range(hidden):
             gain[i] *= variances[i]
             variances[i] -= inverse[j, j] * gain[i] ** 2
-            variances[i] += (1.0 - variances[i]) * kalman.c.UNIT_DRIFT * seconds
+            variances[i] += (1.0 - variances[i]) * UNIT_DRIFT * seconds
         start = len(kalman.covariance) + j * hidden
         for d, theta in enumerate(kalman.thetas):
             step = dot(inverse[j], kalman.innovations[:, d])
@@ -319,7 +322,12 @@ def _correct_physics(kalman: Filter, drift: float) -> None:
             add_scaled(theta[:size], kalman.innovations[j, d], spread[j])
     for i, row in enumerate(kalman.covariance):
         for j in range(0, len(spread), 4):  # four at a time, since memory is what limits this
-            w, x, y, z = spread[j], spread[min(j + 1, last)], spread[min(j + 2, last)], spread[min(j + 3, last)]
+            w, x, y, z = (
+                spread[j],
+                spread[min(j + 1, last)],
+                spread[min(j + 2, last)],
+                spread[min(j + 3, last)],
+            )
             a, b, e, f = w[i], x[i] * (j < last), y[i] * (j + 1 < last), z[i] * (j + 2 < last)
             kept = 1.0 - drift if j + 4 > last else 1.0
             for k in range(size):
@@ -334,7 +342,10 @@ def _keep_positive(kalman: Filter, physics: Physics) -> None:
     for j in range(len(kalman.rows)):
         for term in (terms.ARMATURE, terms.VISCOUS, terms.COULOMB):
             i = shared + j * OWN_TERMS + term
-            least, row = -physics.own_nominal[j, term] / physics.own_spread[j, term], kalman.covariance[i]
+            least, row = (
+                -physics.own_nominal[j, term] / physics.own_spread[j, term],
+                kalman.covariance[i],
+            )
             for theta in kalman.thetas:
                 if theta[i] < least:
                     add_scaled(theta[:size], (least - theta[i]) / (row[i] + 1e-12), row)
@@ -348,5 +359,5 @@ def _score_delays(kalman: Filter, seconds: float) -> None:
         least = min(least, dot(innovations[:, d], innovations[:, d]))
     weight = 1.0 / max(least / len(innovations), 1.0)
     for d in range(kalman.losses.size):
-        kalman.losses[d] *= 1.0 - seconds / kalman.c.DELAY_MEMORY
+        kalman.losses[d] *= 1.0 - seconds / DELAY_MEMORY
         kalman.losses[d] += weight * dot(innovations[:, d], innovations[:, d])

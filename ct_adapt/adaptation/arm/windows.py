@@ -6,7 +6,8 @@ Windows overlap by half. Each gives one equation for each joint and possible del
 
     u[k − d] − M·(q̈ − r̈) = effort(q, q̇, r̈)
 
-The regressor takes the reference's acceleration r̈, which has no noise that could bias θ.
+The regressor takes the reference's acceleration r̈, which has no noise that could bias θ. The
+filter moves the rest of q̈ into it where that is well above the noise.
 """
 
 import math
@@ -22,13 +23,13 @@ from ct_adapt.adaptation.vectors import add_scaled
 from ct_adapt.arrays import Array
 from ct_adapt.jit import inner
 from ct_adapt.jit.state import Record, record
-from ct_adapt.samples.wrap import TURN
+from ct_adapt.samples.wrap import short_way
 
-# Set with `python -m benchmarks.arms`, on one seed of the UR5 and the Panda.
+# Set on the UR5 and the Panda of `python -m benchmarks.arms`, with seeds that it does not report.
 SHORTEST_STRIDE, LONGEST_STRIDE = 0.03, 0.15  # s
 ACCELERATION_NOISE = 0.1  # rad/s², to which a longer stride brings the positions' noise down
-STALLED = 0.05
-STICKING_SPEED = 0.009  # rad/s or m/s, below which the direction of friction is not known
+STICKING_SPEED = 0.009  # rad/s or m/s, below which the direction of friction is not known,
+STALLED = 0.05  # unless the reference goes faster than this
 FIRST_NOISE, LEAST_NOISE = 1e-4, 1e-7  # rad or m
 
 # The columns that a window has for each joint, before the regressors.
@@ -56,7 +57,6 @@ class Windows(NamedTuple):
     noise: Array  # (2, n): each position's standard deviation, and the samples that showed it
     is_angle: NDArray[np.bool_]
     now: Record
-    c: Record
 
 
 def new_windows(model: ArmModel, delays: int, noise: Array) -> Windows:
@@ -66,20 +66,20 @@ def new_windows(model: ArmModel, delays: int, noise: Array) -> Windows:
     shapes = [(2, joints, columns), columns, (_PAST, joints), (_PAST, joints), (3, joints)]
     shapes += [joints, joints, joints, (delays + 1, joints), (3, joints)]
     now = record(dt=model.dt, samples=0, phase=0, stride=0, next_stride=0, span=0.0)
-    c = record(**{k: v for k, v in globals().items() if k.isupper() and type(v) is float})
-    return Windows(*map(np.zeros, shapes), noise, model.is_angle, now, c)
+    return Windows(*map(np.zeros, shapes), noise, model.is_angle, now)
 
 
 @inner(lean=True)
 def take_sample(windows: Windows, reference: Array, error: Array, sent: Array) -> bool:
     """Take in a sample, and the command sent at the one before. Return True once enough are in."""
     now, joints = windows.now, sent.size
-    _shift(windows.steps), _shift(windows.errors), _shift(windows.wanted), _shift(windows.commands)
+    for rows in (windows.steps, windows.errors, windows.wanted, windows.commands):
+        _shift(rows)
     now.samples += 1
     for j in range(joints):
         position = reference[j] + error[j]
         step = position - windows.position[j]
-        windows.steps[0, j] = step - TURN * np.rint(step / TURN) if windows.is_angle[j] else step
+        windows.steps[0, j] = short_way(step) if windows.is_angle[j] else step
         windows.errors[0, j], windows.wanted[0, j] = error[j], reference[joints + j]
         windows.motion[0, j], windows.position[j] = windows.position[j], position
         windows.commands[0, j] = sent[j]
@@ -113,12 +113,11 @@ def _track_noise(windows: Windows, j: int) -> None:
 def add_equations(windows: Windows, physics: Physics, values: Values) -> bool:
     """Add the equations about the sample before the latest. Return True if a window is whole."""
     now, motion, steps, wanted = windows.now, windows.motion, windows.steps, windows.wanted
-    c = windows.c
     joints, dt = motion.shape[1], now.dt
     if now.phase >= now.stride:
         _begin_stride(windows)
     for j in range(joints):
-        share = min(0.5 * c.STICKING_SPEED * dt / windows.noise[0, j], 1.0)
+        share = min(0.5 * STICKING_SPEED * dt / windows.noise[0, j], 1.0)
         lead = (steps[0, j] + steps[1, j]) / (2 * dt) - wanted[1, j]
         windows.lead[j] += share * (lead - windows.lead[j])
         motion[1, j] = wanted[1, j] + windows.lead[j]
@@ -136,9 +135,9 @@ def add_equations(windows: Windows, physics: Physics, values: Values) -> bool:
 @inner(lean=True)
 def _begin_stride(windows: Windows) -> None:
     """Choose its length. `span` is the weight that the window will have, or 0 for the first."""
-    now, sums, c = windows.now, windows.sums, windows.c
-    seconds = math.sqrt(6**0.5 * max(windows.noise[0]) / c.ACCELERATION_NOISE)
-    stride = max(round(min(max(seconds, c.SHORTEST_STRIDE), LONGEST_STRIDE) / now.dt), 1)
+    now, sums = windows.now, windows.sums
+    seconds = math.sqrt(6**0.5 * max(windows.noise[0]) / ACCELERATION_NOISE)
+    stride = max(round(min(max(seconds, SHORTEST_STRIDE), LONGEST_STRIDE) / now.dt), 1)
     now.span = (now.stride + stride) / 2 if now.stride else 0.0
     now.stride, now.phase = stride, 0
     for j in range(sums.shape[1]):
@@ -149,14 +148,14 @@ def _begin_stride(windows: Windows) -> None:
 
 @inner(lean=True)
 def _fill_row(windows: Windows, physics: Physics, values: Values, j: int) -> None:
-    row, motion, dt, c = windows.row, windows.motion, windows.now.dt, windows.c
+    row, motion, dt = windows.row, windows.motion, windows.now.dt
     speed, change = motion[1, j], (windows.steps[0, j] - windows.steps[1, j]) / dt
     _, link_load, motor_load = terms.efforts(physics, values, motion, j)
-    is_precise = windows.noise[0, j] < 0.5 * c.STICKING_SPEED * dt
-    sticks = abs(speed) < c.STICKING_SPEED + abs(change if is_precise else motion[2, j] * dt)
+    is_precise = windows.noise[0, j] < 0.5 * STICKING_SPEED * dt
+    sticks = abs(speed) < STICKING_SPEED + abs(change if is_precise else motion[2, j] * dt)
     wanted = windows.wanted[1, j]
     # A joint that sticks while its reference moves on has at least this much friction that way.
-    direction = np.sign(wanted) * (abs(wanted) > c.STALLED) if sticks else np.sign(speed)
+    direction = np.sign(wanted) * (abs(wanted) > STALLED) if sticks else np.sign(speed)
     row[UNPLANNED], row[STICKING] = change / dt - motion[2, j], sticks
     row[BREAKAWAY] = terms.dry_friction(values.own[j], 0.0, link_load, motor_load)
     row[SPEED] = max(abs(wanted), abs(speed) / 4 * is_precise)

@@ -3,7 +3,7 @@
 Both are a force that the model lacks, but a load moves with the arm, while an obstacle does no
 work. So weights count as proven only once the arm has moved in line with the force that they leave
 unexplained. The feed-forward stays within an allowance of what the proven weights give. An arm that
-takes all of that and does not move is blocked.
+is pushed well beyond its friction, lags, and does not move, is blocked.
 """
 
 from typing import NamedTuple
@@ -23,10 +23,10 @@ FRICTION_ALLOWANCE = 0.06  # of a drive's size
 PAYLOAD_ALLOWANCE = 1.5  # times the effort of a payload of one prior standard deviation
 LEAST_MOVE, NOISE_MARGIN = 0.002, 6.0  # rad or m, and standard deviations of a position
 MOVE = 0.2  # of the error: an arm that goes this far has moved
-PATIENCE = 1.5  # response times at the end of the allowance
-LEAST_LAG_ = 0.004
-RESISTANCE = 0.1
-RELIEF = 0.1  # of the allowance: with less force than this, the arm is free again
+LEAST_ERROR = 0.004  # rad or m in line with the force, from which the arm may be held back
+RESISTANCE = 0.1  # of the allowance: by a force this far beyond the friction
+PATIENCE = 1.5  # response times of that, or at the end of the allowance
+RELIEF = 0.3  # of the allowance: with less force than this, the arm is free again
 
 PROVEN, ON_TRIAL, CALM = range(3)
 
@@ -41,15 +41,15 @@ class Contact(NamedTuple):
     allowance: Array
     force: Array  # the command beyond `proven`, smoothed
     now: Record
-    c: Record
 
 
 def new_contact(model: ArmModel) -> Contact:
     """Return a watch that takes only the URDF for proven."""
-    now = record(response=model.response, move=0.0, age=0.0, tried=0.0, is_pressing=False, is_blocked=False)
+    now = record(
+        response=model.response, move=0.0, age=0.0, tried=0.0, is_pressing=False, is_blocked=False
+    )
     weights, vectors = np.zeros((3, model.size)), np.zeros((4, model.commands))
-    c = record(**{k: v for k, v in globals().items() if k.isupper() and type(v) is float})
-    return Contact(weights, declared_values(model.physics), *vectors, now, c)
+    return Contact(weights, declared_values(model.physics), *vectors, now)
 
 
 @inner(lean=True)
@@ -57,9 +57,9 @@ def allow(contact: Contact, command: Array, sizes: Array, payload: Array) -> Non
     """Clip the feed-forward (n,). `payload` (n, k) holds the efforts of a payload's parameters."""
     contact.now.is_pressing = False
     for j in range(command.size):
-        allowance = contact.c.FRICTION_ALLOWANCE * sizes[j]
+        allowance = FRICTION_ALLOWANCE * sizes[j]
         for effort in payload[j]:
-            allowance += contact.c.PAYLOAD_ALLOWANCE * abs(effort)
+            allowance += PAYLOAD_ALLOWANCE * abs(effort)
         trial = command[j] - contact.proven[j]
         contact.now.is_pressing |= abs(trial) > allowance and trial * contact.force[j] > 0
         command[j] = contact.proven[j] + min(max(trial, -allowance), allowance)
@@ -77,7 +77,7 @@ def watch(
     noise: float,
     is_calm: bool,
 ) -> float:
-    """Take in a command, the arm's last step and its error. If blocked, return since how many samples.
+    """Take in a command, the last step and its error. If blocked, return for how many samples.
 
     A distance in line with the force f is the work Σ fⱼ·Δqⱼ, over Σ |fⱼ|.
     """
@@ -85,17 +85,21 @@ def watch(
     move = lag = strain = 0.0
     total, is_resisted = 1e-300, False
     for j in range(force.size):
-        move, lag, total = move + force[j] * step[j], lag + force[j] * error[j], total + abs(force[j])
+        move, lag, total = (
+            move + force[j] * step[j],
+            lag + force[j] * error[j],
+            total + abs(force[j]),
+        )
         force[j] += (command[j] - contact.proven[j] - force[j]) * min(4.0 / now.response, 1.0)
         strain = max(strain, abs(force[j]) / contact.allowance[j])
-        is_resisted |= abs(force[j]) > contact.friction[j] + contact.c.RESISTANCE * contact.allowance[j]
+        is_resisted |= abs(force[j]) > contact.friction[j] + RESISTANCE * contact.allowance[j]
     now.move += move / total
     now.age += 1.0
-    is_held_back = is_resisted and -lag / total > contact.c.LEAST_LAG_ + NOISE_MARGIN * noise
+    is_held_back = is_resisted and -lag / total > LEAST_ERROR + NOISE_MARGIN * noise
     now.tried = now.tried + 1.0 if now.is_pressing or is_held_back else 0.0
     if abs(now.move) > MOVE * abs(lag) / total + LEAST_MOVE + NOISE_MARGIN * noise:
         _prove(contact, physics, weights, is_calm)
-    elif now.is_blocked and not is_resisted and strain < 3 * RELIEF:
+    elif now.is_blocked and not is_resisted and strain < RELIEF:
         now.is_blocked = False
     elif now.tried > PATIENCE * now.response and not now.is_blocked:
         now.is_blocked = True
@@ -105,7 +109,7 @@ def watch(
 
 @inner(lean=True)
 def _prove(contact: Contact, physics: Physics, weights: Array, is_calm: bool) -> None:
-    """Accept the weights that were in use when this move began, and put the present ones on trial."""
+    """Accept the weights that this move began with, and put the present ones on trial."""
     kept, now, changes = contact.weights, contact.now, 0
     now.move = now.age = now.tried = 0.0
     now.is_blocked = False

@@ -65,7 +65,9 @@ class ArmFeedForward(LearnedFeedForward[ArmModel]):
             self._weights = self._earlier_weights(CALM)
         ahead = t + min(max(self._weights.item(model.size + DELAY), 0.0), MAX_DELAY) * model.dt
         path, command = (motion.at(ahead), motion.at(ahead + model.dt)), np.empty(model.commands)
-        self._step(self._handle.address, t, reference, state, *path, self._weights, is_learning, command)
+        self._step(
+            self._handle.address, t, reference, state, *path, self._weights, is_learning, command
+        )
         return command
 
     def scheduled(self, feedback: Array) -> Array:

@@ -19,31 +19,37 @@ from ct_adapt.adaptation.settings import MAX_DELAY
 from ct_adapt.adaptation.vectors import dot
 from ct_adapt.arrays import Array
 from ct_adapt.control.arm import contact as contacts
-from ct_adapt.control.arm.contact import Contact
 from ct_adapt.control.arm import observer as observing
-from ct_adapt.control.arm.observer import EXCESS, LONGEST_GAP, PLANNED, POSITION, VELOCITY, Observer
+from ct_adapt.control.arm.contact import Contact
+from ct_adapt.control.arm.observer import (
+    CREEP,
+    EXCESS,
+    FRICTION,
+    LONGEST_GAP,
+    PLANNED,
+    POSITION,
+    VELOCITY,
+    Observer,
+)
 from ct_adapt.jit import inner, jit
 from ct_adapt.jit.state import Address, Record, record, state_at
 
-# Set with `python -m benchmarks.arms`, on one seed of the UR5 and the Panda.
-REACH = 1.45  # the bandwidth, times the lag
-LAG_SHARE = 0.5  # of the delay, that counts as lag although it is predicted
-LEAST_LAG = 2.0  # samples
-DOUBT_LAG = 3.0  # samples of lag for each sample by which the delay may be off
-NOISE_OBSERVER = 1.3
-INTEGRAL = 0.4
-PUSH = 0.65
-DAMPING = 0.7
-OBSERVER = 1.7  # its bandwidth, over the feedback's
+# Set on the UR5 and the Panda of `python -m benchmarks.arms`, with seeds that it does not report.
+# The bandwidth is at most REACH/lag. The lag in samples is the least, and shares of the delay and
+# of the doubt about it.
+REACH, LEAST_LAG, LAG_SHARE, DOUBT_LAG = 1.45, 2.0, 0.5, 3.0
 NOISE_SHARE = 0.002  # of a drive's size, that a position's noise may put into its command
 SLOWEST = 0.4  # of the certified bandwidth
-WIDTH = 0.006  # rad/s or m/s, over which the dry friction is faded in
-NOISE_WIDTH = 10.0
-STEERING = 0.7
-CALM_LOAD = 0.02  # of a drive's size
-RECOVERY = 30.0  # s, in which a bandwidth that was capped for an oscillation grows by a factor e
-TOLERANCE = 0.004
+DAMPING = 0.7  # ratio
+OBSERVER, NOISE_OBSERVER = 1.7, 1.3  # its bandwidth over the feedback's, and over that by noise
 FADE = 0.1  # s
+RECOVERY = 30.0  # s, in which a bandwidth that was capped for an oscillation grows by a factor e
+INTEGRAL = 0.4  # of the certified bandwidth: how fast a load is taken up with no faster feedback
+TOLERANCE, TOLERANCE_NOISE = 0.004, 6.0  # of that action at rest: rad or m, and deviations
+WIDTH, WIDTH_NOISE = 0.006, 10.0  # over which dry friction is faded in: rad/s, and deviations
+STEERING = 0.7  # of the rate at which the feedback closes an error
+PUSH = 0.65  # of the dry friction, the most that an error alone brings in
+CALM_LOAD = 0.02  # of a drive's size
 
 
 class Law(NamedTuple):
@@ -73,7 +79,6 @@ class Law(NamedTuple):
     work: Array  # (3, n)
     matrices: Array  # (2, n, n)
     now: Record
-    c: Record
 
 
 def new_law(model: ArmModel, limit: Array, top_bandwidth: float) -> Law:
@@ -82,7 +87,6 @@ def new_law(model: ArmModel, limit: Array, top_bandwidth: float) -> Law:
     values, push = declared_values(physics), np.linalg.inv(model.held_inertia)
     certified = push @ model.gain
     bandwidth = math.sqrt(max(np.trace(certified) / n, 1e-12))
-    c = record(**{k: v for k, v in globals().items() if k.isupper() and type(v) is float})
     return Law(
         physics,
         model.declared,
@@ -100,10 +104,11 @@ def new_law(model: ArmModel, limit: Array, top_bandwidth: float) -> Law:
             size=model.size,
             bandwidth=bandwidth,
             sent_at=-math.inf,
-            engaged=0.0, top=float(top_bandwidth), cap=math.inf,
+            engaged=0.0,
+            top=float(top_bandwidth),
+            cap=math.inf,
             replaces=not model.delay,
         ),
-        c,
     )
 
 
@@ -123,10 +128,8 @@ def step(
     law = state_at(address)
     motion, joints, dt = law.motion, command.size, law.observer.now.dt
     for j in range(joints):
-        speed, change = (
-            0.5 * (start[joints + j] + end[joints + j]),
-            end[joints + j] - start[joints + j],
-        )
+        speed = 0.5 * (start[joints + j] + end[joints + j])
+        change = end[joints + j] - start[joints + j]
         motion[0, j], motion[1, j], motion[2, j] = start[j] + 0.5 * dt * speed, speed, change / dt
     terms.place(law.physics, motion)
     _take_weights(law, weights)
@@ -141,8 +144,10 @@ def step(
 
 
 @jit(lean=True)
-def note_command(address: Address, t: float, error: Array, feedback: Array, command: Array) -> float:
-    """Take in what was sent for the last step. If the arm is blocked, return since how many samples."""
+def note_command(
+    address: Address, t: float, error: Array, feedback: Array, command: Array
+) -> float:
+    """Take in what was sent for the last step. If blocked, return for how many samples."""
     law = state_at(address)
     observing.hold(law.observer)
     row, law.now.sent_at = law.observer.sent[law.observer.now.newest], t
@@ -152,7 +157,9 @@ def note_command(address: Address, t: float, error: Array, feedback: Array, comm
         law.feedback[j] += feedback[j]
         is_calm &= abs(law.observer.disturbance[j]) < CALM_LOAD * law.observer.sizes[j]
         noise = max(noise, law.weights[law.now.size + NOISE + j])
-    return contacts.watch(law.contact, law.physics, law.weights, command, law.travel[1], error, noise, is_calm)
+    return contacts.watch(
+        law.contact, law.physics, law.weights, command, law.travel[1], error, noise, is_calm
+    )
 
 
 @jit(lean=True)
@@ -193,25 +200,26 @@ def _smooth_and_sliding(law: Law, j: int) -> tuple[float, float]:
     smooth, link_load, motor_load = terms.efforts(law.physics, law.values, law.motion, j)
     speed = law.observer.present[VELOCITY, j]
     dry = terms.dry_friction(law.values.own[j], speed, link_load, motor_load)
-    return smooth, dry * terms.mean_direction(speed, speed, law.c.WIDTH)
+    return smooth, dry * terms.mean_direction(speed, speed, WIDTH)
 
 
 @inner(lean=True)
 def _evaluate(law: Law, start: Array, end: Array) -> None:
     """Fill in the model's efforts and M."""
     physics, observer, joints = law.physics, law.observer, law.limit.size
+    has_moved = abs(law.weights[law.now.size + DELAY_DOUBT]) < MAX_DELAY
+    is_watching = (has_moved and law.now.engaged > 0.5) or law.contact.now.is_blocked
     for j in range(joints):
         efforts = terms.efforts(physics, law.values, law.motion, j)
         law.smooth[j], observer.loads[0, j], observer.loads[1, j] = efforts
-        direction = terms.mean_direction(start[joints + j], end[joints + j], law.c.WIDTH)
+        direction = terms.mean_direction(start[joints + j], end[joints + j], WIDTH)
         law.frozen[j] = terms.efforts(physics, law.declared, law.motion, j)[0]
         law.frozen[j] += direction * law.declared.own[j, terms.COULOMB]
         proven = law.contact.values
         effort, link_load, motor_load = terms.efforts(physics, proven, law.motion, j)
         dry = terms.dry_friction(proven.own[j], law.motion[1, j], link_load, motor_load)
         law.contact.proven[j] = effort + direction * dry
-        is_known = abs(law.weights[law.now.size + DELAY_DOUBT]) < MAX_DELAY
-        law.contact.friction[j] = dry if is_known else math.inf
+        law.contact.friction[j] = dry if is_watching else math.inf
         for k, parameters in enumerate(law.payload):
             observer.payload[j, k] = dot(physics.regressor[j], parameters)
     terms.fill_safe_inertia(physics, law.values, observer.inertia)
@@ -228,27 +236,28 @@ def _evaluate(law: Law, start: Array, end: Array) -> None:
 @inner(lean=True)
 def _choose_bandwidths(law: Law, is_adapting: bool) -> None:
     """Give each joint the highest bandwidth that the delay, its doubt and the noise allow."""
-    found, dt, c, now = law.weights[law.now.size :], law.observer.now.dt, law.c, law.now
-    blend = min(dt / c.FADE, 1.0)
+    found, dt, now = law.weights[law.now.size :], law.observer.now.dt, law.now
+    blend = min(dt / FADE, 1.0)
     now.engaged += (is_adapting - now.engaged) * blend
     now.cap *= 1.0 + is_adapting * dt / RECOVERY
-    lag = c.LEAST_LAG + c.LAG_SHARE * law.observer.now.delay + c.DOUBT_LAG * abs(found[DELAY_DOUBT])
-    by_delay = min(c.REACH / (lag * dt), now.top, now.cap) if is_adapting else 0.0
+    lag = LEAST_LAG + LAG_SHARE * law.observer.now.delay + DOUBT_LAG * abs(found[DELAY_DOUBT])
+    by_delay = min(REACH / (lag * dt), now.top, now.cap) if is_adapting else 0.0
     for j in range(law.limit.size):
         # White noise of σ in a position makes the feedback's acceleration about 7·σ·√dt·ω^2.5.
         noise = 7.0 * abs(found[NOISE + j]) * math.sqrt(dt) + 1e-30
-        by_noise = (c.NOISE_SHARE * law.quiet[j] / noise) ** 0.4
-        bandwidth = max(min(by_delay, by_noise), c.SLOWEST * now.bandwidth)
+        by_noise = (NOISE_SHARE * law.quiet[j] / noise) ** 0.4
+        bandwidth = max(min(by_delay, by_noise), SLOWEST * now.bandwidth)
         law.bandwidths[j] += (bandwidth - law.bandwidths[j]) * blend
         law.shares[j] = min(max(2.0 * (law.bandwidths[j] / now.bandwidth - 1.0), 0.0), 1.0)
-        rate = max(c.OBSERVER * law.bandwidths[j], 2.0 * now.bandwidth)
-        law.rates[j] = max(min(rate, c.NOISE_OBSERVER * by_noise), law.bandwidths[j])
+        rate = max(OBSERVER * law.bandwidths[j], 2.0 * now.bandwidth)
+        law.rates[j] = max(min(rate, NOISE_OBSERVER * by_noise), law.bandwidths[j])
         if not now.replaces:  # a feedback that is certified for a delay is not −M·K·e
             law.bandwidths[j], law.shares[j] = min(law.bandwidths[j], now.bandwidth), 0.0
 
 
 @inner(lean=True)
 def _observe(law: Law, t: float, state: Array) -> None:
+    """Bring the observer up to this sample, or start it afresh after a long gap, and predict."""
     observer, rates = law.observer, law.work[0]
     periods = (t - law.now.sent_at) / observer.now.dt
     if 0.0 < periods < LONGEST_GAP + 0.5:
@@ -259,10 +268,16 @@ def _observe(law: Law, t: float, state: Array) -> None:
         for j in range(rates.size):
             rates[j] = law.rates[j] / max(round(periods), 1)
             law.travel[1, j] = observing.short(observer, j, state[j] - law.travel[0, j])
-        observing.correct(observer, state, rates, min(law.shares) if periods < 1.5 else 0.0, law.weights[law.now.size + NOISE :])
+        observing.correct(
+            observer,
+            state,
+            rates,
+            min(law.shares) if periods < 1.5 else 0.0,
+            law.weights[law.now.size + NOISE :],
+        )
     else:
         observing.start(observer, state)
-        law.bandwidths[:] = law.c.SLOWEST * law.now.bandwidth
+        law.bandwidths[:] = SLOWEST * law.now.bandwidth
         law.shares[:] = 0.0
         law.load[:] = 0.0
         law.travel[:] = 0.0
@@ -273,43 +288,58 @@ def _observe(law: Law, t: float, state: Array) -> None:
 
 
 @inner(lean=True)
-def _steer(law: Law, reference: Array, state: Array, start: Array, end: Array, command: Array) -> None:
-    """Write the feed-forward. Friction is met in the direction in which the joint should go."""
-    observer, joints, dt, c = law.observer, law.limit.size, law.observer.now.dt, law.c
-    wanted, noise = law.work[0], law.weights[law.now.size + NOISE :]
+def _steer(
+    law: Law, reference: Array, state: Array, start: Array, end: Array, command: Array
+) -> None:
+    """Write the feed-forward."""
+    observer, joints = law.observer, command.size
+    wanted, measured = law.work[0], law.work[1]
     for j in range(joints):
-        certified = 0.0
-        for i in range(2 * joints):
-            error = state[i] - reference[i]
-            certified += law.certified[j, i] * (
-                observing.short(observer, i % joints, error) if i < joints else error
-            )
+        measured[j] = observing.short(observer, j, state[j] - reference[j])
+    for j in range(joints):
+        certified = dot(measured, law.certified[j])
+        for i in range(joints, 2 * joints):
+            certified += law.certified[j, i] * (state[i] - reference[i])
         error = observing.short(observer, j, observer.ahead[POSITION, j] - start[j])
         rate = observer.ahead[VELOCITY, j] - start[joints + j]
-        stiffness, damping = _gains(law.bandwidths[j], c.DAMPING, dt)
+        stiffness, damping = _gains(law.bandwidths[j], DAMPING, observer.now.dt)
         wanted[j] = law.shares[j] * (certified - stiffness * error - damping * rate)
-
-        closing = c.STEERING * law.shares[j] * stiffness / damping
-        first, last = start[joints + j] - closing * error, end[joints + j] - closing * error
-        direction = terms.mean_direction(
-            first, last, c.WIDTH + c.NOISE_WIDTH * closing * abs(noise[j])
+        closing = STEERING * law.shares[j] * stiffness / damping
+        command[j] = law.smooth[j] + _friction(
+            law, j, start[joints + j], end[joints + j], error, closing
         )
-        planned = terms.mean_direction(start[joints + j], end[joints + j], c.WIDTH)
-        direction = min(max(direction, min(planned, -c.PUSH)), max(planned, c.PUSH))
-        loads = observer.loads[0, j], observer.loads[1, j]
-        # The friction may peak at rest, and the peak is gone before a command could answer that.
-        speed = max(abs(first + last) / 2, abs(observer.ahead[VELOCITY, j]))
-        dry = terms.dry_friction(law.values.own[j], speed, *loads)
-        command[j] = law.smooth[j] + direction * dry
+        _follow_load(law, j, start[joints + j], measured[j])
     for j in range(joints):
-        blend = max(law.shares[j] ** 2, c.INTEGRAL * law.now.bandwidth * dt)
-        load = observer.disturbance[j]
-        is_still = abs(start[joints + j]) < c.WIDTH and abs(observer.present[VELOCITY, j]) < 2 * observing.CREEP
-        if is_still and abs(observing.short(observer, j, state[j] - reference[j])) > c.TOLERANCE + 6 * noise[j]:
-            load += (1.0 - law.shares[j]) * observer.present[observing.FRICTION, j]  # so push through it
-        law.load[j] += (load - law.load[j]) * blend
         law.feedback[j] = dot(observer.inertia[j], wanted) + law.now.engaged * law.load[j]
         command[j] += law.feedback[j]
+
+
+@inner(lean=True)
+def _friction(law: Law, j: int, first: float, last: float, error: float, closing: float) -> float:
+    """Return the effort against dry friction, for the way in which joint j should go.
+
+    That is the reference's velocity, from `first` to `last`, less `closing` (1/s) times the error.
+    """
+    observer, noise = law.observer, abs(law.weights[law.now.size + NOISE + j])
+    planned = terms.mean_direction(first, last, WIDTH)
+    first, last = first - closing * error, last - closing * error
+    direction = terms.mean_direction(first, last, WIDTH + WIDTH_NOISE * closing * noise)
+    direction = min(max(direction, min(planned, -PUSH)), max(planned, PUSH))
+    # The friction may peak at rest, and the peak is gone before a command could answer that.
+    speed = max(abs(first + last) / 2, abs(observer.ahead[VELOCITY, j]))
+    return direction * observing.dry_friction(observer, j, speed)
+
+
+@inner(lean=True)
+def _follow_load(law: Law, j: int, wanted_speed: float, error: float) -> None:
+    """Low-pass the disturbance, unless the feedback is fast. Free a joint that sticks far off."""
+    observer, noise = law.observer, abs(law.weights[law.now.size + NOISE + j])
+    load, share = observer.disturbance[j], law.shares[j]
+    is_still = abs(wanted_speed) < WIDTH and abs(observer.present[VELOCITY, j]) < 2 * CREEP
+    if is_still and abs(error) > TOLERANCE + TOLERANCE_NOISE * noise:
+        load += (1.0 - share) * observer.present[FRICTION, j]
+    blend = max(share**2, INTEGRAL * law.now.bandwidth * observer.now.dt)
+    law.load[j] += (load - law.load[j]) * blend
 
 
 @inner(lean=True)

@@ -20,24 +20,21 @@ from ct_adapt.adaptation.vectors import copy, dot
 from ct_adapt.arrays import Array
 from ct_adapt.jit import inner
 from ct_adapt.jit.state import Record, record
-from ct_adapt.samples.wrap import TURN
+from ct_adapt.samples.wrap import short_way
 
-# Set with `python -m benchmarks.arms`, on one seed of the UR5 and the Panda.
+# Set on the UR5 and the Panda of `python -m benchmarks.arms`, with seeds that it does not report.
 LONGEST_STEP = 0.005  # s, of the simulation
 CREEP = 0.006  # rad/s or m/s, at which a joint that sticks has its whole dry friction
-SURPRISE = 5.0  # times the usual innovation, past which the load has jumped
-JUMP_GAIN = 0.8
-CALM = 0.2
-FOLLOW = 2.0
-FOLLOW_GAIN = 0.6
-JUMP_FRICTION = 0.5
-SLIDING = 0.015
-OTHER_LOAD = 0.004
-SLIDING_DOUBT = 0.1
-KEEP = 0.15
-SURPRISE_MEMORY = 0.3  # s
-LEAST_JUMP = 0.7  # rad/s² or m/s²
 LEAK = 2.0  # 1/s, of the disturbance on a joint that sticks
+CAUTION = 0.15  # of a change in the model that the disturbance had not shown, held back at first
+# A jump in the load:
+SURPRISE, SURPRISE_MEMORY = 5.0, 0.3  # times the usual change in an innovation, over this many s
+LEAST_JUMP = 0.7  # rad/s² or m/s²
+JUMP_GAIN, FOLLOW_GAIN, FOLLOW = 0.8, 0.6, 2  # on its first sample, and on this many more
+CALM = 0.2  # s before the next
+SLIDING = 0.015  # rad/s or m/s, from which it has overcome the dry friction,
+JUMP_FRICTION, SLIDING_DOUBT = 0.5, 0.1  # of which this share counts as load, and this is unsure
+OTHER_LOAD = 0.004  # of a drive's size: how far it may be from a payload's pattern
 
 POSITION, VELOCITY, FRICTION = range(3)
 EXCESS, PLANNED = range(2)
@@ -65,17 +62,15 @@ class Observer(NamedTuple):
     sizes: Array  # of the drives
     is_angle: NDArray[np.bool_]
     now: Record
-    c: Record
 
 
 def new_observer(model: ArmModel, own: Array) -> Observer:
     """Return an observer that reads the joints' friction from `own`."""
     n = len(own)
     shapes = [(3, n), (3, n), n, (_KEPT, 2, n), n, n, (n, n), (n, n)]
-    c = record(**{k: v for k, v in globals().items() if k.isupper() and type(v) is float})
     now = record(dt=model.dt, newest=0, delay=0.0, since_jump=0, jump=0.0)
     more = map(np.zeros, [(2, n), (2, n), (n, 4), (2, n, n), (n, 1)])
-    return Observer(*map(np.zeros, shapes), own, *more, model.sizes, model.is_angle, now, c)
+    return Observer(*map(np.zeros, shapes), own, *more, model.sizes, model.is_angle, now)
 
 
 @inner(lean=True)
@@ -112,9 +107,7 @@ def hold(observer: Observer) -> None:
 def explain(observer: Observer, j: int, smooth: float, dry: float) -> None:
     """Take in that the model's effort for joint j has grown, which leaves less unexplained."""
     left = remainder(observer.disturbance[j], smooth + dry)
-    observer.disturbance[j] = left + observer.c.KEEP * (
-        observer.disturbance[j] - smooth - dry - left
-    )
+    observer.disturbance[j] = left + CAUTION * (observer.disturbance[j] - smooth - dry - left)
     for samples in range(int(observer.now.delay) + 3):
         observer.sent[earlier(observer, samples), EXCESS, j] -= smooth
 
@@ -143,9 +136,8 @@ def predict(observer: Observer) -> None:
 @inner(lean=True, forceinline=False)
 def _simulate(observer: Observer, state: Array, age: int, samples: float) -> None:
     """Step by implicit Euler in the friction, which two sweeps over the joints solve for."""
-    c = observer.c
     command, seconds = observer.sent[earlier(observer, age)], samples * observer.now.dt
-    steps = math.ceil(seconds / c.LONGEST_STEP - 1e-6)
+    steps = math.ceil(seconds / LONGEST_STEP - 1e-6)
     position, velocity, friction = state[POSITION], state[VELOCITY], state[FRICTION]
     net, dry, mobility, joints = (
         observer.work[0],
@@ -157,13 +149,12 @@ def _simulate(observer: Observer, state: Array, age: int, samples: float) -> Non
         h = seconds / steps
         for j in range(joints):
             net[j] = command[EXCESS, j] - observer.disturbance[j] - friction[j]
-            loads = observer.loads[0, j], observer.loads[1, j]
-            dry[j] = terms.dry_friction(observer.own[j], velocity[j], *loads)
+            dry[j] = dry_friction(observer, j, velocity[j])
         for _ in range(2):
             for j in range(joints):
                 speed = velocity[j] + h * (command[PLANNED, j] + dot(mobility[j], net))
                 free = speed + h * mobility[j, j] * friction[j]
-                share = free / (h * mobility[j, j] * dry[j] + c.CREEP)
+                share = free / (h * mobility[j, j] * dry[j] + CREEP)
                 solved = dry[j] * min(max(share, -1.0), 1.0)
                 net[j] -= solved - friction[j]
                 friction[j] = solved
@@ -178,9 +169,9 @@ def correct(observer: Observer, state: Array, rates: Array, alertness: float, no
     """Take in the measured positions, by an α-β-γ filter of these bandwidths (n,), in rad/s.
 
     Innovations far beyond the recent ones are taken for a step in the load, and with an
-    `alertness` of 1 made up at once. The next must be larger still, so this keeps up no swing.
+    `alertness` of 1 made up at once. That needs a calm before it, so it cannot keep up a swing.
     """
-    present, now, dt, c = observer.present, observer.now, observer.now.dt, observer.c
+    present, now, dt = observer.present, observer.now, observer.now.dt
     innovations, sudden, pushes, surprise = (
         observer.innovations,
         observer.work[0],
@@ -192,15 +183,15 @@ def correct(observer: Observer, state: Array, rates: Array, alertness: float, no
         present[POSITION, j] = state[j] - innovation
         sudden[j], innovations[j] = innovation - innovations[j], innovation
         usual = max(observer.usual[j], 4.0 * noise[j] ** 2)
-        bound = c.SURPRISE * math.sqrt(usual) + 0.5 * c.LEAST_JUMP * dt**2
+        bound = SURPRISE * math.sqrt(usual) + 0.5 * LEAST_JUMP * dt**2
         surprise = max(surprise, abs(sudden[j]) / bound)
-        observer.usual[j] += (sudden[j] ** 2 - observer.usual[j]) * dt / c.SURPRISE_MEMORY
+        observer.usual[j] += (sudden[j] ** 2 - observer.usual[j]) * dt / SURPRISE_MEMORY
     now.since_jump += 1
-    if surprise > 1.0 and now.since_jump * dt > c.CALM:
-        now.since_jump, now.jump = 0, c.JUMP_GAIN * alertness * (1.0 - 1.0 / surprise**2)
+    if surprise > 1.0 and now.since_jump * dt > CALM:
+        now.since_jump, now.jump = 0, JUMP_GAIN * alertness * (1.0 - 1.0 / surprise**2)
         _take_jump(observer, now.jump, 2.0, 2.0)
-    elif now.since_jump <= c.FOLLOW:
-        _take_jump(observer, now.jump * c.FOLLOW_GAIN, 1.5, 1.0)
+    elif now.since_jump <= FOLLOW:
+        _take_jump(observer, now.jump * FOLLOW_GAIN, 1.5, 1.0)
     for j in range(pushes.size):
         remains = math.exp(-rates[j] * dt)
         alpha, beta = 1.0 - remains**2, 2.0 * (1.0 - remains) ** 2
@@ -208,8 +199,8 @@ def correct(observer: Observer, state: Array, rates: Array, alertness: float, no
         present[VELOCITY, j] += beta * innovations[j] / dt
         pushes[j] = beta**2 / (2.0 * alpha) * innovations[j] / dt**2
     for j in range(pushes.size):
-        if abs(present[VELOCITY, j]) < c.CREEP:
-            observer.disturbance[j] *= 1.0 - c.LEAK * alertness * dt
+        if abs(present[VELOCITY, j]) < CREEP:
+            observer.disturbance[j] *= 1.0 - LEAK * alertness * dt
         observer.disturbance[j] -= dot(observer.inertia[j], pushes)
 
 
@@ -219,24 +210,24 @@ def _take_jump(observer: Observer, share: float, beta: float, gamma: float) -> N
 
     A joint that still sticks hides its part of that load, which a payload's pattern fills in.
     """
-    present, dt, c = observer.present, observer.now.dt, observer.c
+    present, dt = observer.present, observer.now.dt
     sudden, joints = observer.work[0], observer.usual.size
     prior, total, seen = observer.matrices[0], observer.matrices[1], observer.seen
     for j in range(joints):
-        before = terms.mean_direction(present[VELOCITY, j], present[VELOCITY, j], c.SLIDING)
+        before = terms.mean_direction(present[VELOCITY, j], present[VELOCITY, j], SLIDING)
         observer.innovations[j] -= share * sudden[j]
         present[POSITION, j] += share * sudden[j]
         present[VELOCITY, j] += share * beta * sudden[j] / dt
         speed = present[VELOCITY, j]
-        dry = terms.dry_friction(observer.own[j], speed, observer.loads[0, j], observer.loads[1, j])
-        direction = terms.mean_direction(speed, speed, c.SLIDING)
+        dry = dry_friction(observer, j, speed)
+        direction = terms.mean_direction(speed, speed, SLIDING)
         seen[j, 0] = -share * gamma * dot(observer.inertia[j], sudden) / dt**2
-        seen[j, 0] -= c.JUMP_FRICTION * (gamma - 1.0) * (direction - before) * dry
+        seen[j, 0] -= JUMP_FRICTION * (gamma - 1.0) * (direction - before) * dry
         for k in range(j + 1):
             prior[j, k] = prior[k, j] = dot(observer.payload[j], observer.payload[k])
             total[j, k] = prior[j, k]
-        prior[j, j] += (c.OTHER_LOAD * observer.sizes[j]) ** 2
-        total[j, j] = prior[j, j] + (dry * (c.SLIDING_DOUBT + 1.0 - abs(direction))) ** 2
+        prior[j, j] += (OTHER_LOAD * observer.sizes[j]) ** 2
+        total[j, j] = prior[j, j] + (dry * (SLIDING_DOUBT + 1.0 - abs(direction))) ** 2
     if factor(total):
         whiten(total, seen)
         whiten(total, prior)
@@ -247,4 +238,10 @@ def _take_jump(observer: Observer, share: float, beta: float, gamma: float) -> N
 @inner(lean=True)
 def short(observer: Observer, j: int, change: float) -> float:
     """Return a change in joint j's position, the short way round if that wraps."""
-    return change - TURN * np.rint(change / TURN) if observer.is_angle[j] else change
+    return short_way(change) if observer.is_angle[j] else change
+
+
+@inner(lean=True)
+def dry_friction(observer: Observer, j: int, speed: float) -> float:
+    """Return the size of joint j's dry friction, under its present loads."""
+    return terms.dry_friction(observer.own[j], speed, observer.loads[0, j], observer.loads[1, j])
