@@ -102,7 +102,7 @@ class Run:
     @property
     def certified_share(self) -> float:
         """The share of the scored time in which it had none."""
-        return self._mean(1.0 * self.is_certified)
+        return self._mean(self.is_certified.astype(float))
 
     def first_alarm(self, start: float) -> float | None:
         """Return the first time from `start` at which the monitor's alarm stands."""
