@@ -18,9 +18,9 @@ from ct_adapt.jit.tiles import ROW_BYTES, ROWS, multiply_tile
 from ct_adapt.network import kernels
 from ct_adapt.network.model import Network
 
-# By precision: terms and halvings for exp(a) − 1, and the a below which it rounds to −1.
-_SINGLE, _DOUBLE = (5, 4, -17.0), (9, 6, -38.0)
-_TAYLOR = 1.0 / np.cumprod(np.arange(1.0, 10.0))
+_SATURATED = -38.0  # below this, exp(a) − 1 rounds to −1
+_TERMS, _HALVINGS = 9, 6
+_TAYLOR = 1.0 / np.cumprod(np.arange(1.0, _TERMS + 1))
 
 
 class Past(NamedTuple):
@@ -147,36 +147,36 @@ def _linearise(
 
 
 @inner(lean=True, fastmath={"contract"})
-def _expm1(a: Any, number: Any, is_single: bool) -> Any:
+def _expm1(a: Any, number: Any) -> Any:
     """Return exp(a) − 1 for a ≤ 0, in a form that compiles to vector instructions.
 
     It is a Taylor series at a/2ⁿ, and then n times e ← e·(e + 2).
     """
-    terms, halvings, lowest = _SINGLE if is_single else _DOUBLE
-    small, result = max(a, number(lowest)) * number(1.0 / (1 << halvings)), number(0.0)
-    for power in range(terms - 1, -1, -1):
-        result = (result + number(_TAYLOR[power])) * small
-    for _ in range(halvings):
+    small, result = max(a, number(_SATURATED)) * number(0.5**_HALVINGS), number(0.0)
+    for power in range(_TERMS - 1, -1, -1):
+        result = result * small + number(_TAYLOR[power])
+    result *= small
+    for _ in range(_HALVINGS):
         result *= result + number(2.0)
     return result
 
 
 @inner(lean=True, fastmath={"contract"})
-def _activate(activation: int, values: Array, is_single: bool) -> None:
+def _activate(activation: int, values: Array) -> None:
     """Apply φ in place, unless it is a ReLU, which the product's floor has applied."""
     number = values.dtype.type
     one, two = number(1.0), number(2.0)
     if activation == kernels.TANH:
         for i in range(values.size):
-            less = _expm1(-two * abs(values[i]), number, is_single)
+            less = _expm1(-two * abs(values[i]), number)
             values[i] = np.copysign(less / (less + two), values[i])
     elif activation == kernels.ELU:
         for i in range(values.size):
-            less = _expm1(-abs(values[i]), number, is_single)
+            less = _expm1(-abs(values[i]), number)
             values[i] = less if values[i] <= 0 else values[i]
     elif activation == kernels.SILU:
         for i in range(values.size):
-            less = _expm1(-abs(values[i]), number, is_single)
+            less = _expm1(-abs(values[i]), number)
             values[i] *= (less + one if values[i] <= 0 else one) / (less + two)
     elif activation == kernels.SOFTSIGN:
         for i in range(values.size):
@@ -201,7 +201,7 @@ def _forward(layers: kernels.Layout, weights: Array, used: Any, units: Array, la
             for r in range(ROWS):
                 used[count] = row + r
                 count += (mask >> r) & 1
-        _activate(activation, units[start * lanes : end * lanes], lanes == ROW_BYTES // 4)
+        _activate(activation, units[start * lanes : end * lanes])
 
 
 @cache
