@@ -22,7 +22,7 @@ VERBS = {
     "certify": ("certify", "fit a controller to disturbances, and certify it"),
     "promise": ("promise", "bound a running loop's errors and commands, from its own recording"),
     "verify": ("verify", "recompute the certificate of a posterior or a promise"),
-    "trial": ("trial", "compare five controllers from simulation to a shifted world"),
+    "trial": ("trial", "rehearse a robot in Gazebo, beside tuned peers"),
     "compile": ("compile", "compile the kernels now, so that the nodes start quickly"),
 }
 
