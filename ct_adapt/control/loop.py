@@ -26,7 +26,7 @@ from ct_adapt.sls.problem import Problem
 from ct_adapt.sls.verdict import MISSED
 
 if TYPE_CHECKING:
-    from ct_adapt.adaptation.inverse_model import InverseModel
+    from ct_adapt.adaptation.inverse_model import TrackingModel
     from ct_adapt.control.adaptive import AdaptiveFeedForward
 
 CERTIFIED_RATE_ERROR = 0.05  # past this share of dt the certificate does not apply
@@ -49,7 +49,7 @@ class ControlLoop:
     """
 
     def __init__(
-        self, posterior: Posterior, settings: ControlSettings, model: "InverseModel | None" = None
+        self, posterior: Posterior, settings: ControlSettings, model: "TrackingModel | None" = None
     ) -> None:
         if settings.control_rate:
             raise InputError("control_rate is for a robot with no posterior; this has its own dt")
@@ -74,7 +74,7 @@ class ControlLoop:
         self.engage()
 
     def _assemble(
-        self, problem: Problem, settings: ControlSettings, model: "InverseModel | None"
+        self, problem: Problem, settings: ControlSettings, model: "TrackingModel | None"
     ) -> None:
         """Build all that surrounds the controller and its feed-forward."""
         self.problem, self._settings = problem, settings
