@@ -28,6 +28,9 @@ def read_arm(arguments: argparse.Namespace) -> "Arm":
 
 def print_findings(arm: "Arm", result: "TrainingResult", found: "Findings") -> None:
     """Say what the fit found of each joint, and of the mass at the tip."""
+    if result.network.physics is None:
+        print_notes(["a network alone did better than with this URDF, so the model has no physics"])
+        return
     columns = found.gains, found.gain_doubts, found.dry_friction, found.viscous_friction
     print_table(
         "Each joint's target per N·m (or N), and its friction in the target's unit (per rad/s)",

@@ -36,7 +36,9 @@ def write(path, t, x, y):
 def train_arm(*arguments, **settings):
     from ct_adapt.network.physics import training
 
-    return training.train_arm(read_urdf(SIX_JOINTS), *arguments, **{"steps": 100} | settings)
+    return training.train_arm(
+        read_urdf(SIX_JOINTS), *arguments, **{"steps": 100, "features": "none"} | settings
+    )
 
 
 def error(run, predicted, start=100):
@@ -86,6 +88,14 @@ def test_with_late_labels_it_has_far_less_error_than_a_black_box(free, loaded):
     black_box = Run(train(x, y, t=t, steps=500).network, loaded.t, loaded.x, loaded.labels, None)
     assert error(loaded, loaded.predict(50)) < 0.4 * error(loaded, black_box.predict(50))
     assert error(loaded, loaded.predict(0)) < error(loaded, black_box.predict(0))
+
+
+def test_physics_that_explains_nothing_is_left_out(free):
+    t, x, _ = free
+    y = np.roll(x[:, 6:], 1, axis=1)  # each "effort" is another joint's velocity
+    result, _ = train_arm(t, x, y)
+    assert result.network.physics is None
+    assert (result.held_out["network"] < result.held_out["with URDF"]).all()
 
 
 def test_the_stream_and_the_series_agree(loaded):

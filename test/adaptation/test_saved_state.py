@@ -1,5 +1,6 @@
-"""Models that the first release saved, with each law's learned state, give the numbers it gave."""
+"""Models saved with a law's learned state give the numbers they gave. They are never made again."""
 
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ from ct_adapt.adaptation.inverse_model import InverseModel
 from ct_adapt.adaptation.laws.closed_loop import Learner, Sample
 from ct_adapt.adaptation.settings import LearnerSettings
 from ct_adapt.sls.problem import Problem
+from rigs.adaptation.runs import Run
+from rigs.adaptation.swing import swing
 
 T = np.arange(300) / 100
 PENDULUM = {
@@ -20,8 +23,8 @@ PENDULUM = {
 }
 
 
-def saved(name):
-    return Network.load(Path(__file__).with_name(f"{name}_v1.npz"))
+def saved(name, version=1):
+    return Network.load(Path(__file__).with_name(f"{name}_v{version}.npz"))
 
 
 def predictions(predictor):
@@ -57,6 +60,30 @@ def corrections(learner, mass=1.4):
 )
 def test_a_predictor_resumes_with_the_same_numbers(name, law, expected):
     assert predictions(Predictor(saved(name), law=law)) == pytest.approx(expected, rel=1e-6)
+
+
+def test_format_2_resumes_with_the_same_numbers():
+    expected = [0.241176148, 0.197225155, -0.854549335, 1.20220049]
+    assert predictions(Predictor(saved("adapted", 2))) == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("law", "expected"),
+    [
+        ("ensemble", [0.116386516, 0.849711219, 0.383987449, -0.904566075]),
+        ("frozen", [0.116386516, 0.72170332, 0.276881331, -0.752013016]),
+    ],
+)
+def test_an_arm_s_physics_resumes_with_the_same_numbers(law, expected):
+    t, x, y = swing(1.5, 300)
+    predicted = Run(saved("arm", 2), t, x, y, y).predict(2, law=law)
+    assert predicted[[0, 20, 150, -1], 0] == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_predictor_that_was_pickled_can_stop_learning(shifted):
+    predictor = pickle.loads(pickle.dumps(Predictor(shifted.network)))
+    predictor.learning = False
+    assert shifted.replay(predictor, 0).predicted == pytest.approx(shifted.frozen)
 
 
 def test_sta_keeps_the_cap_that_it_saved():

@@ -21,6 +21,7 @@ from ct_adapt.samples.wrap import TURN, short_way
 
 MIN_SAMPLES = 100
 
+_POOR_FIT = 0.1  # share of the variance left by physics, beyond which a plain network is tried too
 _COMPARED_OVER = 10  # samples, in which a position's change is compared with its velocity
 _LEAST_TRAVEL = 0.05  # rad or m; a joint that moves less shows only its sensors' noise
 
@@ -42,7 +43,8 @@ def train_arm(
     arm: from `read_urdf`. Signals are in the order of its joints.
     x: positions (k, n), then velocities (k, n), then any other signals for the network.
     The other arguments are those of `train`, with `features` "auto" by default. The held-out errors
-    are of "network", which is the whole model, and of "physics", "mean" and "last label".
+    are of "network", which is the whole model, and of "physics", "mean" and "last label". If
+    physics fits poorly and a network alone does better, that is returned, with no `physics`.
     """
     if settings.get("gamma") is not None:
         raise InputError("gamma cannot bound a model with a URDF: its physics is under no cap")
@@ -58,31 +60,48 @@ def train_arm(
     dynamics = Dynamics(RigidBody(arm.text, arm.names))
     labels = np.full_like(y, np.nan)
     labels[labelled] = y[labelled]
-    common = {"t": t, "recordings": np.bincount(source).tolist(), "inputs": inputs}
+    common: dict[str, Any] = {"t": t, "recordings": np.bincount(source).tolist(), "inputs": inputs}
+    common["targets"] = targets
 
     # Once without the held-out part, to judge the model, and then with all the samples.
     places = split(source[labelled])[2]
     held_out = labelled[places]
     physics, _ = fit_physics(dynamics, t, x, y, np.setdiff1d(labelled, held_out), period)
     left = labels - physics.efforts(t, x)
-    trial = train(x, left, **common, **settings)
-    physics, findings = fit_physics(dynamics, t, x, y, labelled, period)
-    if trial.network.features.width == x.shape[1]:
-        settings |= {"features": "none", "smoothing": ()}
-    result = train(x, labels - physics.efforts(t, x), targets=targets, **common, **settings)
-
     errors = {
-        "network": trial.held_out["network"],
         "physics": _rms(left[held_out]),
         "mean": _rms(y[held_out] - np.delete(y[labelled], places, axis=0).mean(axis=0)),
         "last label": _rms(y[held_out] - y[labelled[places - 1]]),
     }
+    scale = errors["mean"] + 1e-300
+    plain = None
+    if np.median((errors["physics"] / scale) ** 2) > _POOR_FIT:
+        plain = train(x, labels, **common, **settings)
+        settings |= _features_of(plain.network, settings)
+    trial = train(x, left, **common, **settings)
+    errors = {"network": trial.held_out["network"], **errors}
+    physics, findings = fit_physics(dynamics, t, x, y, labelled, period)
+    if plain:
+        errors["no URDF"] = plain.held_out["network"]
+        if np.linalg.norm(errors["no URDF"] / scale) < np.linalg.norm(errors["network"] / scale):
+            errors |= {"network": errors.pop("no URDF"), "with URDF": errors["network"]}
+            return replace(plain, held_out=errors, outliers=outliers), findings
+    settings |= _features_of(trial.network, settings)
+    result = train(x, labels - physics.efforts(t, x), **common, **settings)
+
     network = _shrunk(result.network, errors["physics"], errors["network"])
     network = network.replace(physics=physics, target_std=spread(y[labelled]))
     constant = [name for name in result.constant if name in inputs]
     constant += np.array(targets)[spread(y[labelled]) == 0].tolist()
     changes = {"held_out": errors, "outliers": outliers, "constant": tuple(constant)}
     return replace(result, network=network, **changes), findings
+
+
+def _features_of(network: Network, settings: dict[str, Any]) -> dict[str, Any]:
+    """Return the setting that repeats this network's choice of features, if it had one."""
+    if settings["features"] != "auto":
+        return {}
+    return {"features": "both" if network.features.has_memory else "none"}
 
 
 def check_counts(arm: Arm, inputs: int, targets: int) -> None:
