@@ -5,16 +5,22 @@ import time
 
 import numpy as np
 
+from ct_adapt.adaptation.arm.design import arm_network, arm_problem
 from ct_adapt.adaptation.laws.closed_loop import Sample
 from ct_adapt.adaptation.predictor import Predictor
 from ct_adapt.adaptation.servo import ServoLearner
 from ct_adapt.adaptation.settings import LAWS
-from ct_adapt.control.learning import inverse_model, learner_for
+from ct_adapt.control.learning import feedforward_for, inverse_model, learner_for
 from ct_adapt.control.loop import ControlLoop
 from ct_adapt.control.servo import servo_loop
 from ct_adapt.control.settings import ControlSettings
+from ct_adapt.errors import InputError
 from ct_adapt.estimation.estimator import Estimator
 from ct_adapt.network.model import Network
+from ct_adapt.robot import Robot
+from ct_adapt.robot.dynamics import pinocchio
+from ct_adapt.robot.rigid_body import RigidBody
+from ct_adapt.robot.urdf import read_urdf
 from ct_adapt.scenarios.paths import config_folder
 from ct_adapt.sls.posterior import Posterior
 
@@ -77,10 +83,26 @@ def _servos() -> None:
         ServoLearner(loop.model).update(lesson.sample)
 
 
+def _arms() -> None:
+    """Without Pinocchio no arm with a URDF can run, so there is nothing to compile."""
+    try:
+        pinocchio()
+    except InputError:
+        return
+    arm = read_urdf(config_folder() / "six_joints.urdf")
+    body, joints = RigidBody(arm.text, arm.names, (0.1,)), len(arm.names)
+    robot = Robot.from_mapping({"robot_type": "effort_joints"}, 2 * joints, joints)
+    problem = arm_problem(body, robot, 0.01, 10.0, horizon=1)
+    model = inverse_model(arm_network(body, problem.dt), problem)
+    learner_for(model)
+    feedforward_for(problem, model, ControlSettings()).holding()(robot.reference)
+
+
 PARTS = {
     "estimator": _estimator,
     "predictor": _predictor,
     "forecasts": _forecasts,
     "tracking": _tracking,
+    "arms": _arms,
     "servos": _servos,
 }
