@@ -24,7 +24,7 @@ from rigs.drivers import Base, Servos, start_node
 from rigs.ros import session
 
 RATE = 50  # Hz
-WINDOWS = ((0, 3), (3, 6), (6, 10), (10, 20))  # s
+WINDOWS = ((0, 3), (3, 6), (6, 10))  # s
 SECONDS = WINDOWS[-1][1]
 JOINTS = ["pan", "lift", "elbow", "wrist_1", "wrist_2", "wrist_3"]
 
