@@ -1,13 +1,14 @@
 """The worst of each mishap over the kinds of robot, and an hour of healthy running for each.
 
-python -m benchmarks.mishaps all | learning | hour-certified | hour-learning
+python -m benchmarks.mishaps [all] [learning] [healthy] [--gazebo] [--hours]
 
-`learning` kinds have no posterior. The pendulum and the arm run in Gazebo, and the others in
-closed form.
+`learning` kinds have no posterior. --gazebo runs the pendulum and the arm there, and not in
+closed form. --hours gives every kind a whole healthy hour.
 """
 
 import itertools
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from rigs import mishaps
 from rigs.gazebo import in_gazebo
 from rigs.mishaps import ADAPTIVE, BASES, EFFORTS, JOINTS, LEARNING
 from rigs.robots import KINDS
+
+WHOLE_HOUR = [*LEARNING, "arm"]
 
 
 def worst(figure, mishap, *choices):
@@ -90,21 +93,25 @@ def print_mishaps(rows):
         print(f"| {mishap} | {result} |", flush=True)
 
 
-def print_hours(names):
-    print("| Kind | Stops and refusals | RMS error | Largest error |\n|---|---|---|---|")
-    for name in names:
-        found = mishaps.healthy(name, 3600.0, seed=1)
+def print_healthy():
+    print("| Kind | Minutes | Stops and refusals | RMS error | Largest error |")
+    print("|---|---|---|---|---|")
+    for name in sorted(KINDS, key=lambda name: name not in WHOLE_HOUR):
+        minutes = 60 if name in WHOLE_HOUR or "--hours" in sys.argv else 5
+        found = mishaps.healthy(name, 60.0 * minutes, seed=1)
         trouble = "; ".join(filter(None, [found.cause, *found.problems])) or "None"
-        print(f"| {name} | {trouble} | {found.rmse:.2g} | {found.worst:.2g} |", flush=True)
+        errors = f"{found.rmse:.2g} | {found.worst:.2g}"
+        print(f"| {name} | {minutes} | {trouble} | {errors} |", flush=True)
 
 
 TABLES = {
-    "all": in_gazebo()(lambda: print_mishaps(all_rows())),
+    "all": lambda: print_mishaps(all_rows()),
     "learning": lambda: print_mishaps(learning_rows()),
-    "hour-certified": in_gazebo()(lambda: print_hours(n for n in KINDS if n not in LEARNING)),
-    "hour-learning": lambda: print_hours(LEARNING),
+    "healthy": print_healthy,
 }
 
 if __name__ == "__main__":
-    for table in sys.argv[1:] or TABLES:
-        TABLES[table]()
+    with in_gazebo() if "--gazebo" in sys.argv else nullcontext():
+        for table in [name for name in TABLES if name in sys.argv] or TABLES:
+            TABLES[table]()
+            print()

@@ -47,6 +47,13 @@ def feed_back(
 
 
 @inner()
+def hand_over(axis: Any, learned: float) -> None:
+    """Take out of the integral what the feed-forward has just `learned` to supply in its place."""
+    if learned * axis.integral > 0:
+        axis.integral -= clipped(learned, abs(axis.integral))
+
+
+@inner()
 def settle(axis: Any, error: float, is_resting: bool, elapsed: float) -> None:
     """Hold the feedback once a joint has come to rest, until something moves it.
 

@@ -35,7 +35,7 @@ from ct_adapt.arrays import Array
 from ct_adapt.control.learned import LearnedFeedForward
 from ct_adapt.control.references.motion import Motion
 from ct_adapt.control.servo.axis import AXIS, clipped, towards
-from ct_adapt.control.servo.feedback import back_off, feed_back, settle
+from ct_adapt.control.servo.feedback import back_off, feed_back, hand_over, settle
 from ct_adapt.control.servo.outlook import Outlook
 from ct_adapt.control.servo.stalls import watch_base, watch_position, watch_velocity
 from ct_adapt.control.servo.streams import Plan
@@ -181,6 +181,7 @@ def _step(
         place, speed = plan.ahead[0, j], motion[1, j]
         if is_first:
             _begin(axis, place, measured, reference[j] if kind == POSITION else 0.0)
+        before = row[:FEATURES].copy()
         _follow_predictor(axis, row, goal[j], elapsed)
         gain, lag, inertia = response_of(kind, row[SPEED], row[ACCELERATION])
         plan.lags[0, j], plan.lags[1, j] = axis.trust * lag, axis.trust * inertia
@@ -189,6 +190,8 @@ def _step(
             kind, axis, place, speed, plan.jitter[j], plan.is_resting[j], elapsed
         )
         add_friction(axis.direction, axis.pace, load, features)
+        if kind == BASE:
+            hand_over(axis, dot(features, row) - dot(features, before))
 
         late = delay if axis.trust == 1 else LONGEST_DELAY
         if kind != BASE:
