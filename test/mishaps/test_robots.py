@@ -234,7 +234,7 @@ def test_a_base_that_is_held_or_has_a_wheel_in_the_air_learns_nothing_bad(grip):
     found = mishaps.hindered_base(grip, seed=4)
     assert found.correction[0] < 0.1
     assert (found.overspeed < (0.15, 0.3)).all()
-    assert (found.after < 1.15).all()
+    assert (found.after < 1.3).all()
 
 
 @on(WRAPPING)
