@@ -1,8 +1,5 @@
 """How the benchmarks print their tables."""
 
-from rigs.adaptation.recorded import DATA  # noqa: F401
-from rigs.adaptation.runs import random_network  # noqa: F401
-
 
 def print_table(heads, rows):
     """Print Markdown, with numbers to three digits."""

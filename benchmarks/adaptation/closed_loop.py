@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks.adaptation.cases import print_table
-from rigs.adaptation.pendulum import SEEDS, Pendulum, pendulum_model, standstill, tracking_rmse  # noqa: F401
+from rigs.adaptation.pendulum import SEEDS, standstill, tracking_rmse
 
 LOSSES = {
     "None": {},

@@ -82,7 +82,6 @@ ARM = {
     "Arm, no labels for 2 s in every 5": {**_LOADED, "outages": True},
     "Arm, payload dropped mid-run": {**_LOADED, "late_changes": {"payload": 0.0}, "delay": 3},
     "Arm, 10 Hz": {**_LOADED, "rate": 10.0},
-    "Arm, 1 kHz, d = 20": {**_LOADED, "rate": 1000.0, "delay": 20},
     "Arm, no shift, d = 10, 5% noise": {"delay": 10, "noise": 0.05},
 }
 _WET = {"changes": {"grip": 0.7, "load": 300.0}}

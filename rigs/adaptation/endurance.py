@@ -1,4 +1,4 @@
-"""A day of Van der Pol at 100 Hz, with standstills, outages, outliers and NaNs in every hour."""
+"""Hours of Van der Pol at 100 Hz, with standstills, outages, outliers and NaNs in every hour."""
 
 import numpy as np
 

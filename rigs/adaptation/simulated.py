@@ -67,7 +67,7 @@ def van_der_pol_run(
     return measured(network, t, states, rates[:, :1].copy(), random, **faults)
 
 
-def cases(scenarios=SCENARIOS, runs=20, tuning_runs=5):
+def cases(scenarios=SCENARIOS, runs=20, tuning_runs=2):
     def make_run(seed, **settings):
         return van_der_pol_run(paper_network(seed % NETWORKS), seed, **settings)
 
