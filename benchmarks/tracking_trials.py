@@ -5,8 +5,8 @@ python -m benchmarks.tracking_trials arms [--out DIR] [--only UR5 ...] [--plot d
 """
 
 import argparse
+import os
 import sys
-import time
 from contextlib import redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,14 +33,18 @@ def urdf_of(name):
     sys.exit("pip install example-robot-data")
 
 
+def cpu_seconds():
+    return sum(os.times()[:4])
+
+
 def timed_trial(name, out):
-    """Return the trial, and the seconds from the URDF to the report."""
-    began = time.monotonic()
+    """Return the trial, and the CPU seconds from the URDF to the report, Gazebo's included."""
+    began = cpu_seconds()
     if name not in ARMS:
-        return conduct(name, out, reuse=True), time.monotonic() - began
+        return conduct(name, out, reuse=True), cpu_seconds() - began
     with redirect_stdout(sys.stderr):
         assert not main(["init", str(urdf_of(name)), "--command", "effort", "--out", str(out)])
-    return conduct(str(out / "trial.yaml")), time.monotonic() - began
+    return conduct(str(out / "trial.yaml")), cpu_seconds() - began
 
 
 def print_table(corner, columns):
@@ -80,7 +84,7 @@ def findings(trial, seconds):
         found["RMSE from the start: `adaptive`, `composite` (mrad)"] = "{:.2g}, {:.2g}".format(
             *starts
         )
-        return found | {"From URDF to report (s)": f"{seconds:.0f}"}
+        return found | {"From URDF to report (CPU s)": f"{seconds:.0f}"}
     for label, name, key in (
         ("Alarm under `frozen`, after a payload (s)", "frozen", "alarm_time"),
         ("Shift back inside ρ under `adaptive` (s)", "adaptive", "returned_time"),
