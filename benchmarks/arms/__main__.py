@@ -9,6 +9,7 @@ import argparse
 import itertools
 import json
 import math
+from functools import partial
 from statistics import geometric_mean
 
 from benchmarks.arms.cases import ARMS, Case
@@ -29,8 +30,15 @@ TASKS = {
 PEERS = {"composite": Composite, "observer": MomentumObserver}
 
 
+ROUGHER = 1.25  # than ours, that a peer may be where it would otherwise win
+PENALTY = 3.0  # power of the excess roughness, which steers that search
 FINE = 1.2**0.5  # between two bandwidths of the grid
 WORTHWHILE = 0.98  # of the error; a gain that has all but stopped mattering is pushed no further
+
+
+def peers_for(case):
+    """The observer has no model of friction, so it is a rival only where the payload changes."""
+    return list(PEERS) if case.picks else ["composite"]
 
 
 def first_gains(peer, case):
@@ -96,6 +104,20 @@ class Peers:
             scores.append(min(tried))
         return scores
 
+    def as_smooth(self, case, roughest):
+        """Return the least error of a peer that is tuned on this run, within this roughness."""
+
+        def penalised(peer, gains):
+            error, roughness = self.score(peer, case, gains)
+            return Score(error * max(roughness / roughest, 1.0) ** PENALTY, roughness)
+
+        scores = [
+            self.score(peer, case, gains)
+            for peer in peers_for(case)
+            for gains in ranked(partial(penalised, peer), first_gains(peer, case))
+        ]
+        return min((error for error, rough in scores if rough <= roughest), default=math.inf)
+
 
 def our_score(files, case):
     moves, controller = case.moves(), our_controller(files)
@@ -117,19 +139,24 @@ def main():
     options = parser.parse_args()
     files = {arm: made(arm, options.folder) for arm in options.arms.split(",")}
     peers, by_delay, pauses = Peers(options.folder), {delay: [] for delay in DELAYS}, 0
+    losses = []
     print("| Arm | Task | Ours | Composite | Observer | Ours over the better peer | At worst |")
     print("|---|---|---|---|---|---|---|")
     for arm, task in itertools.product(files, TASKS):
         rows, ratios = [], []
         for delay in DELAYS:
             cases = [Case(arm, *TASKS[task], delay, seed) for seed in SEEDS]
-            for case, *theirs in zip(cases, *(peers.tuned(p, cases) for p in PEERS), strict=True):
+            tuned = [peers.tuned(peer, cases) for peer in peers_for(cases[0])]
+            for case, *theirs in zip(cases, *tuned, strict=True):
                 ours, paused = our_score(files[arm], case)
                 rows.append((ours, *theirs))
                 ratios.append(ours.tracking_rmse / min(theirs).tracking_rmse)
                 by_delay[delay].append(ratios[-1])
+                if 1 <= ratios[-1] < math.inf:
+                    smooth = peers.as_smooth(case, ROUGHER * ours.command_roughness)
+                    losses.append(f"{case}: {ratios[-1]:.2f}, and {ours[0] / smooth:.2f} as smooth")
                 pauses += paused
-        cells = " | ".join(map(cell, zip(*rows, strict=True)))
+        cells = " | ".join([*map(cell, zip(*rows, strict=True)), ""][:3])
         summary = f"{geometric_mean(ratios):.2f} | {max(ratios):.2f}"
         print(f"| {arm} | {task} | {cells} | {summary} |", flush=True)
 
@@ -139,7 +166,7 @@ def main():
     for name, ratios in {**by_delay, "All": every}.items():
         summary = f"{geometric_mean(ratios):.2f} | {max(ratios):.2f} | {ratios.count(math.inf)}"
         print(f"| {name} | {len(ratios)} | {summary} |")
-    print(f"\nAdaptation paused {pauses} times.")
+    print(f"\nAdaptation paused {pauses} times. A peer did better in:", *losses, sep="\n")
 
 
 if __name__ == "__main__":

@@ -43,7 +43,9 @@ def test_the_identifiable_directions_hold_all_that_shows_in_the_efforts():
         [dynamics.link_spread, dynamics.payload_spread]
     )
     assert directions.shape[1] <= 36  # the base parameters of such an arm
-    assert effects @ directions @ directions.T == pytest.approx(effects, abs=1e-3)
+    assert effects @ directions @ directions.T == pytest.approx(
+        effects, abs=1e-3 * np.abs(effects).max()
+    )
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from ct_adapt.sls.problem import Problem
 
 SWING_SCALE = 0.3  # of a drive's size, for the oscillation watch; friction causes smaller swings
 BACK_OFF = 0.6  # on the faster feedback's bandwidth, after each oscillation
+QUICK, RESTING = 1.5, 10.0  # response times
 
 
 class ArmFeedForward(LearnedFeedForward[ArmModel]):
@@ -37,6 +38,8 @@ class ArmFeedForward(LearnedFeedForward[ArmModel]):
         self._handle = handle = Handle(self._law)
         self._weights, self.correction = np.zeros(model.prior.shape), self._law.correction
         self._weights[model.size + DELAY] = self.delay = model.delay
+        self._contact, self._pressed_at = self._law.contact.now, -math.inf
+        self._goal, self._moved_at, self._resting = b"", 0.0, RESTING * model.response * model.dt
         x = np.zeros(model.states)
         self._step = handle.bind(law.step, 0.0, x, x, x, x, x, True, x)
         self._note_command = handle.bind(law.note_command, 0.0, x, x, x)
@@ -51,7 +54,7 @@ class ArmFeedForward(LearnedFeedForward[ArmModel]):
     def reset(self) -> None:
         """Begin afresh, with the payload and the friction that were learned."""
         self._law.now.sent_at = -math.inf
-        self.is_blocked = self._law.contact.now.is_blocked = False
+        self.is_blocked = self._contact.is_blocked = False
 
     def command(self, t: float, motion: Motion, reference: Array, state: Array) -> Array:
         """Return the URDF's command plus the correction."""
@@ -86,8 +89,14 @@ class ArmFeedForward(LearnedFeedForward[ArmModel]):
         self, t: float, reference: Array, error: Array, feedback: Array, command: Array
     ) -> None:
         """Remember the command, watch what the correction does, and prepare the lesson."""
+        if (goal := reference.tobytes()) != self._goal:
+            self._goal, self._moved_at = goal, t
+        elif t - self._moved_at > self._resting and not self.is_blocked:
+            self._law.contact.friction.fill(math.inf)  # what pushes it off its rest is a load
         blocked_for = self._note_command(self._handle.address, t, error, feedback, command)
         self._conclude(Sample(t, reference, error, command), self._law.feedback, blocked_for)
+        if self._contact["is_pressing"]:
+            self._note_pressing(t)
 
     def give_up(self, t: float) -> None:
         """Also leave the fallback the URDF's M, since the learned one may be the fault."""
@@ -99,7 +108,7 @@ class ArmFeedForward(LearnedFeedForward[ArmModel]):
 
     def holding(self) -> Callable[[Array], Array]:
         """Return the model at rest, with the weights from before any contact."""
-        model, is_suspect = self.model, self.is_blocked or self._law.contact.now.is_pressing
+        model, is_suspect = self.model, self.is_blocked or self._contact.is_pressing
         weights = self._earlier_weights(PROVEN) if is_suspect else self._weights
         values = cache(lambda: model.values(weights))  # most such records are never used
 
@@ -114,6 +123,13 @@ class ArmFeedForward(LearnedFeedForward[ArmModel]):
 
     def _earlier_weights(self, which: int) -> Array:
         return np.concatenate([self._law.contact.weights[which], self._weights[self.model.size :]])
+
+    def _note_pressing(self, t: float) -> None:
+        """Back off if the allowance runs out twice in quick succession, as in a growing swing."""
+        gap, self._pressed_at = (t - self._pressed_at) / self.model.dt, t
+        if 1.5 < gap < QUICK * self.model.response:
+            self._law.now.cap = BACK_OFF * self.bandwidths.max()
+            self._law.bandwidths[:] = np.minimum(self._law.bandwidths, self._law.now.bandwidth)
 
     def _begin_pause(self, reason: Mode) -> None:
         super()._begin_pause(reason)
