@@ -1,7 +1,7 @@
 """A Kalman filter on an arm's parameters, for each possible delay.
 
 All joints' equations update one θ, since they share the links. All delays share its covariance P,
-since they share the regressor. The network's weights keep a variance each, and no covariances.
+since they share the regressor. Each joint's weights in the network have a covariance of their own.
 """
 
 import math
@@ -37,7 +37,7 @@ TIMING = 0.03  # samples by which a command may act off its time
 STICKING_DOUBT, SLOW_DOUBT = 1.1, 0.05  # of the dry friction, on a joint that sticks or is slow
 FRICTION_SEEN = 0.5  # s of sliding, in which the friction becomes known
 # The share of the prior variance that returns each second. The first grows with the usual error.
-DRIFT, MOST_DRIFT, UNIT_DRIFT = 1e-5, 0.1, 0.02
+DRIFT, MOST_DRIFT, UNIT_DRIFT = 1e-5, 0.1, 0.005
 SURPRISED = 6.0  # mean squared innovation, over that expected, past which the whole arm has changed
 SURPRISE_DRIFT, MOST_SURPRISE = 0.002, 10.0  # in each window, for each multiple of that up to this
 JUMP = 0.25  # a change of payload, in its prior standard deviations
@@ -54,7 +54,7 @@ class Filter(NamedTuple):
 
     thetas: Array  # (delays, p + n·hidden)
     covariance: Array  # (p, p)
-    variances: Array  # (n, hidden)
+    unit_covariances: Array  # (n, hidden, hidden)
     levels: Array  # (2, n): the usual squared innovation, and the seconds of sliding
     losses: Array  # (delays,)
     payload: Array  # (10, r)
@@ -62,6 +62,7 @@ class Filter(NamedTuple):
     rows: Array  # (n, r + OWN_TERMS): the part of H that is not zero
     units: Array  # (n, hidden), likewise
     spread: Array  # (n, p): H·P
+    unit_spread: Array  # (n, hidden), likewise
     innovations: Array  # (n, delays)
     noise: Array  # (n,)
     effects: Array  # (n, 10): of the payload's parameters
@@ -74,9 +75,15 @@ def new_filter(model: ArmModel, delays: int) -> Filter:
     """Return a filter whose arrays are all zero."""
     (joints, hidden), shared = model.physics.unit_spread.shape, len(model.physics.spread)
     size = shared + joints * OWN_TERMS
-    learned = [(delays, model.size), (size, size), (joints, hidden), (2, joints), delays]
-    scratch = [(joints, shared + OWN_TERMS), (joints, hidden), (joints, size), (joints, delays)]
-    scratch += [joints, (joints, len(model.payload)), (4, joints, joints), (joints, 1)]
+    learned = [(delays, model.size), (size, size), (joints, hidden, hidden), (2, joints), delays]
+    scratch = [(joints, shared + OWN_TERMS), (joints, hidden), (joints, size), (joints, hidden)]
+    scratch += [
+        (joints, delays),
+        joints,
+        (joints, len(model.payload)),
+        (4, joints, joints),
+        (joints, 1),
+    ]
     return Filter(
         *map(np.zeros, learned),
         model.payload,
@@ -220,6 +227,8 @@ def _project(kalman: Filter) -> None:
         spread[:] = 0.0
         for i, times in enumerate(row):
             add_scaled(spread, times, kalman.covariance[i if i < shared else i + j * OWN_TERMS])
+        for i, covariances in enumerate(kalman.unit_covariances[j]):
+            kalman.unit_spread[j, i] = dot(covariances, kalman.units[j])
         for k in range(len(kalman.payload)):
             kalman.effects[j, k] = dot(row[:shared], kalman.payload[k])
 
@@ -230,9 +239,7 @@ def _fill_innovation_covariance(kalman: Filter, matrix: Array) -> None:
     for j, units in enumerate(kalman.units):
         for k in range(j + 1):
             matrix[j, k] = _row_times(kalman, k, kalman.spread[j])
-        matrix[j, j] += kalman.noise[j]
-        for i in range(units.size):
-            matrix[j, j] += kalman.variances[j, i] * units[i] ** 2
+        matrix[j, j] += kalman.noise[j] + dot(units, kalman.unit_spread[j])
 
 
 @inner(lean=True)
@@ -301,12 +308,13 @@ def _discount_outliers(kalman: Filter, covariance: Array, delay: int) -> None:
 def _correct_network(kalman: Filter, root: Array, seconds: float) -> None:
     inverse, hidden = kalman.matrices[2], kalman.units.shape[1]
     invert(root, kalman.matrices[3], inverse)
-    for j, gain in enumerate(kalman.units):
-        variances = kalman.variances[j]
-        for i in range(hidden):
-            gain[i] *= variances[i]
-            variances[i] -= inverse[j, j] * gain[i] ** 2
-            variances[i] += (1.0 - variances[i]) * UNIT_DRIFT * seconds
+    drift = UNIT_DRIFT * seconds
+    for j, gain in enumerate(kalman.unit_spread):
+        for i, row in enumerate(kalman.unit_covariances[j]):
+            times = inverse[j, j] * gain[i]
+            for k in range(hidden):
+                row[k] = (1.0 - drift) * (row[k] - times * gain[k])
+            row[i] += drift
         start = len(kalman.covariance) + j * hidden
         for d, theta in enumerate(kalman.thetas):
             step = dot(inverse[j], kalman.innovations[:, d])

@@ -62,10 +62,11 @@ class ArmLearner(LoopLearner[ArmModel]):
             values[:] = 0.0
         np.fill_diagonal(kalman.covariance, 1.0)
         kalman.losses[:] = np.abs(np.arange(self._delays) - model.delay)
-        kalman.variances[:], self._noise[0] = 1.0, FIRST_NOISE
+        kalman.unit_covariances[:] = np.eye(kalman.unit_covariances.shape[1])
+        self._noise[0] = FIRST_NOISE
         kalman.levels[USUAL_ERROR] = (FIRST_ERROR * model.sizes) ** 2
         restore_state(model.network, self._owner, self._learned(), resizable=("weights", "losses"))
-        if min(kalman.variances.min(), kalman.levels.min(), self._noise[0].min()) < 0:
+        if min(kalman.covariance.diagonal().min(), kalman.levels.min(), self._noise[0].min()) < 0:
             raise InputError("the model's learned state has a negative variance")
         # The robot may have been rewired since, so a saved delay is only the first guess.
         kalman.losses[:] = np.arange(self._delays) != kalman.losses.argmin()
@@ -95,7 +96,7 @@ class ArmLearner(LoopLearner[ArmModel]):
 
     def _learned(self) -> dict[str, Array]:
         kalman = self._state.kalman
-        names = ("covariance", "variances", "levels", "losses")
+        names = ("covariance", "unit_covariances", "levels", "losses")
         learned = {name: getattr(kalman, name) for name in names}
         return learned | {"weights": kalman.thetas, "noise": self._noise}
 
