@@ -2,6 +2,9 @@
 
 import argparse
 import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import numpy as np
 
@@ -30,8 +33,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    """Run each part once, on the shipped models."""
-    for name, run_part in PARTS.items():
+    """Run each part once, on the shipped models, in a process for each group."""
+    with ProcessPoolExecutor(len(GROUPS), get_context("spawn")) as pool:
+        list(pool.map(_run_parts, GROUPS))
+
+
+def _run_parts(parts: dict[str, Callable[[], None]]) -> None:
+    for name, run_part in parts.items():
         start = time.monotonic()
         run_part()
         print(f"{name}: ready after {time.monotonic() - start:.1f} s", flush=True)
@@ -98,11 +106,8 @@ def _arms() -> None:
     feedforward_for(problem, model, ControlSettings()).holding()(robot.reference)
 
 
-PARTS = {
-    "estimator": _estimator,
-    "predictor": _predictor,
-    "forecasts": _forecasts,
-    "tracking": _tracking,
-    "arms": _arms,
-    "servos": _servos,
-}
+# Parts that share a kernel are in one group, since Numba does not lock its cache.
+GROUPS = [
+    {"estimator": _estimator, "predictor": _predictor, "forecasts": _forecasts},
+    {"tracking": _tracking, "arms": _arms, "servos": _servos},
+]
