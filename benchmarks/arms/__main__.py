@@ -1,6 +1,6 @@
 """Tracking on four arms in MuJoCo: the trial's files, untuned, against peers tuned for each task.
 
-python -m benchmarks.arms [--folder DIR] [--arms UR5,Panda]
+python -m benchmarks.arms [--folder DIR] [--arms UR5,Panda] [--seeds N]
 
 The peers' scores are kept in DIR/peers.json. Delete it after a change to a peer or to the robot.
 """
@@ -136,6 +136,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     add_folder_option(parser)
     parser.add_argument("--arms", default=",".join(ARMS))
+    parser.add_argument("--seeds", type=int, default=len(SEEDS), choices=SEEDS)
     options = parser.parse_args()
     files = {arm: made(arm, options.folder) for arm in options.arms.split(",")}
     peers, by_delay, pauses = Peers(options.folder), {delay: [] for delay in DELAYS}, 0
@@ -145,7 +146,7 @@ def main():
     for arm, task in itertools.product(files, TASKS):
         rows, ratios = [], []
         for delay in DELAYS:
-            cases = [Case(arm, *TASKS[task], delay, seed) for seed in SEEDS]
+            cases = [Case(arm, *TASKS[task], delay, seed) for seed in SEEDS[: options.seeds]]
             tuned = [peers.tuned(peer, cases) for peer in peers_for(cases[0])]
             for case, *theirs in zip(cases, *tuned, strict=True):
                 ours, paused = our_score(files[arm], case)

@@ -38,6 +38,24 @@ class Driver:
 
     def exchange(self, state):
         """Publish a state, wait out the period, and return the latest command, if one is new."""
+        self._publish(state)
+        self._ros.wait(lambda: time.time() >= self.due, step=self._dt / 8)
+        self.unanswered += not self._commands
+        return np.array(self._commands[-1].data) if self._commands else None
+
+    def activate(self, measure):
+        """Activate the controller, which needs states all the while."""
+
+        def keep_up():
+            while time.time() >= self.due:
+                self._publish(measure())
+
+        timer = self._ros.node.create_timer(self._dt / 2, keep_up)
+        is_active = self._ros.transition("controller", "activate")
+        self._ros.node.destroy_timer(timer)
+        assert is_active, self._ros.status("controller")
+
+    def _publish(self, state):
         message = self._message
         message.position, message.velocity = state.reshape(2, -1).tolist()
         stamp = message.header.stamp
@@ -46,9 +64,6 @@ class Driver:
         self._commands.clear()
         self._states.publish(message)
         self.due += self._dt
-        self._ros.wait(lambda: time.time() >= self.due, step=self._dt / 8)
-        self.unanswered += not self._commands
-        return np.array(self._commands[-1].data) if self._commands else None
 
 
 def trajectory(names, moves, start):
@@ -83,8 +98,7 @@ def row(ros, rate, count):
     driver.due = time.time()
     for _ in range(rate):  # the brakes are on
         driver.exchange(arm.measure())
-    assert ros.transition("controller", "activate")
-    driver.due = time.time()
+    driver.activate(arm.measure)
     while driver.exchange(arm.measure()) is None:
         pass
     waypoints.publish(trajectory(names, moves, driver.due))
@@ -116,7 +130,8 @@ if __name__ == "__main__":
             ros.hurry()
             line = row(ros, options.rate, options.moves)
         finally:
-            os.killpg(launch.pid, signal.SIGINT)
+            if launch.poll() is None:
+                os.killpg(launch.pid, signal.SIGINT)
             launch.wait(60)
     print("| Rate | RMSE, mrad | Delay found | Pauses | Periods with no new command | Begun late |")
     print(f"|---|---|---|---|---|---|\n{line}")
