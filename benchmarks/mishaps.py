@@ -1,9 +1,9 @@
 """The worst of each mishap over the kinds of robot, and an hour of healthy running for each.
 
-python -m benchmarks.mishaps [all] [learning] [healthy] [--gazebo] [--hours]
+python -m benchmarks.mishaps [all] [learning] [healthy] [--gazebo] [--every-kind]
 
 `learning` kinds have no posterior. --gazebo runs the pendulum and the arm there, and not in
-closed form. --hours gives every kind a whole healthy hour.
+closed form. The healthy hour is for the arm and the `learning` kinds, unless --every-kind.
 """
 
 import itertools
@@ -16,8 +16,6 @@ from rigs import mishaps
 from rigs.gazebo import in_gazebo
 from rigs.mishaps import ADAPTIVE, BASES, EFFORTS, JOINTS, LEARNING
 from rigs.robots import KINDS
-
-WHOLE_HOUR = [*LEARNING, "arm"]
 
 
 def worst(figure, mishap, *choices):
@@ -94,14 +92,12 @@ def print_mishaps(rows):
 
 
 def print_healthy():
-    print("| Kind | Minutes | Stops and refusals | RMS error | Largest error |")
-    print("|---|---|---|---|---|")
-    for name in sorted(KINDS, key=lambda name: name not in WHOLE_HOUR):
-        minutes = 60 if name in WHOLE_HOUR or "--hours" in sys.argv else 5
-        found = mishaps.healthy(name, 60.0 * minutes, seed=1)
+    print("| Kind | Stops and refusals | RMS error | Largest error |\n|---|---|---|---|")
+    for name in KINDS if "--every-kind" in sys.argv else ["arm", *LEARNING]:
+        found = mishaps.healthy(name, 3600.0, seed=1)
         trouble = "; ".join(filter(None, [found.cause, *found.problems])) or "None"
         errors = f"{found.rmse:.2g} | {found.worst:.2g}"
-        print(f"| {name} | {minutes} | {trouble} | {errors} |", flush=True)
+        print(f"| {name} | {trouble} | {errors} |", flush=True)
 
 
 TABLES = {
