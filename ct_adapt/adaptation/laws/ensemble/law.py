@@ -149,7 +149,7 @@ def _find_kept_weights(bank: banks.Bank, weights: Array) -> None:
 def _tuning_for(network: Network) -> constants.Tuning:
     if network.physics:
         return constants.PHYSICS_TUNING
-    saved_members = np.shape(network.adaptation.get("ensemble_theta"))[:1]
+    saved_members = network.adaptation.get("ensemble_theta", np.zeros(0)).shape[:1]
     is_first_release = saved_members == (len(constants.FIRST_TUNING.filters) + 1,)
     return constants.FIRST_TUNING if is_first_release else constants.TUNING
 
