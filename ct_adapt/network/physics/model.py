@@ -138,7 +138,10 @@ def new_evaluator(physics: Physics | None) -> Evaluator:
     return Evaluator(
         Tree(order, parents, parts["placements"], parts["screws"], *scratch),
         parts["bodies"].ravel(),
-        *(parts[name] for name in ("timing", "speeds", "mix", "parameters")),
+        timing=parts["timing"],
+        speeds=parts["speeds"],
+        mix=parts["mix"],
+        parameters=parts["parameters"],
         motions=np.stack([motion.new_motion(joints)] * 2),
         accelerations=np.zeros(joints),
         regressor=np.zeros((joints, PER_BODY * joints)),

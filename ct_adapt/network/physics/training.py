@@ -93,7 +93,11 @@ def train_arm(
     network = network.replace(physics=physics, target_std=spread(y[labelled]))
     constant = [name for name in result.constant if name in inputs]
     constant += np.array(targets)[spread(y[labelled]) == 0].tolist()
-    changes = {"held_out": errors, "outliers": outliers, "constant": tuple(constant)}
+    changes: dict[str, Any] = {
+        "held_out": errors,
+        "outliers": outliers,
+        "constant": tuple(constant),
+    }
     return replace(result, network=network, **changes), findings
 
 
