@@ -14,8 +14,13 @@ import numpy as np
 
 from rigs import mishaps
 from rigs.gazebo import in_gazebo
-from rigs.mishaps import ADAPTIVE, BASES, EFFORTS, JOINTS, LEARNING
+from rigs.mishaps import BASES, LEARNING
 from rigs.robots import KINDS
+
+JOINTS, EFFORTS, ADAPTIVE = (
+    [name for name in names if "URDF" not in name]
+    for names in (mishaps.JOINTS, mishaps.EFFORTS, mishaps.ADAPTIVE)
+)
 
 
 def worst(figure, mishap, *choices):

@@ -9,10 +9,9 @@ from types import SimpleNamespace
 import numpy as np
 
 from ct_adapt import Network, Posterior, Problem, certify
-from ct_adapt.adaptation.inverse_model import InverseModel
-from ct_adapt.adaptation.laws.closed_loop import Learner
 from ct_adapt.adaptation.servo import ServoLearner, ServoModel
 from ct_adapt.adaptation.settings import LearnerSettings
+from ct_adapt.control.learning import inverse_model, learner_for
 from ct_adapt.control.loop import ControlLoop
 from ct_adapt.control.servo import ServoLoop
 from ct_adapt.control.settings import ControlSettings
@@ -21,6 +20,7 @@ from ct_adapt.sls.identification import identify
 from ct_adapt.sls.recorded import Segment, split_recording, with_history
 from ct_adapt.trial.controllers import Adaptive, Controller
 from rigs import bodies
+from rigs.urdf_arms import TWO_LINKS, files_of
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,15 @@ KINDS = {
         far=(1.0, 0.5, 0, 0),
         noise=(0.001, 0.001, 0.01, 0.01),
         model="arm_model",
+        sines={"sine_amplitude": 1.2},
+    ),
+    "arm with a URDF": Kind(
+        bodies.Arm,
+        "two links",
+        limits(75, 20, **EFFORTS),
+        far=(1.0, 0.5, 0, 0),
+        noise=(1e-5, 1e-5, 0.001, 0.001),
+        model="two links",
         sines={"sine_amplitude": 1.2},
     ),
     "pendulum without a model": Kind(
@@ -164,6 +173,8 @@ def _from_outputs(rows):
 
 @cache
 def posterior_of(name):
+    if name == "two links":
+        return files_of(TWO_LINKS, limits(75, 20))[1]
     if name == "cart-pole":
         return _from_outputs(cart_pole_recording(6000))
     if name not in _PROBLEMS:
@@ -176,8 +187,11 @@ def posterior_of(name):
 
 @cache
 def model_of(name, posterior):
-    network = Network.load(config_folder() / f"{name}.npz")
-    return InverseModel(network, posterior_of(posterior).problem)
+    if name == "two links":
+        network = files_of(TWO_LINKS, limits(75, 20))[0]
+    else:
+        network = Network.load(config_folder() / f"{name}.npz")
+    return inverse_model(network, posterior_of(posterior).problem)
 
 
 @cache
@@ -213,7 +227,10 @@ class Bench:
             model = model_of(kind.model, kind.posterior)
         declared = ControlSettings(**kind.settings | settings)
         if kind.posterior:
-            self.loop, learner = ControlLoop(posterior_of(kind.posterior), declared, model), Learner
+            self.loop, learner = (
+                ControlLoop(posterior_of(kind.posterior), declared, model),
+                learner_for,
+            )
         else:
             model = ServoModel.declared(declared, [f"axis{i}" for i in range(len(kind.far))])
             model = ServoModel(practised(name) if is_practised else model.network, model.problem)
