@@ -1,5 +1,6 @@
 """The files that `ct-adapt init` and `ct-adapt trial` write, and the controller that runs them."""
 
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -54,10 +55,10 @@ def loaded(files):
     return posterior, ControlSettings.from_mapping(settings), model
 
 
-def our_controller(files):
+def our_controller(files, **changes):
     """Return the loop and the learner, as the two nodes would build them."""
     posterior, settings, model = loaded(files)
-    return Adaptive(ControlLoop(posterior, settings, model), learner_for(model))
+    return Adaptive(ControlLoop(posterior, replace(settings, **changes), model), learner_for(model))
 
 
 def following(controller, moves, control=None):
