@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import mujoco
 import numpy as np
 
-STEP, ELASTIC_STEP = 0.002, 0.0005  # s
+STEP, ELASTIC_STEP = 0.002, 0.00025  # s
 LINK_ARMATURE, RING_DAMPING = 0.02, 0.03  # kg·m² on the link's side of a spring, and its ratio
 MOVE, DWELL = 2.0, 0.5  # s
 SETTLING = 10.0  # s that are not scored

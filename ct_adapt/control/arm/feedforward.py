@@ -21,7 +21,8 @@ from ct_adapt.sls.problem import Problem
 
 SWING_SCALE = 0.3  # of a drive's size, for the oscillation watch; friction causes smaller swings
 BACK_OFF = 0.6  # on the faster feedback's bandwidth, after each oscillation
-QUICK, RESTING = 1.5, 10.0  # response times
+RINGING = 0.55  # share of the recent samples
+QUICK, RESTING = 1.5, 2.0  # response times
 
 
 class ArmFeedForward(LearnedFeedForward[ArmModel]):
@@ -38,6 +39,7 @@ class ArmFeedForward(LearnedFeedForward[ArmModel]):
         self._handle = handle = Handle(self._law)
         self._weights, self.correction = np.zeros(model.prior.shape), self._law.correction
         self._weights[model.size + DELAY] = self.delay = model.delay
+        self._now = self._law.now
         self._contact, self._pressed_at = self._law.contact.now, -math.inf
         self._goal, self._moved_at, self._resting = b"", 0.0, RESTING * model.response * model.dt
         x = np.zeros(model.states)
@@ -97,6 +99,12 @@ class ArmFeedForward(LearnedFeedForward[ArmModel]):
         self._conclude(Sample(t, reference, error, command), self._law.feedback, blocked_for)
         if self._contact["is_pressing"]:
             self._note_pressing(t)
+        if self._now["ringing"] > RINGING:
+            self._now["ringing"] = RINGING / 2
+            if self._law.shares.min() > 0.5:
+                self._back_off()
+            elif self.is_adapting:
+                self._begin_pause(Mode.OSCILLATING)
 
     def give_up(self, t: float) -> None:
         """Also leave the fallback the URDF's M, since the learned one may be the fault."""
@@ -128,10 +136,14 @@ class ArmFeedForward(LearnedFeedForward[ArmModel]):
         """Back off if the allowance runs out twice in quick succession, as in a growing swing."""
         gap, self._pressed_at = (t - self._pressed_at) / self.model.dt, t
         if 1.5 < gap < QUICK * self.model.response:
-            self._law.now.cap = BACK_OFF * self.bandwidths.max()
-            self._law.bandwidths[:] = np.minimum(self._law.bandwidths, self._law.now.bandwidth)
+            self._back_off()
+
+    def _back_off(self) -> None:
+        """Drop the faster feedback at once, and let it return to a lower bandwidth."""
+        self._now.cap = BACK_OFF * self.bandwidths.max()
+        self._law.bandwidths[:] = np.minimum(self._law.bandwidths, self._now.bandwidth)
 
     def _begin_pause(self, reason: Mode) -> None:
         super()._begin_pause(reason)
         if reason is Mode.OSCILLATING:
-            self._law.now.cap = BACK_OFF * self.bandwidths.max()
+            self._back_off()

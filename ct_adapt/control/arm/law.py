@@ -43,12 +43,14 @@ SLOWEST = 0.4  # of the certified bandwidth
 DAMPING = 0.7  # ratio
 OBSERVER, NOISE_OBSERVER = 1.7, 1.3  # its bandwidth over the feedback's, and over that by noise
 FADE = 0.1  # s
-RECOVERY = 30.0  # s, in which a bandwidth that was capped for an oscillation grows by a factor e
+RECOVERY = 120.0  # s, in which a bandwidth that was capped for an oscillation grows by a factor e
 INTEGRAL = 0.4  # of the certified bandwidth: how fast a load is taken up with no faster feedback
 TOLERANCE, TOLERANCE_NOISE = 0.004, 6.0  # of that action at rest: rad or m, and deviations
 WIDTH, WIDTH_NOISE = 0.006, 10.0  # over which dry friction is faded in: rad/s, and deviations
 STEERING = 0.7  # of the rate at which the feedback closes an error
 PUSH = 0.65  # of the dry friction, the most that an error alone brings in
+# The feedback rings if it steps by this share of a drive's size in 10 ms, in most samples of late.
+RING, CERTIFIED_RING, RING_MEMORY = 0.015, 0.06, 0.25  # with the faster feedback, without it, and s
 CALM_LOAD = 0.02  # of a drive's size
 
 
@@ -75,6 +77,7 @@ class Law(NamedTuple):
     load: Array  # the part of the disturbance that is in the command
     correction: Array
     feedback: Array  # all of the command that depends on the state
+    last_feedback: Array
     travel: Array  # (2, n): the latest position, and the step to it
     work: Array  # (3, n)
     matrices: Array  # (2, n, n)
@@ -99,7 +102,7 @@ def new_law(model: ArmModel, limit: Array, top_bandwidth: float) -> Law:
         model.dynamics.payload_spread.T[:4].copy(),
         limit,
         model.sizes / model.usual_inertia,
-        *map(np.zeros, (n, n, n, (3, n), n, n, n, n, n, (2, n), (3, n), (2, n, n))),
+        *map(np.zeros, (n, n, n, (3, n), n, n, n, n, n, n, (2, n), (3, n), (2, n, n))),
         record(
             size=model.size,
             bandwidth=bandwidth,
@@ -107,6 +110,7 @@ def new_law(model: ArmModel, limit: Array, top_bandwidth: float) -> Law:
             engaged=0.0,
             top=float(top_bandwidth),
             cap=math.inf,
+            ringing=0.0,
             replaces=not model.delay,
         ),
     )
@@ -157,6 +161,7 @@ def note_command(
         law.feedback[j] += feedback[j]
         is_calm &= abs(law.observer.disturbance[j]) < CALM_LOAD * law.observer.sizes[j]
         noise = max(noise, law.weights[law.now.size + NOISE + j])
+    _note_ringing(law)
     return contacts.watch(
         law.contact, law.physics, law.weights, command, law.travel[1], error, noise, is_calm
     )
@@ -172,6 +177,17 @@ def rescale(address: Address, feedback: Array, to_pose: bool, result: Array) -> 
         law.work[0, j] = dot(first[j], feedback)
     for j in range(result.size):
         result[j] = dot(second[j], law.work[0])
+
+
+@inner(lean=True)
+def _note_ringing(law: Law) -> None:
+    """Follow the share of samples in which the feedback steps. An elastic mode takes it near 1."""
+    dt, steps = law.observer.now.dt, False
+    least = (RING if min(law.shares) > 0.5 else CERTIFIED_RING) * max(dt / 0.01, 0.5)
+    for j, feedback in enumerate(law.feedback):
+        steps |= abs(feedback - law.last_feedback[j]) > least * law.observer.sizes[j]
+        law.last_feedback[j] = feedback
+    law.now.ringing += (steps - law.now.ringing) * min(dt / RING_MEMORY, 0.1)
 
 
 @inner(lean=True)
