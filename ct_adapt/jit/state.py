@@ -34,11 +34,12 @@ def aligned(values: NDArray[np.float64]) -> NDArray[np.float64]:
     return memory[start : start + values.size]
 
 
-class _Record(np.record):
+class _Record(np.record):  # type: ignore[misc]
     """NumPy unpickles a record as a scalar that ignores Python's writes, so this one is rebuilt."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _record_of, (self.item(), [(name, self.dtype[name]) for name in self.dtype.names])
+        names = self.dtype.names or ()
+        return _record_of, (self.item(), [(name, self.dtype[name]) for name in names])
 
 
 def _record_of(values: tuple[Any, ...], fields: list[tuple[str, Any]]) -> Record:
