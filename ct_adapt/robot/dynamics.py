@@ -167,7 +167,9 @@ class Dynamics:
         effects = self.regressor(*self.random_motions(200)) @ spread
         sizes = np.sqrt((effects**2).sum(axis=(0, 2)))
         effects /= np.maximum(sizes, 1e-9 * sizes.max())[:, None]
-        _, values, directions = np.linalg.svd(np.vstack(effects), full_matrices=False)
+        _, values, directions = np.linalg.svd(
+            effects.reshape(-1, spread.shape[1]), full_matrices=False
+        )
         directions = directions[values > _NEGLIGIBLE]
         largest = directions[np.arange(len(directions)), np.abs(directions).argmax(axis=1)]
         return np.asarray(directions.T * np.sign(largest))  # the same signs on any machine

@@ -5,7 +5,7 @@ since they share the regressor. Each joint's weights in the network have a covar
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -75,8 +75,19 @@ def new_filter(model: ArmModel, delays: int) -> Filter:
     """Return a filter whose arrays are all zero."""
     (joints, hidden), shared = model.physics.unit_spread.shape, len(model.physics.spread)
     size = shared + joints * OWN_TERMS
-    learned = [(delays, model.size), (size, size), (joints, hidden, hidden), (2, joints), delays]
-    scratch = [(joints, shared + OWN_TERMS), (joints, hidden), (joints, size), (joints, hidden)]
+    learned: list[Any] = [
+        (delays, model.size),
+        (size, size),
+        (joints, hidden, hidden),
+        (2, joints),
+        delays,
+    ]
+    scratch: list[Any] = [
+        (joints, shared + OWN_TERMS),
+        (joints, hidden),
+        (joints, size),
+        (joints, hidden),
+    ]
     scratch += [
         (joints, delays),
         joints,
@@ -84,13 +95,14 @@ def new_filter(model: ArmModel, delays: int) -> Filter:
         (4, joints, joints),
         (joints, 1),
     ]
-    return Filter(
+    fields: list[Any] = [
         *map(np.zeros, learned),
         model.payload,
         model.sizes,
         *map(np.zeros, scratch),
         record(echo=0.0),
-    )
+    ]
+    return Filter(*fields)
 
 
 @inner(lean=True, forceinline=False)

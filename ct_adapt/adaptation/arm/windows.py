@@ -11,7 +11,7 @@ filter moves the rest of q̈ into it where that is well above the noise.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,10 +63,17 @@ def new_windows(model: ArmModel, delays: int, noise: Array) -> Windows:
     """Return empty windows, which keep their estimate of the noise in `noise`."""
     joints, physics = model.commands, model.physics
     columns = BODIES + len(physics.nominal) + physics.unit_spread.shape[1] + delays
-    shapes = [(2, joints, columns), columns, (_PAST, joints), (_PAST, joints), (3, joints)]
+    shapes: list[Any] = [
+        (2, joints, columns),
+        columns,
+        (_PAST, joints),
+        (_PAST, joints),
+        (3, joints),
+    ]
     shapes += [joints, joints, joints, (delays + 1, joints), (3, joints)]
     now = record(dt=model.dt, samples=0, phase=0, stride=0, next_stride=0, span=0.0)
-    return Windows(*map(np.zeros, shapes), noise, model.is_angle, now)
+    fields: list[Any] = [*map(np.zeros, shapes), noise, model.is_angle, now]
+    return Windows(*fields)
 
 
 @inner(lean=True)

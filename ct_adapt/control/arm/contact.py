@@ -6,7 +6,7 @@ unexplained. The feed-forward stays within an allowance of what the proven weigh
 is pushed well beyond its friction, lags, and does not move, is blocked.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,7 +49,8 @@ def new_contact(model: ArmModel) -> Contact:
         response=model.response, move=0.0, age=0.0, tried=0.0, is_pressing=False, is_blocked=False
     )
     weights, vectors = np.zeros((3, model.size)), np.zeros((4, model.commands))
-    return Contact(weights, declared_values(model.physics), *vectors, now)
+    fields: list[Any] = [weights, declared_values(model.physics), *vectors, now]
+    return Contact(*fields)
 
 
 @inner(lean=True)

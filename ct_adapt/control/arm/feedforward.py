@@ -21,6 +21,8 @@ from ct_adapt.sls.problem import Problem
 
 SWING_SCALE = 0.3  # of a drive's size, for the oscillation watch; friction causes smaller swings
 BACK_OFF = 0.6  # on the faster feedback's bandwidth, after each oscillation
+SWINGS = 2  # returns to the end of the allowance; a heavy payload causes one
+RELAPSE = 2.0  # s
 RINGING = 0.55  # share of the recent samples
 QUICK, RESTING = 1.5, 2.0  # response times
 
@@ -39,7 +41,8 @@ class ArmFeedForward(LearnedFeedForward[ArmModel]):
         self._handle = handle = Handle(self._law)
         self._weights, self.correction = np.zeros(model.prior.shape), self._law.correction
         self._weights[model.size + DELAY] = self.delay = model.delay
-        self._now = self._law.now
+        self._now, self._swings_in_a_row = self._law.now, 0
+        self._faltered_at = -math.inf
         self._contact, self._pressed_at = self._law.contact.now, -math.inf
         self._goal, self._moved_at, self._resting = b"", 0.0, RESTING * model.response * model.dt
         x = np.zeros(model.states)
@@ -102,7 +105,7 @@ class ArmFeedForward(LearnedFeedForward[ArmModel]):
         if self._now["ringing"] > RINGING:
             self._now["ringing"] = RINGING / 2
             if self._law.shares.min() > 0.5:
-                self._back_off()
+                self._falter(t)
             elif self.is_adapting:
                 self._begin_pause(Mode.OSCILLATING)
 
@@ -133,15 +136,26 @@ class ArmFeedForward(LearnedFeedForward[ArmModel]):
         return np.concatenate([self._law.contact.weights[which], self._weights[self.model.size :]])
 
     def _note_pressing(self, t: float) -> None:
-        """Back off if the allowance runs out twice in quick succession, as in a growing swing."""
+        """Back off if the allowance runs out again and again, as in a growing swing."""
         gap, self._pressed_at = (t - self._pressed_at) / self.model.dt, t
         if 1.5 < gap < QUICK * self.model.response:
+            self._swings_in_a_row += 1
+            if self._swings_in_a_row >= SWINGS:
+                self._back_off()
+                self._falter(t)
+        elif gap > 1.5:
+            self._swings_in_a_row = 0
+
+    def _falter(self, t: float) -> None:
+        """Drop the faster feedback for a moment. If that was needed just before, back off."""
+        if 0 <= t - self._faltered_at < RELAPSE:
             self._back_off()
+        self._faltered_at = t
+        self._law.bandwidths[:] = np.minimum(self._law.bandwidths, self._now.bandwidth)
 
     def _back_off(self) -> None:
-        """Drop the faster feedback at once, and let it return to a lower bandwidth."""
+        """Cap the faster feedback below its present bandwidth."""
         self._now.cap = BACK_OFF * self.bandwidths.max()
-        self._law.bandwidths[:] = np.minimum(self._law.bandwidths, self._now.bandwidth)
 
     def _begin_pause(self, reason: Mode) -> None:
         super()._begin_pause(reason)

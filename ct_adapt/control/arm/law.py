@@ -7,7 +7,7 @@ a stiffer one on ê, the error predicted across the delay, as far as the delay a
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -89,8 +89,9 @@ def new_law(model: ArmModel, limit: Array, top_bandwidth: float) -> Law:
     physics, n = model.physics, model.commands
     values, push = declared_values(physics), np.linalg.inv(model.held_inertia)
     certified = push @ model.gain
+    shapes: list[Any] = [n, n, n, (3, n), n, n, n, n, n, n, (2, n), (3, n), (2, n, n)]
     bandwidth = math.sqrt(max(np.trace(certified) / n, 1e-12))
-    return Law(
+    fields: list[Any] = [
         physics,
         model.declared,
         values,
@@ -102,7 +103,7 @@ def new_law(model: ArmModel, limit: Array, top_bandwidth: float) -> Law:
         model.dynamics.payload_spread.T[:4].copy(),
         limit,
         model.sizes / model.usual_inertia,
-        *map(np.zeros, (n, n, n, (3, n), n, n, n, n, n, n, (2, n), (3, n), (2, n, n))),
+        *map(np.zeros, shapes),
         record(
             size=model.size,
             bandwidth=bandwidth,
@@ -113,7 +114,8 @@ def new_law(model: ArmModel, limit: Array, top_bandwidth: float) -> Law:
             ringing=0.0,
             replaces=not model.delay,
         ),
-    )
+    ]
+    return Law(*fields)
 
 
 @jit(lean=True)

@@ -7,7 +7,7 @@ friction. That friction is simulated with sticking, so that a joint at rest is p
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +29,7 @@ LEAK = 2.0  # 1/s, of the disturbance on a joint that sticks
 CAUTION = 0.15  # of a change in the model that the disturbance had not shown, held back at first
 # A jump in the load:
 SURPRISE, SURPRISE_MEMORY = 5.0, 0.3  # times the usual change in an innovation, over this many s
-LEAST_JUMP = 0.7  # rad/s² or m/s²
+LEAST_JUMP, MOST_JUMP = 0.7, 60.0  # rad/s² or m/s²; one sample beyond the second is a glitch
 JUMP_GAIN, FOLLOW_GAIN, FOLLOW = 0.8, 0.6, 2  # on its first sample, and on this many more
 CALM = 0.2  # s before the next
 SLIDING = 0.015  # rad/s or m/s, from which it has overcome the dry friction,
@@ -67,10 +67,18 @@ class Observer(NamedTuple):
 def new_observer(model: ArmModel, own: Array) -> Observer:
     """Return an observer that reads the joints' friction from `own`."""
     n = len(own)
-    shapes = [(3, n), (3, n), n, (_KEPT, 2, n), n, n, (n, n), (n, n)]
-    now = record(dt=model.dt, newest=0, delay=0.0, since_jump=0, jump=0.0)
-    more = map(np.zeros, [(2, n), (2, n), (n, 4), (2, n, n), (n, 1)])
-    return Observer(*map(np.zeros, shapes), own, *more, model.sizes, model.is_angle, now)
+    shapes: list[Any] = [(3, n), (3, n), n, (_KEPT, 2, n), n, n, (n, n), (n, n)]
+    now = record(dt=model.dt, newest=0, delay=0.0, since_jump=0, jump=0.0, has_skipped=False)
+    more: list[Any] = [(2, n), (2, n), (n, 4), (2, n, n), (n, 1)]
+    fields: list[Any] = [
+        *map(np.zeros, shapes),
+        own,
+        *map(np.zeros, more),
+        model.sizes,
+        model.is_angle,
+        now,
+    ]
+    return Observer(*fields)
 
 
 @inner(lean=True)
@@ -178,6 +186,13 @@ def correct(observer: Observer, state: Array, rates: Array, alertness: float, no
         observer.work[1],
         0.0,
     )
+    is_glitch = False
+    for j in range(pushes.size):
+        change = short(observer, j, state[j] - present[POSITION, j]) - innovations[j]
+        is_glitch |= abs(change) > 0.5 * MOST_JUMP * dt**2 + 4.0 * SURPRISE * abs(noise[j])
+    now.has_skipped = is_glitch and not now.has_skipped
+    if now.has_skipped:
+        return
     for j in range(pushes.size):
         innovation = short(observer, j, state[j] - present[POSITION, j])
         present[POSITION, j] = state[j] - innovation
