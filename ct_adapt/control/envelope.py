@@ -104,7 +104,10 @@ class Envelope:
         """Set the defaults of a robot that closes its own loop, and whose noise is not known."""
         dt, robot = self._problem.dt, self._problem.robot
         ones = np.ones(robot.state_size)
-        self.gain, self.response = np.zeros((robot.state_size, robot.state_size)), SERVO_EASE_TIME / dt
+        self.gain, self.response = (
+            np.zeros((robot.state_size, robot.state_size)),
+            SERVO_EASE_TIME / dt,
+        )
         self.harmless_step, self.ease_time = SERVO_STEP * ones, max(SERVO_EASE_TIME, dt)
         self.ease_rate, self.error_limit = math.inf * ones, math.inf * ones
         self.usual_step = np.minimum(robot.top_rate, SERVO_SPEED) * dt + SERVO_JUMP

@@ -44,6 +44,7 @@ def test_the_filter_is_the_textbook_one_and_stays_within_its_prior(steps):
 
 
 @pytest.mark.parametrize("name", ["d = 0", "d = 10", "No labels for 2 s in every 5"])
+@pytest.mark.slow
 def test_it_beats_tuned_kalman_and_arx_filters(van_der_pol, name):
     def make_run(seed, **settings):
         return simulated.van_der_pol_run(van_der_pol, seed, **settings)

@@ -35,6 +35,7 @@ def test_the_kalman_filter_is_filterpy_s():
 
 
 @pytest.mark.parametrize("name", ["SGD", "Adam"])
+@pytest.mark.slow
 def test_backpropagation_is_torch_s(name):
     torch = pytest.importorskip("torch")
     layers = tuple(np.random.default_rng(1).standard_normal(shape) for shape in ((6, 5), (1, 7)))

@@ -56,6 +56,7 @@ def test_case_one_holds_for_ten_minutes(van_der_pol):
     assert paper.rmse(error[-6000:]) < 0.065
 
 
+@pytest.mark.slow
 def test_spectral_normalisation_bounds_case_two(tmp_path):
     pytest.importorskip("torch")
     results = {

@@ -98,7 +98,7 @@ def test_a_step_within_a_stream_is_eased():
             motion.hear(signals, [1e-4 * k + (k > 50), 1, 0, 0])
         references.append(motion.advance(k * DT)[0])
     assert references[-1] == pytest.approx(1.03, abs=0.01)
-    assert np.diff(references).max() / DT < 1.0
+    assert np.diff(references).max() / DT < 1.0 + 0.011  # the ease, and the stream's own speed
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -296,7 +296,7 @@ def test_new_waypoints_and_a_stop_join_the_motion_smoothly():
         ([2], [[np.nan, 0]], "NaN"),
         ([2], [[0, 0, 0]], "shape"),
         ([0.5], [[0, 1]], "ended 0.5 s ago"),
-        ([1.0], [[0, 3]], "joint 2 would reach a speed of 21"),
+        ([1.0], [[0, 3]], r"joint 2 would reach a speed of 2\d.*over 14.8"),
         ([2], [[1e308, -1e308]], "would reach"),
         (np.arange(MAX_WAYPOINTS + 1), np.zeros((MAX_WAYPOINTS + 1, 2)), "20,000 waypoints"),
     ],

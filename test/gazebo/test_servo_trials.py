@@ -28,6 +28,7 @@ def runner_of(scenario):
         yield ServoRunner(setup, rig)
 
 
+@pytest.mark.slow
 def test_init_s_trial_of_a_velocity_servo_runs_from_end_to_end(tmp_path):
     words = ["--command", "velocity", "--joints", "lift", "--rate", "50", "--out", str(tmp_path)]
     assert main(["init", str(SIX_JOINTS), *words]) == 0

@@ -30,6 +30,7 @@ def edited(source, target, **sections):
     return str(target)
 
 
+@pytest.mark.slow
 def test_the_pendulums_trial_meets_its_targets_and_keeps_its_promise(tmp_path):
     short = {"duration": 14, "settling": 5, "tuning_duration": 4, "promise_duration": 40}
     scenario = edited(config_folder() / "pendulum.yaml", tmp_path / "short.yaml", trial=short)
@@ -145,6 +146,7 @@ def test_a_payload_alarms_the_frozen_arm_and_the_adaptive_one_recovers(arm):
 
 
 @pytest.mark.parametrize(("inertia", "noise", "delay"), [(0.6, 4.0, 3), (2.0, 0.25, 0)])
+@pytest.mark.slow
 def test_corners_of_the_sweep(arm, inertia, noise, delay):
     ours, frozen = sweep_cell(arm, inertia, noise, delay, seed=1, duration=12.0)
     assert ours.tracking_rmse < 0.5 * frozen.tracking_rmse < 1

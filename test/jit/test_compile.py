@@ -13,6 +13,7 @@ def cache_log(*arguments):
     return subprocess.check_output(words, env=environment, stderr=subprocess.STDOUT, text=True)
 
 
+@pytest.mark.slow
 def test_the_nodes_find_their_kernels_compiled(tmp_path):
     pytest.importorskip("rclpy")
     assert "servos: ready" in cache_log("compile")

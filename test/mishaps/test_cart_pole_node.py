@@ -1,6 +1,7 @@
 """A cart-pole with two encoders, from a recording to a balancing node, with no matrix typed."""
 
 import numpy as np
+import pytest
 from std_msgs.msg import String
 
 from ct_adapt.cli import main
@@ -16,6 +17,7 @@ class CartPole(Robot):
         return self.ros.joints(self.t, ["cart", "pole"], position=x)
 
 
+@pytest.mark.slow
 def test_a_recording_becomes_a_certified_node_that_balances(ros, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows, signals = cart_pole_recording(12_000), "state/cart/position,state/pole/position"

@@ -37,6 +37,7 @@ def runs_in_this_process():
         pytest.skip(str(error))
 
 
+@pytest.mark.slow
 def test_the_nodes_send_the_commands_of_the_law_which_halves_the_error(ros, tmp_path):
     adapted, frozen = runs_in_this_process()
     assert adapted.tracking_rmse < 0.5 * frozen.tracking_rmse

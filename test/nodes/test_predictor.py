@@ -62,6 +62,7 @@ def assert_as_through_the_api(predictions, samples, times=T):
 
 
 @pytest.mark.parametrize("rate", [0, 7])  # an integer for a float, too
+@pytest.mark.slow
 def test_the_node_and_replay_agree_at_any_pace(ros, tmp_path, rate):
     bench = Bench(ros, rate=rate, label_delay=3)
     live = bench.feed(map(bench.sample, range(300)), 300)

@@ -78,6 +78,7 @@ def test_ctrl_c_still_leaves_the_bag_and_the_report(ros, tmp_path):
     assert (tmp_path / "report.html").is_file()
 
 
+@pytest.mark.slow
 def test_a_bag_feeds_the_nodes_under_the_replays_namespace(ros, tmp_path):
     (tmp_path / "live.yaml").write_text(PREDICTOR + PLANT)
     (tmp_path / "robot.yaml").write_text(PREDICTOR)

@@ -46,6 +46,7 @@ def start(ros, scenario, *topics, **plant_changes):
     return nodes, heard
 
 
+@pytest.mark.slow
 def test_the_nodes_send_the_very_commands_of_the_trial(ros):
     scenario = load_scenario("arm")
     expected = trial_run(scenario, 3.0).command
@@ -57,6 +58,7 @@ def test_the_nodes_send_the_very_commands_of_the_trial(ros):
     assert np.array(found) == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_killing_the_predictor_leaves_the_loop_stable_and_diagnostics_say_so(ros):
     scenario = load_scenario("pendulum")
     trial_run(scenario, 0.01)

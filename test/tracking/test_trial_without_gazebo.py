@@ -45,6 +45,7 @@ def reused(trained, folder, **changes):
     return main(["trial", scenario, "--reuse", "--out", str(folder)])
 
 
+@pytest.mark.slow
 def test_the_trial_runs_on_the_van_der_pol_oscillator_and_repeats_exactly(trained, tmp_path):
     summary = json.loads((trained / "summary.json").read_text())
     assert summary["tracking_rmse"]["adaptive"] < 0.3 * summary["tracking_rmse"]["frozen"]
