@@ -92,8 +92,8 @@ class Envelope:
         self.harmless_step = HARMLESS_SHARE * np.minimum(saturating_error, sudden_error)
         self.ease_time = min(self.response, LONGEST_EASE) * problem.dt
         self.ease_rate = HARMLESS_SHARE * saturating_error / self.ease_time
-        self.error_limit = np.max(
-            [saturating_error, CERTIFIED_ERRORS * certified_error, commanded], axis=0
+        self.error_limit = np.maximum.reduce(
+            [saturating_error, CERTIFIED_ERRORS * certified_error, commanded]
         )
         smallest = np.minimum(self.harmless_step, certified_error)
         self.usual_step = np.clip(np.max([smallest, noise, commanded], axis=0), 1e-12, 1e12)
