@@ -45,6 +45,7 @@ def test_init_s_trial_of_a_velocity_servo_runs_from_end_to_end(tmp_path):
 
 
 @pytest.mark.parametrize(("scenario", "share"), [("servo_arm", 0.1), ("base", 0.35)])
+@pytest.mark.slow
 def test_the_shipped_robots_follow_better_within_seconds(scenario, share):
     with runner_of(scenario) as runner:
         world = runner.setup.real

@@ -95,6 +95,7 @@ def test_an_arm_that_cannot_lift_its_payload_fails_and_leaves_no_model(my_arm, c
     assert not list(my_arm.glob("*.npz"))
 
 
+@pytest.mark.slow
 def test_a_useless_model_fails_the_trial(tmp_path, capsys):
     pytest.importorskip("torch")
     hasty = {"training_iterations": 1, "training_runs": 2, "training_duration": 5}

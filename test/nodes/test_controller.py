@@ -134,6 +134,7 @@ def test_a_reference_topic_is_awaited_and_then_held(ros):
         ("twist_stamped", TwistStamped, lambda m: m.twist.angular.z),
     ],
 )
+@pytest.mark.slow
 def test_each_message_type_carries_the_command(ros, command_type, kind, read):
     outputs = {"command_topics": ["motor"], "command_names": ["angular/z"]}
     robot = Robot(ros, autostart=True, command_type=command_type, **outputs)

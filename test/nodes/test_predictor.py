@@ -174,6 +174,7 @@ def test_freeze_reset_and_the_other_outputs(ros):
         assert abs(predictions[-1] - RATES[-1, 0]) < 0.05
 
 
+@pytest.mark.slow
 def test_it_saves_on_request_and_on_shutdown_and_resumes(ros, tmp_path):
     path = tmp_path / "adapted.npz"
     process = ros.start("predictor", model=MODEL, save_path=str(path))

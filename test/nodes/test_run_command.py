@@ -51,6 +51,7 @@ def test_the_demo_leaves_a_whole_bag_and_a_report_and_each_law_gains(ros, tmp_pa
     assert "http" not in re.sub(r"base64,[^\"]*", "", report)
 
 
+@pytest.mark.slow
 def test_lti_is_certified_repeats_in_lock_step_and_keeps_the_earlier_bag(ros, tmp_path):
     arguments = ("lti", "--lock-step", "--duration", 20, "--out", tmp_path)
     assert "controller: certified; the mean cost of 20 episodes" in finish(ros, *arguments)
@@ -61,6 +62,7 @@ def test_lti_is_certified_repeats_in_lock_step_and_keeps_the_earlier_bag(ros, tm
     assert (tmp_path / "report_1.html").is_file()
 
 
+@pytest.mark.slow
 def test_a_shift_raises_the_alarm_and_the_summary_says_when(ros, tmp_path):
     shifted = (config_folder() / "lti.yaml").read_text().replace("_std: [0.02]", "_std: [0.1]")
     (tmp_path / "shifted.yaml").write_text(shifted)

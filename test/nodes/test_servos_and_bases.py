@@ -115,6 +115,7 @@ def two_joints(ros, folder, command, rate=50, **settings):
 
 
 @pytest.mark.parametrize("command", ["position", "velocity"])
+@pytest.mark.slow
 def test_streamed_targets_are_followed_within_the_limits(ros, tmp_path, command):
     is_position = command == "position"
     output = {"command_type": "joint_trajectory"} if is_position else {}

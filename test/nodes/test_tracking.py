@@ -102,6 +102,7 @@ def waypoints(names, *points):
     )
 
 
+@pytest.mark.slow
 def test_a_robot_follows_joint_trajectories_and_keeps_what_it_learned(ros, tmp_path):
     predictor = ros.start("predictor", save_path=str(tmp_path / "adapted.npz"), **FILES)
     robot = Pendulum(ros, trajectory_topic="trajectory")

@@ -109,6 +109,7 @@ def test_replay_and_the_nodes_core_agree_on_a_recording_full_of_faults(csv_file,
 @pytest.mark.parametrize(
     "fault", ["order", "split", "unused fields", "zero stamps", "rate", "repeats"]
 )
+@pytest.mark.slow
 def test_a_bag_with_a_harmless_fault_gives_the_same_predictions(bags, model, replay, law, fault):
     saved = model([ELBOW[0], "/joint_states/wrist/position"], ELBOW[2:])
     clean, faulty = [], []

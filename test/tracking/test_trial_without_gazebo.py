@@ -54,6 +54,7 @@ def test_the_trial_runs_on_the_van_der_pol_oscillator_and_repeats_exactly(traine
     assert json.loads((tmp_path / "summary.json").read_text()) == summary | {"bandwidth": None}
 
 
+@pytest.mark.slow
 def test_a_delay_that_the_loop_cannot_bear_fails_the_trial(trained, tmp_path, capsys):
     assert reused(trained, tmp_path, plant={"actuator_delay": 15}) == 1
     assert "The delay is 15 samples, and the feedback bears" in capsys.readouterr().err
