@@ -38,7 +38,7 @@ def made(arm, folder, rate=100):
             ["init", str(urdf_file(arm)), "--command=effort", f"--rate={rate}", f"--out={out}"]
         )
     if not (out / "posterior.npz").exists():  # the trial, up to its comparison
-        setup = Setup(load_scenario(out / "trial.yaml"))
+        setup = Setup(load_scenario(str(out / "trial.yaml")))
         with open_rig(setup.real, setup.controller.states) as rig:
             EffortRunner.prepared(setup, rig, lambda line: None).save(out)
     return out
