@@ -296,7 +296,7 @@ def test_new_waypoints_and_a_stop_join_the_motion_smoothly():
         ([2], [[np.nan, 0]], "NaN"),
         ([2], [[0, 0, 0]], "shape"),
         ([0.5], [[0, 1]], "ended 0.5 s ago"),
-        ([1.0], [[0, 3]], r"joint 2 would reach a speed of 2\d.*over 14.8"),
+        ([1.0], [[0, 3]], "joint 2 would reach a speed of 23.4, over 14.8"),
         ([2], [[1e308, -1e308]], "would reach"),
         (np.arange(MAX_WAYPOINTS + 1), np.zeros((MAX_WAYPOINTS + 1, 2)), "20,000 waypoints"),
     ],
